@@ -1,0 +1,1 @@
+"""planbot: plan read-only, wait for approval, run exactly what was approved."""

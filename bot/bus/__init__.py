@@ -1,0 +1,1 @@
+"""Durable queues: the inbox, the outbox, and work that is due later."""

@@ -1,0 +1,170 @@
+"""The one queue behind the inbox, the outbox, subagents, runs and schedules.
+
+A job belongs to a lane of a conversation. A lane's jobs run one at a time, in order; lanes run side by side. A job
+stays until it is finished, so after a crash its handler is called again. A handler that calls `finish` or `become` in
+the transaction that stores its result therefore takes effect exactly once.
+"""
+
+import time
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Row, bindparam, exists, select
+
+from bot.domain.chat import Address
+from bot.store.database import announce_work
+from bot.store.queues import jobs, seen
+from bot.store.schema import Tx
+
+INBOX = "in"
+OUTBOX = "out"
+
+Payload = dict[str, Any]
+
+
+class LostClaim(Exception):
+    """Another worker took the job over, thinking this one dead."""
+
+
+@dataclass(frozen=True)
+class Job:
+    id: int
+    address: Address
+    lane: str
+    kind: str
+    payload: Payload
+    created_at: float
+    due: float
+    claims: int
+    attempts: int  # above 1: an earlier attempt was cut short
+    stopped: bool  # a person stopped it; the handler is called once more, to tidy up
+
+
+_earlier = jobs.alias("earlier")
+_IS_HEAD = ~exists().where(
+    _earlier.c.conversation == jobs.c.conversation, _earlier.c.lane == jobs.c.lane, _earlier.c.id < jobs.c.id
+)
+_READY = (
+    select(jobs)
+    .where(jobs.c.worker.is_(None), jobs.c.due <= bindparam("now"), _IS_HEAD)
+    .where(jobs.c.route.in_(bindparam("routes", expanding=True)))
+    .order_by(jobs.c.id)
+)
+_CLAIM = (
+    jobs.update()
+    .where(jobs.c.id == bindparam("job"))
+    .values(worker=bindparam("taker"), claims=jobs.c.claims + 1, attempts=jobs.c.attempts + 1)
+)
+_IS_HELD = (jobs.c.id == bindparam("job"), jobs.c.claims == bindparam("claim"), jobs.c.worker.is_not(None))
+_INSERT = jobs.insert()
+_UPDATE_HELD = jobs.update().where(*_IS_HELD)
+_DELETE_HELD = jobs.delete().where(*_IS_HELD)
+_SELECT_HELD = select(jobs.c.stopped).where(*_IS_HELD)
+_STOPPED = select(jobs.c.id).where(jobs.c.worker == bindparam("worker"), jobs.c.stopped)
+_SEEN = select(seen.c.key).where(seen.c.key == bindparam("key"))
+
+
+def post(tx: Tx, address: Address, lane: str, kind: str, payload: Payload, *, due: float = 0) -> None:
+    """A job that is due later holds up its lane, so give it one of its own."""
+    place = {"route": address.route, "conversation": address.key, "lane": lane}
+    tx.execute(_INSERT, {**place, "kind": kind, "payload": payload, "created_at": time.time(), "due": due})
+    announce_work(tx)
+
+
+def first_sight(tx: Tx, key: str) -> bool:
+    if tx.scalar(_SEEN, {"key": key}):
+        return False
+    tx.execute(seen.insert(), {"key": key, "at": time.time()})
+    return True
+
+
+def hold(tx: Tx, job: Job) -> bool:
+    """Make the transaction fail unless the job is still ours. Returns whether it has been stopped."""
+    row = tx.execute(_SELECT_HELD, _held(job)).first()
+    if row is None:
+        raise LostClaim
+    return bool(row.stopped)
+
+
+def finish(tx: Tx, job: Job) -> None:
+    if not drop(tx, job):
+        raise LostClaim
+
+
+def become(tx: Tx, job: Job, kind: str, payload: Payload, *, due: float = 0) -> None:
+    """Turn into the next stage of the work, keeping the place in the lane. The handler should then return."""
+    _change(tx, job, kind=kind, payload=payload, due=due, worker=None, attempts=0)
+    announce_work(tx)
+
+
+def note(tx: Tx, job: Job, payload: Payload) -> None:
+    """Record progress for a later attempt."""
+    _change(tx, job, payload=payload)
+
+
+def waiting(tx: Tx, address: Address | None = None, *, lane: str = "", kind: str = "", limit: int = 1000) -> list[Job]:
+    """Unfinished jobs, oldest first."""
+    wanted = {"conversation": address and address.key, "lane": lane, "kind": kind}
+    query = select(jobs).filter_by(**{name: value for name, value in wanted.items() if value})
+    return [_job(row) for row in tx.execute(query.order_by(jobs.c.id).limit(limit))]
+
+
+def stop(tx: Tx, ids: Collection[int]) -> None:
+    """Cancel these jobs' handlers, on whichever worker, and call them again with `stopped` set."""
+    tx.execute(jobs.update().where(jobs.c.id.in_(ids)).values(stopped=True, due=0))
+    announce_work(tx)
+
+
+def withdraw(tx: Tx, ids: Collection[int]) -> None:
+    """Remove those of the jobs that no worker holds."""
+    tx.execute(jobs.delete().where(jobs.c.id.in_(ids), jobs.c.worker.is_(None)))
+
+
+def claim(tx: Tx, worker: str, routes: Collection[str], busy: Collection[tuple[str, str]], most: int) -> list[Job]:
+    ready = tx.execute(_READY, {"now": time.time(), "routes": list(routes)})
+    rows = [row for row in ready if (row.conversation, row.lane) not in busy][:most]
+    if rows:
+        tx.execute(_CLAIM, [{"job": row.id, "taker": worker} for row in rows])
+    return [_job(row, claimed=1) for row in rows]
+
+
+def drop(tx: Tx, job: Job) -> bool:
+    return bool(tx.execute(_DELETE_HELD, _held(job)).rowcount)
+
+
+def release(tx: Tx, job: Job, due: float = 0) -> None:
+    tx.execute(_UPDATE_HELD, {**_held(job), "worker": None, "due": due})
+
+
+def release_others(tx: Tx, worker: str, busy: Collection[tuple[str, str]]) -> None:
+    for row in tx.execute(select(jobs).where(jobs.c.worker == worker)).all():
+        if (row.conversation, row.lane) not in busy:
+            release(tx, _job(row))
+
+
+def stopped_ids(tx: Tx, worker: str) -> set[int]:
+    return set(tx.scalars(_STOPPED, {"worker": worker}))
+
+
+def _change(tx: Tx, job: Job, **values: Any) -> None:
+    if not tx.execute(_UPDATE_HELD, {**_held(job), **values}).rowcount:
+        raise LostClaim
+
+
+def _held(job: Job) -> dict[str, int]:
+    return {"job": job.id, "claim": job.claims}
+
+
+def _job(row: Row[Any], claimed: int = 0) -> Job:
+    place = row.id, Address.parse(row.conversation), row.lane
+    return Job(
+        *place,
+        row.kind,
+        row.payload,
+        row.created_at,
+        row.due,
+        row.claims + claimed,
+        row.attempts + claimed,
+        row.stopped,
+    )

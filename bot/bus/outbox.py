@@ -1,0 +1,38 @@
+"""Putting messages in the outbox. They are delivered once the transaction commits, in order."""
+
+from sqlalchemy import bindparam, select
+
+from bot.bus import jobs
+from bot.domain.chat import Address, File, Kind, Outbound
+from bot.store.queues import questions, slots
+from bot.store.schema import Tx, dump
+
+DELIVER = "deliver"
+
+_NO_LONGER_LATEST = (
+    questions.update().where(questions.c.conversation == bindparam("place"), questions.c.latest).values(latest=False)
+)
+
+
+def send(tx: Tx, message: Outbound) -> None:
+    if message.kind is Kind.REPLY:
+        move_on(tx, message.address)
+    jobs.post(tx, message.address, jobs.OUTBOX, DELIVER, {"message": dump(message)})
+
+
+def say(tx: Tx, address: Address, text: str, file: File | None = None, slot: str = "") -> None:
+    send(tx, Outbound(address, str(text), file=file, slot=slot))
+
+
+def status(tx: Tx, address: Address, text: str) -> None:
+    send(tx, Outbound(address, str(text), kind=Kind.STATUS))
+
+
+def move_on(tx: Tx, address: Address) -> None:
+    """Something else has been said, so a bare "yes" no longer answers the last question."""
+    tx.execute(_NO_LONGER_LATEST, {"place": address.key})
+
+
+def sent_at(tx: Tx, address: Address, slot: str) -> float | None:
+    """When the slot's message went to the platform. None if nobody can have seen it yet."""
+    return tx.scalar(select(slots.c.sent_at).filter_by(conversation=address.key, slot=slot))

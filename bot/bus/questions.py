@@ -1,0 +1,100 @@
+"""Messages with buttons. What waits for a person is a row, so it outlives restarts and holds no worker."""
+
+import secrets
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Row, select
+
+from bot.bus import outbox
+from bot.domain.chat import Address, Button, File, Kind, Outbound
+from bot.store.queues import questions
+from bot.store.schema import Tx
+
+WITHDRAWN = "withdrawn"
+
+
+@dataclass(frozen=True)
+class Choice:
+    name: str
+    label: str
+    style: str = ""
+    dialog: str = ""
+
+
+@dataclass(frozen=True)
+class Question:
+    id: str
+    address: Address
+    kind: str  # says who handles the answer
+    topic: str  # what it is about, such as a plan's slug
+    subject: dict[str, Any]
+    choices: tuple[str, ...]
+    created_at: float
+    latest: bool  # nothing has been said since, by either side
+    answer: str | None
+
+    @property
+    def slot(self) -> str:
+        return f"question:{self.id}"
+
+
+def ask(
+    tx: Tx,
+    address: Address,
+    kind: str,
+    text: str,
+    choices: Sequence[Choice],
+    *,
+    topic: str = "",
+    subject: dict[str, Any] | None = None,
+    file: File | None = None,
+) -> Question:
+    names = tuple(choice.name for choice in choices)
+    question = Question(secrets.token_hex(8), address, kind, topic, subject or {}, names, time.time(), True, None)
+    buttons = tuple(
+        Button(choice.label, f"{question.id}:{index}", choice.style, choice.dialog)
+        for index, choice in enumerate(choices)
+    )
+    outbox.send(tx, Outbound(address, str(text), buttons, file, slot=question.slot))
+    row = {
+        name: getattr(question, name) for name in ("id", "kind", "topic", "subject", "choices", "created_at", "latest")
+    }
+    tx.execute(questions.insert(), {**row, "conversation": address.key})
+    return question
+
+
+def tapped(tx: Tx, data: str) -> tuple[Question, str] | None:
+    """The question and choice behind a button. A platform may deliver any data at all."""
+    question_id, _, index = data.partition(":")
+    question = get(tx, question_id) if question_id.isascii() and question_id.isalnum() else None
+    choice = question and {str(number): name for number, name in enumerate(question.choices)}.get(index)
+    return (question, choice) if question and choice else None
+
+
+def get(tx: Tx, question_id: str) -> Question | None:
+    row = tx.execute(select(questions).where(questions.c.id == question_id)).first()
+    return _question(row) if row else None
+
+
+def unanswered(tx: Tx, address: Address | None = None, *, kind: str = "", topic: str = "") -> list[Question]:
+    """Newest first."""
+    wanted = {"conversation": address and address.key, "kind": kind, "topic": topic}
+    query = select(questions).filter_by(answer=None, **{name: value for name, value in wanted.items() if value})
+    return [_question(row) for row in tx.execute(query.order_by(questions.c.created_at.desc()))]
+
+
+def close(tx: Tx, question: Question, answer: str = WITHDRAWN) -> bool:
+    """Record the answer and take the buttons away. False if it had one already."""
+    if not tx.execute(questions.update().filter_by(id=question.id, answer=None).values(answer=answer)).rowcount:
+        return False
+    if question.choices:
+        outbox.send(tx, Outbound(question.address, "", kind=Kind.CLOSE, slot=question.slot))
+    return True
+
+
+def _question(row: Row[Any]) -> Question:
+    about = row.kind, row.topic, row.subject, tuple(row.choices)
+    return Question(row.id, Address.parse(row.conversation), *about, row.created_at, row.latest, row.answer)

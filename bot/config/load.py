@@ -1,0 +1,158 @@
+"""Finding and reading the settings file. An error names the key and its line."""
+
+import codecs
+import difflib
+import os
+import re
+import typing
+from pathlib import Path
+from typing import Any
+
+import yaml
+from platformdirs import user_config_path
+from pydantic import BaseModel, ValidationError
+
+from bot.config.schema import Config
+
+MAX_BYTES = 1_000_000
+MAX_DEPTH = 20
+MAX_VALUES = 100_000
+
+KeyPath = tuple[str | int, ...]
+
+
+class ConfigError(Exception):
+    pass
+
+
+def default_file() -> Path:
+    return user_config_path("planbot") / "config.yaml"
+
+
+def load_config(file: Path | None = None) -> Config:
+    """Read `file`, else ./config.yaml, else the user's own; with none of them, the defaults."""
+    file = file or next((found for found in (Path("config.yaml"), default_file()) if found.exists()), None)
+    if file is None:
+        return _Reader(Path("config.yaml")).validate({})
+    reader = _Reader(file)
+    config = reader.validate(reader.read())
+    config._file, config._variables = file.resolve(), frozenset(reader.variables)
+    return config
+
+
+class _Reader:
+    """Builds values from YAML's nodes, so that scalars stay as typed (`no`, `0123`) and each key keeps its line."""
+
+    def __init__(self, file: Path) -> None:
+        self.file = file
+        self.lines: dict[KeyPath, int] = {}
+        self.variables: set[str] = set()
+        self._values = 0
+
+    def read(self) -> Any:
+        try:
+            root = yaml.compose(self._text(), yaml.SafeLoader)
+        except yaml.MarkedYAMLError as error:
+            line = error.problem_mark.line + 1 if error.problem_mark else 1
+            hint = "Check the indentation (spaces, not tabs), and quote values that hold ${…}, *, # or a colon"
+            raise ConfigError(f"{self.file}, line {line}: this is not valid YAML ({error.problem}). {hint}.") from None
+        except (yaml.YAMLError, RecursionError) as error:
+            raise ConfigError(f"{self.file} is not valid YAML: {str(error).splitlines()[0]}.") from None
+        return (self._value(root, ()) if root else None) or {}
+
+    def validate(self, values: Any) -> Config:
+        try:
+            return Config.model_validate(values, context={"folder": self.file.resolve().parent})
+        except ValidationError as invalid:
+            # A misspelt key also leaves the right one missing; the misspelling is the cause.
+            error = min(invalid.errors(), key=lambda each: each["type"] != "extra_forbidden")
+            path = tuple(part for part in error["loc"] if part != "[key]")
+            raise self._error(path, _explain(error["type"], error["msg"], path)) from None
+
+    def _text(self) -> str:
+        try:
+            with self.file.open("rb") as stream:
+                data = stream.read(MAX_BYTES + 1)
+            if len(data) > MAX_BYTES:
+                raise ConfigError(f"{self.file} is larger than {MAX_BYTES:,} bytes. Is it the right file?")
+            return data.decode("utf-16" if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")
+        except OSError as error:
+            raise ConfigError(f"Can't read {self.file}: {error.strerror}. `planbot init` writes a new one.") from None
+        except UnicodeDecodeError as error:
+            line = data.count(b"\n", 0, error.start) + 1
+            raise ConfigError(f"{self.file}, line {line}: this is not UTF-8. Save the file as UTF-8.") from None
+
+    def _value(self, node: yaml.Node, path: KeyPath) -> Any:
+        self.lines.setdefault(path, node.start_mark.line + 1)
+        self._values += 1
+        if len(path) > MAX_DEPTH or self._values > MAX_VALUES:
+            raise self._error(path[:2], "it is nested too deeply or repeats too much")
+        if isinstance(node, yaml.SequenceNode):
+            return [self._value(item, (*path, index)) for index, item in enumerate(node.value)]
+        if isinstance(node, yaml.MappingNode):
+            return self._mapping(node, path)
+        if node.tag.endswith(":null"):
+            return {} if len(path) == 2 and path[0] == "hosts" else None
+        return re.sub(r"\$\{(\w+)\}", lambda found: self._variable(found[1], path), node.value)
+
+    def _mapping(self, node: yaml.MappingNode, path: KeyPath) -> dict[str, Any]:
+        inherited: dict[str, Any] = {}
+        own: dict[str, Any] = {}
+        for key_node, value_node in node.value:
+            if key_node.tag.endswith(":merge"):
+                merged = self._value(value_node, (*path, "<<"))
+                for part in merged if isinstance(merged, list) else [merged]:
+                    inherited = {**part, **inherited} if isinstance(part, dict) else inherited
+                continue
+            key = _spelled_as_known(str(key_node.value), path)
+            self.lines[*path, key] = key_node.start_mark.line + 1
+            if key in own:
+                raise self._error((*path, key), "this key appears twice. Keep one")
+            own[key] = self._value(value_node, (*path, key))
+        return {key: value for key, value in {**inherited, **own}.items() if value is not None}
+
+    def _variable(self, name: str, path: KeyPath) -> str:
+        if name not in os.environ:
+            raise self._error(path, f"the environment variable {name} is not set. Export it, or write the value here")
+        self.variables.add(name)
+        return os.environ[name]
+
+    def _error(self, path: KeyPath, reason: str) -> ConfigError:
+        known = next((path[:end] for end in range(len(path), 0, -1) if path[:end] in self.lines), None)
+        place = f"{self.file}, line {self.lines[known]}" if known else str(self.file)
+        key = ".".join(part for part in path if isinstance(part, str))
+        return ConfigError(f"{place}: {key + ': ' if key else ''}{reason}.")
+
+
+def _explain(kind: str, message: str, path: KeyPath) -> str:
+    if kind == "extra_forbidden":
+        known = _known_keys(path[:-1])
+        nearest = difflib.get_close_matches(str(path[-1]), known, 1, 0.5)
+        return f"unknown key. The nearest is {nearest[0]}" if nearest else f"unknown key. Known: {', '.join(known)}"
+    if kind == "missing":
+        return "this key is required"
+    if kind in ("model_type", "dict_type"):
+        return "expected keys with values, as in config.example.yaml"
+    return message.removeprefix("Value error, ").replace("Input should", "it should")
+
+
+def _spelled_as_known(key: str, path: KeyPath) -> str:
+    def fold(name: str) -> str:
+        return re.sub(r"[\s_-]", "", name.lower())
+
+    return next((known for known in _known_keys(path) if fold(known) == fold(key)), key)
+
+
+def _known_keys(path: KeyPath) -> list[str]:
+    kind: Any = Config
+    for part in path:
+        kind = typing.get_args(kind)[1] if typing.get_origin(kind) is dict else _fields(kind).get(str(part))
+        if type(None) in typing.get_args(kind):
+            kind = typing.get_args(kind)[0]
+    return list(_fields(kind))
+
+
+def _fields(kind: Any) -> dict[str, Any]:
+    if not (isinstance(kind, type) and issubclass(kind, BaseModel)):
+        return {}
+    return {field.alias or name: field.annotation for name, field in kind.model_fields.items()}

@@ -1,0 +1,311 @@
+"""Every setting, with its default. `config.example.yaml` explains them."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from zoneinfo import ZoneInfo
+
+from platformdirs import user_data_path
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
+
+
+def _beside_config(path: Path, info: ValidationInfo) -> Path:
+    return ((info.context or {}).get("folder", Path.cwd()) / path.expanduser()).resolve()  # type: ignore[no-any-return]
+
+
+def _word(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str | int) else value
+
+
+def _telegram_id(value: str) -> str:
+    if not re.fullmatch(r"\*|\d+", value := value.strip()):
+        raise ValueError(f"{value!r} is not a numeric user id. Handles can change; write to the bot to learn your id")
+    return value
+
+
+def _slack_id(value: str) -> str:
+    if not re.fullmatch(r"\*|[UW][A-Z0-9]+", value := value.strip()):
+        raise ValueError(
+            f"{value!r} is not a member id like U0123. Handles can change; write to the bot to learn yours"
+        )
+    return value
+
+
+def _listen(value: str) -> str:
+    if not re.fullmatch(r".+:\d{1,5}", value):
+        raise ValueError(f"{value!r} is not an address and port such as 127.0.0.1:3000")
+    return value
+
+
+def _url(value: str) -> str:
+    if not re.match(r"https?://\S+$", value := value.strip()):
+        raise ValueError("it must be a URL that starts with http:// or https://")
+    return value
+
+
+def _zone(value: str) -> str:
+    try:
+        ZoneInfo(value)
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"{value!r} is not a time zone such as Europe/Prague") from None
+    return value
+
+
+def _language(value: str) -> str:
+    if not re.fullmatch(r"auto|[a-z]{2,3}", value := re.split("[-_]", value.strip().lower())[0]):
+        raise ValueError("it must be auto or a language code such as cs")
+    return value
+
+
+Word = BeforeValidator(_word)
+FilePath = Annotated[Path, AfterValidator(_beside_config)]
+Listen = Annotated[str, AfterValidator(_listen)]
+Url = Annotated[str, AfterValidator(_url)]
+Token = Annotated[str, AfterValidator(str.strip), Field(repr=False)]
+TelegramId = Annotated[str, AfterValidator(_telegram_id)]
+SlackId = Annotated[str, AfterValidator(_slack_id)]
+TelegramIds = Annotated[tuple[TelegramId, ...], BeforeValidator(_as_list)]
+SlackIds = Annotated[tuple[SlackId, ...], BeforeValidator(_as_list)]
+Words = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
+Permission = Annotated[Literal["always", "ask", "never"], Word]
+Positive = Annotated[int, Field(gt=0)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, defer_build=True)
+
+
+class Price(Section):
+    """US dollars for a million tokens."""
+
+    input: float
+    output: float
+    cached: float | None = None
+
+
+class ModelConfig(Section):
+    provider: Annotated[Literal["openai-compatible", "openai", "anthropic", "ollama", "local"], Word]
+    base_url: Url | None = None
+    name: str = ""
+    api_key: Token = ""
+    tool_protocol: Annotated[Literal["native", "text"], Word] = "native"
+    context_tokens: Positive | None = None
+    max_output_tokens: Positive | None = None
+    thinking: Annotated[Literal["off", "low", "medium", "high"], Word] | None = None
+    timeout_seconds: Positive = 300
+    price: Price | None = None
+    path: FilePath | None = None  # the embedded model's GGUF file or folder
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if self.provider == "openai-compatible" and not self.base_url:
+            raise ValueError("the provider openai-compatible needs base_url")
+        return self
+
+
+class Webhook(Section):
+    url: Url
+    listen: Listen = "127.0.0.1:8443"
+    secret: Token
+
+
+class TelegramConfig(Section):
+    token: Token
+    api_url: Url = "https://api.telegram.org"
+    library: Annotated[Literal["python-telegram-bot", "aiogram"], Word] = "python-telegram-bot"
+    allow: TelegramIds = ()
+    owners: TelegramIds | None = None
+    approvers: TelegramIds | None = None
+    sends_per_second: float = Field(30, gt=0)
+    webhook: Webhook | None = None
+
+
+class SlackConfig(Section):
+    bot_token: Token
+    app_token: Token = ""
+    signing_secret: Token = ""
+    listen: Listen = "127.0.0.1:3000"
+    api_url: Url = "https://slack.com/api/"
+    allow: SlackIds = ()
+    owners: SlackIds | None = None
+    approvers: SlackIds | None = None
+
+    @model_validator(mode="after")
+    def _can_receive(self) -> Self:
+        if not (self.app_token or self.signing_secret):
+            raise ValueError("it needs app_token (Socket Mode) or signing_secret (HTTP)")
+        return self
+
+
+class Accounts(Section):
+    telegram: TelegramId | None = None
+    slack: SlackId | None = None
+    terminal: str | None = None  # a login name
+
+
+class HostConfig(Section):
+    """Whatever is left out comes from `~/.ssh/config`, looked up by `address` or else by the host's name."""
+
+    address: str | None = None
+    port: int | None = Field(None, gt=0, lt=65536)
+    user: str | None = None
+    key_file: FilePath | None = None
+    passphrase: Token = ""
+    known_hosts: FilePath | None = None
+    ssh_config: FilePath | None = None
+    jump: str | None = None
+    sudo: bool = True  # use `sudo -n` for files that the account can't read or write
+    files_only: bool = False
+    two_person: bool = False
+
+
+class Permissions(Section):
+    terminal: Permission = "ask"
+    write: Permission = "always"
+    delete: Permission = "ask"
+    network: Permission = "always"
+    remote: Permission = "ask"
+
+
+class Limits(Section):
+    command_seconds: Positive = 120
+    step_seconds: Positive = 1800
+    connect_seconds: Positive = 15
+    rollback_seconds: Positive = 60
+    rounds: Positive = 40
+    subagent_rounds: Positive = 25
+    subagent_seconds: Positive = 900
+    subagents: Positive = 8
+    output_characters: Positive = 12_000
+    message_characters: Positive = 100_000
+    messages_per_minute: Positive = 300
+    file_megabytes: Positive = 20
+    snapshot_megabytes: Positive = 50
+    task_tokens: Positive = 3_000_000
+    daily_tokens: Positive = 30_000_000
+
+
+class ReadOnly(Section):
+    rules: tuple[FilePath, ...] = ()  # more allow-list files or folders
+    http_hosts: Words = ("localhost", "127.0.0.1", "::1")  # where `curl` may GET
+    hide: tuple[FilePath, ...] = ()  # more local paths that no tool may read
+
+
+class Retention(Section):
+    history_days: Positive = 365
+    snapshot_days: Positive = 30
+    scratch_days: Positive = 7
+
+
+class Voice(Section):
+    provider: Annotated[Literal["api", "local"], Word] = "api"
+    base_url: Url = "https://api.openai.com/v1"
+    name: str = ""
+    api_key: Token = ""
+
+
+class Web(Section):
+    private_hosts: Words = ()
+    searxng_url: Url | None = None
+    brave_api_key: Token = ""
+    brave_url: Url = "https://api.search.brave.com"
+    hosted_search: bool = False
+    chromium: FilePath | None = None
+
+
+class McpServer(Section):
+    type: str = ""  # other clients' configs carry it; `command` or `url` decides
+    command: str | None = None
+    args: Words = ()
+    env: dict[str, str] = Field({}, repr=False)
+    url: Url | None = None
+    headers: dict[str, str] = Field({}, repr=False)
+    read_only: Words = ()
+    trust_hints: bool = False
+
+    @model_validator(mode="after")
+    def _has_one_transport(self) -> Self:
+        if bool(self.command) == bool(self.url):
+            raise ValueError("it needs either command or url")
+        return self
+
+
+class LanguageServer(Section):
+    command: Words
+    extensions: Words
+
+
+class Telemetry(Section):
+    listen: Listen | None = None  # /health and /metrics
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], Word] = "info"
+    log_format: Annotated[Literal["text", "json"], Word] = "text"
+    otlp_url: Url | None = None
+
+
+class Config(Section):
+    workspace: FilePath = Field(Path("workspace"), validate_default=True)
+    state_dir: FilePath = Field(default_factory=lambda: user_data_path("planbot"), validate_default=True)
+    database: Token = ""
+    language: Annotated[str, AfterValidator(_language)] = "auto"
+    plan_headings: Annotated[str, AfterValidator(_language)] = "cs"  # auto follows the conversation
+    timezone: Annotated[str, AfterValidator(_zone)] | None = None
+    model: ModelConfig | None = None
+    models: dict[str, ModelConfig] = {}  # more models, by a name of the owner's choice
+    roles: dict[Literal["ask", "plan", "agent", "orchestrator", "subagent", "summary", "fallback"], str] = {}
+    telegram: TelegramConfig | None = None
+    slack: SlackConfig | None = None
+    people: dict[str, Accounts] = {}
+    secrets: dict[str, str] = Field({}, repr=False)
+    hosts: dict[str, HostConfig] = {}
+    permissions: Permissions = Field(default_factory=Permissions)
+    limits: Limits = Field(default_factory=Limits)
+    read_only: ReadOnly = Field(default_factory=ReadOnly)
+    retention: Retention = Field(default_factory=Retention)
+    voice: Voice | None = None
+    web: Web = Field(default_factory=Web)
+    mcp_servers: dict[str, McpServer] = Field({}, alias="mcpServers")
+    language_servers: dict[str, LanguageServer] = {}
+    telemetry: Telemetry = Field(default_factory=Telemetry)
+
+    _file: Path | None = None
+    _variables: frozenset[str] = frozenset()
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.state_dir.is_relative_to(self.workspace) or self.workspace.is_relative_to(self.state_dir):
+            raise ValueError("state_dir and workspace must be separate folders, neither inside the other")
+        for role, name in self.roles.items():
+            if name not in self.models:
+                raise ValueError(f"roles.{role} names {name!r}, which is not under models")
+        for name in self.hosts:
+            if not re.fullmatch(r"\w[\w.-]*", name) or name == "local":
+                raise ValueError(f"the host name {name!r} must be letters, digits, dots and dashes, and not 'local'")
+        return self
+
+    @property
+    def file(self) -> Path | None:
+        return self._file
+
+    @property
+    def variables(self) -> frozenset[str]:
+        """The environment variables that the file reads. No command inherits them."""
+        return self._variables
+
+    def secret_values(self) -> set[str]:
+        values = {*self.secrets.values(), self.web.brave_api_key, *(host.passphrase for host in self.hosts.values())}
+        values |= {part.api_key for part in (self.model, self.voice, *self.models.values()) if part}
+        values |= set(re.findall(r"://[^:/]*:([^@]+)@", self.database))
+        for server in self.mcp_servers.values():
+            values |= {value for name, value in {**server.env, **server.headers}.items() if _SECRET_NAME.search(name)}
+        if self.telegram:
+            values |= {self.telegram.token, self.telegram.webhook.secret if self.telegram.webhook else ""}
+        if self.slack:
+            values |= {self.slack.bot_token, self.slack.app_token, self.slack.signing_secret}
+        return values - {""}
+
+
+_SECRET_NAME = re.compile("token|key|secret|pass|auth", re.IGNORECASE)

@@ -1,0 +1,109 @@
+"""Messages between people and the bot, the same on every platform."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Self
+
+TERMINAL = "terminal"
+
+
+@dataclass(frozen=True)
+class Address:
+    """One conversation: a chat, or a thread or topic in it."""
+
+    platform: str
+    chat: str
+    thread: str = ""
+
+    @property
+    def key(self) -> str:
+        return f"{self.platform}:{self.chat}:{self.thread}"
+
+    @property
+    def route(self) -> str:
+        """Which processes can reach this conversation: any on its platform, but only one for a terminal."""
+        return f"{TERMINAL}:{self.chat}" if self.platform == TERMINAL else self.platform
+
+    @classmethod
+    def parse(cls, key: str) -> Self:
+        return cls(*key.split(":", 2))
+
+
+@dataclass(frozen=True)
+class Sender:
+    platform: str
+    id: str
+    name: str = ""
+    locale: str = ""
+
+    @property
+    def account(self) -> str:
+        return f"{self.platform}:{self.id}"
+
+
+class Origin(StrEnum):
+    """How words reached us. Only typed ones can start a run."""
+
+    TYPED = "typed"
+    FORWARDED = "forwarded"
+    EDITED = "edited"
+    SPOKEN = "spoken"
+    ANONYMOUS = "anonymous"
+
+
+@dataclass(frozen=True)
+class Attachment:
+    """A file that a person sent. `ref` is what its channel needs to download it."""
+
+    name: str
+    media_type: str
+    size: int
+    ref: str
+    voice: bool = False
+
+
+@dataclass(frozen=True)
+class Inbound:
+    """A message or a button tap. Commands read `/name arguments`, whatever the platform's own spelling."""
+
+    id: str  # unique on its platform and the same on every redelivery
+    address: Address
+    sender: Sender
+    sent_at: float  # for a tap, the earliest moment that it can have happened
+    text: str = ""  # with a tap: what the person entered in the button's dialog
+    tap: str = ""  # the tapped button's data
+    private: bool = True
+    mention: bool = False  # began with the bot's name, so its first word may be a command
+    origin: Origin = Origin.TYPED
+    attachments: tuple[Attachment, ...] = ()
+    quoted: str = ""  # the message that this one replies to
+
+
+@dataclass(frozen=True)
+class Button:
+    label: str  # plain text
+    data: str  # at most 64 bytes
+    style: str = ""  # "primary" or "danger", where the platform has them
+    dialog: str = ""  # where the platform has dialogs, ask this first and send the answer with the tap
+
+
+@dataclass(frozen=True)
+class File:
+    name: str
+    text: str
+
+
+class Kind(StrEnum):
+    REPLY = "reply"
+    STATUS = "status"  # one quiet line; several that wait may be merged
+    CLOSE = "close"  # takes the buttons off the message in `slot`
+
+
+@dataclass(frozen=True)
+class Outbound:
+    address: Address
+    text: str  # CommonMark with tables; raw HTML is shown as text
+    buttons: tuple[Button, ...] = ()
+    file: File | None = None
+    kind: Kind = Kind.REPLY
+    slot: str = ""  # a later message with the same slot replaces this one in place

@@ -1,0 +1,1 @@
+"""Files and processes, on this machine and over SSH, and the sandbox that keeps reading from writing."""

@@ -1,0 +1,77 @@
+"""What this machine and an SSH host have in common. Every expected failure is a Problem."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+LOCAL = ""  # this machine's name
+
+
+@dataclass(frozen=True)
+class Outcome:
+    exit_code: int | None  # None when the deadline ended it
+    stdout: bytes  # the start and the end, if there was more than `keep`
+    stderr: bytes
+    total_bytes: int
+    cut: bool = False
+
+    @property
+    def ok(self) -> bool:
+        return self.exit_code == 0
+
+    @property
+    def text(self) -> str:
+        return (self.stdout + self.stderr).decode(errors="replace")
+
+
+@dataclass(frozen=True)
+class FileInfo:
+    path: str  # absolute
+    kind: Literal["file", "folder", "link", "other"]
+    size: int
+    mode: int  # permission bits
+    uid: int
+    gid: int
+    modified: float
+    target: str = ""  # a link's
+
+
+class Host(Protocol):
+    """A relative path starts at the workspace on this machine, and at the account's home on a host."""
+
+    @property
+    def name(self) -> str: ...
+
+    async def run(
+        self,
+        command: str,
+        *,
+        seconds: float,
+        stdin: bytes = b"",
+        env: Mapping[str, str] | None = None,
+        keep: int = 64_000,
+        sink: Callable[[bytes], None] | None = None,
+    ) -> Outcome:
+        """Run with the account's full rights, in bash where there is one and else in sh.
+
+        The deadline and cancellation both end the command and its children. `sink` gets all output as it comes.
+        """
+
+    async def resolve(self, path: str) -> str:
+        """The absolute path with links followed. The file need not exist."""
+
+    async def stat(self, path: str, *, follow: bool = True) -> FileInfo | None: ...
+
+    async def entries(self, path: str) -> list[FileInfo]: ...
+
+    async def read(self, path: str, *, limit: int, offset: int = 0) -> bytes:
+        """At most `limit` bytes of a regular file."""
+
+    async def write(self, path: str, data: bytes, *, like: FileInfo | None = None) -> None:
+        """Replace or create atomically, through links, with missing folders. Keeps owner and mode, or takes `like`'s."""
+
+    async def delete(self, path: str) -> None:
+        """Remove a file, a link (not its target) or an empty folder."""
+
+    async def close(self) -> None:
+        """Drop the connection, if any. The next call opens a new one."""

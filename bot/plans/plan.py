@@ -1,0 +1,72 @@
+"""A plan, as its file holds it. A host of "" is this machine."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+@dataclass(frozen=True)
+class Command:
+    command: str
+
+
+@dataclass(frozen=True)
+class Write:
+    path: str
+    content: str
+
+
+@dataclass(frozen=True)
+class Edit:
+    """Replace `old`, whole lines that occur once in the file. Lines are joined by "\\n", whatever the file uses."""
+
+    path: str
+    old: str
+    new: str
+
+
+Action = Command | Write | Edit
+
+
+@dataclass(frozen=True)
+class Step:
+    text: str
+    host: str = ""
+    action: Action | None = None  # None is an open step, which the model carries out
+    undo: str = ""
+    timeout: int | None = None
+
+
+@dataclass(frozen=True)
+class Check:
+    text: str
+    host: str = ""
+    command: str = ""
+
+
+@dataclass(frozen=True)
+class Dependency:
+    """A file that the plan relies on but doesn't change."""
+
+    path: str
+    host: str = ""
+
+
+@dataclass(frozen=True)
+class Plan:
+    title: str
+    context: str
+    steps: tuple[Step, ...]
+    checks: tuple[Check, ...] = ()
+    dependencies: tuple[Dependency, ...] = ()
+
+
+class State(StrEnum):
+    PENDING = "pending"
+    APPROVED = "approved"
+    RUNNING = "running"
+    DONE = "done"
+    FAILED = "failed"
+    STOPPED = "stopped"
+    INTERRUPTED = "interrupted"
+    REJECTED = "rejected"
+    UNDONE = "undone"

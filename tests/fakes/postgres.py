@@ -1,0 +1,51 @@
+"""A real, throwaway Postgres server on loopback."""
+
+import itertools
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from tests.fakes.waiting import free_port
+
+
+class Postgres:
+    def __init__(self):
+        found = [*sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb")), *filter(None, [shutil.which("initdb")])]
+        if not found:
+            (pytest.fail if os.environ.get("CI") else pytest.skip)("needs a Postgres server (initdb)")
+        self._programs = Path(found[0]).parent
+        self._account = {"user": "nobody", "group": "nogroup"} if os.geteuid() == 0 else {}  # it refuses to be root
+        self._names = itertools.count()
+        self.port = free_port()
+
+    def __enter__(self):
+        self._folder = Path(tempfile.mkdtemp(prefix="planbot-postgres-"))
+        if self._account:
+            shutil.chown(self._folder, **self._account)
+        self._run("initdb", "-D", "data", "-U", "planbot", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
+        self.start()
+        return self
+
+    def __exit__(self, *error):
+        self.stop()
+        shutil.rmtree(self._folder)
+
+    def start(self):
+        options = f"-p {self.port} -h 127.0.0.1 -k {self._folder}"
+        self._run("pg_ctl", "start", "-w", "-D", "data", "-l", "log", "-o", options)
+
+    def stop(self):
+        self._run("pg_ctl", "stop", "-w", "-D", "data", "-m", "immediate")
+
+    def new_database(self):
+        name = f"test{next(self._names)}"
+        self._run("createdb", "-h", "127.0.0.1", "-p", str(self.port), "-U", "planbot", name)
+        return f"postgresql://planbot@127.0.0.1:{self.port}/{name}"
+
+    def _run(self, program, *arguments):
+        command = [self._programs / program, *arguments]
+        subprocess.run(command, cwd=self._folder, check=True, stdout=subprocess.DEVNULL, **self._account)
