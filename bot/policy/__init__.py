@@ -1,0 +1,1 @@
+"""What may be done without asking: read-only commands, risks, secrets and permissions."""
