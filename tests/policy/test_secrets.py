@@ -1,0 +1,192 @@
+import base64
+import subprocess
+from urllib.parse import quote
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bot.domain.markdown import escape
+from bot.domain.problem import Problem
+from bot.i18n.texts import ENGLISH
+from bot.policy.secrets import Masker, fill_secrets, has_mask, secret_names, shell_with_secrets
+
+KNOWN = "kn0wn/va_lue+*x"
+masker = Masker([KNOWN, "ollama", "x"], b"key")
+RANDOM = "Zq8vK2mW9xT4bN7cR1yH5jL3pD6fG0sA8eU2"
+BODY = [RANDOM + RANDOM[:28], RANDOM[::-1] + RANDOM[:28], "c2hvcnQ="]
+PEM = "\n".join(["-----BEGIN RSA PRIVATE KEY-----", *BODY, "-----END RSA PRIVATE KEY-----", ""])
+
+SHAPES = ["sk-ant-" + RANDOM, "ghp_" + RANDOM, "xoxb-12-" + RANDOM, "123456789:AA" + RANDOM, "AKIA" + "A1B2" * 4]
+SHAPES += [f"eyJ{RANDOM}.eyJ{RANDOM}.{RANDOM}", f"$6$salt${RANDOM}", f"$y$j9T$salt${RANDOM}"]
+PLACES = [
+    "DB_PASSWORD=@",
+    "export API_TOKEN='@'",
+    "DB_PASSWORD_PROD=@\r\nPORT=1",
+    "\ufeffSECRET_KEY=@",
+    "password = @",
+    "  password: @  # rotate",
+    "    - MYSQL_ROOT_PASSWORD=@",
+    "app.ini:12:db_pass = @",
+    "12\tapi_key: @",
+    '{"user": "a", "clientSecret": "@", "port": 1}',
+    '{\\"password\\":\\"@\\"}',
+    "define( 'DB_PASSWORD', '@' );",
+    "'password' => '@',",
+    "$cfg['password'] = '@';",
+    "<password>@</password>",
+    "- name: DB_PASSWORD\n  value: @",
+    "password: |\n  @\nport: 1",
+    "app --password=@ --port 1",
+    "app --api-key @ --port 1",
+    "mysql -u root -p@ shop",
+    "curl -u me:@ localhost",
+    "GET /a?token=@&page=2",
+    "Server=db;Password=@;Port=1",
+    "Authorization: Bearer @",
+    "requirepass @",
+    "CREATE USER a IDENTIFIED BY '@';",
+    "PrivateKey = @",
+    "PATH=/bin\0DB_PASSWORD=@\0HOME=/",
+]
+ORDINARY = [
+    "token = get_token()",
+    "self.password = password",
+    "password = args.password",
+    'token = os.environ["TOKEN"]',
+    "connect(user=user, password=password)",
+    "def login(password: str, token: str | None = None):",
+    "if token == expected:",
+    "PasswordAuthentication no",
+    "max_tokens: 100",
+    "password_file: /run/secrets/db",
+    "private_key = /etc/ssl/key.pem",
+    "PWD=/home/deploy",
+    "DB_PASSWORD=${DB_PASSWORD}",
+    "DB_PASSWORD=${DB_PASSWORD:-}",
+    'password: "{{ vault_password }}"',
+    "password = {{secret:db_password}}",
+    "mysql -p{{secret:db_password}} shop",
+    "postgres://app:{{secret:db_password}}@db/shop",
+    "Authorization: Bearer $TOKEN",
+    "DB_PASSWORD=\nPORT=8080",
+    "Enter your password: it must be long.",
+    "Invalid token: expired",
+    "Use --password to give the password.",
+    "deploy ALL=(ALL) NOPASSWD: ALL",
+    "passwd: files systemd",
+    "/etc/passwd:root:x:0:0",
+    "cat: /etc/passwd: Permission denied",
+    "proxy_pass http://127.0.0.1:8080;",
+    "http://localhost:8080/a@b",
+    "ollama runs x",
+    "git checkout task-add-the-new-login-page-now",
+]
+
+
+@pytest.mark.parametrize("secret", SHAPES)
+def test_well_known_shapes_are_masked_anywhere(secret):
+    assert masker.mask(f"saw {secret} today") == f"saw {masker.mask(secret)} today"
+    assert len(masker.mask(secret)) == len("[masked:123456]")
+
+
+@pytest.mark.parametrize("secret", ["hunter2-Xy", "correcthorsebattery", RANDOM])
+@pytest.mark.parametrize("place", PLACES)
+def test_a_value_named_like_a_secret_is_masked_and_nothing_else(place, secret):
+    mask = Masker([secret], b"key").mask_known(secret)
+    assert masker.mask(place.replace("@", secret)) == place.replace("@", mask)
+
+
+def test_url_passwords_are_masked():
+    masked = masker.mask("postgres://app:p@ss1@db:5432/shop")
+    assert masked.startswith("postgres://app:[masked:") and masked.endswith("]@db:5432/shop")
+
+
+@pytest.mark.parametrize("text", ORDINARY)
+def test_prose_code_and_references_are_left_alone(text):
+    assert masker.mask(text) == text
+
+
+@pytest.mark.parametrize(
+    "text", [PEM, PEM.replace("\n", "\r\n"), PEM.replace("\n", "\\n"), PEM.partition("\n")[2], PEM.rpartition("c2")[0]]
+)
+def test_private_keys_are_masked_even_in_part(text):
+    masked = masker.mask(text)
+    assert not any(line in masked for line in BODY)
+    assert masked.count("\n") == text.count("\n")
+    assert masker.restore(masked, text) == text
+
+
+@pytest.mark.parametrize("prefix", ["", "a", "ab", "user:"])
+def test_known_values_are_masked_in_their_encodings(prefix):
+    for form in (KNOWN, quote(KNOWN, safe=""), escape(KNOWN), base64.b64encode(f"{prefix}{KNOWN}!".encode()).decode()):
+        assert has_mask(masker.mask_known(f"see {form}."))
+
+
+def test_the_tag_depends_on_the_key():
+    assert Masker([KNOWN], b"other").mask(KNOWN) != masker.mask(KNOWN)
+
+
+def test_a_masked_file_written_back_keeps_its_secrets():
+    original = f"PORT=8080\nDB_PASSWORD=hunter2\nKEY={KNOWN}\n"
+    assert masker.restore(masker.mask(original).replace("8080", "8081"), original) == original.replace("8080", "8081")
+
+
+def test_a_mask_from_elsewhere_is_refused_with_a_hint():
+    with pytest.raises(Problem) as refusal:
+        masker.restore(masker.mask("DB_PASSWORD=hunter2"), "DB_PASSWORD=another1")
+    assert "{{secret:NAME}}" in ENGLISH.tell_plain(refusal.value)
+
+
+FRAGMENTS = [*SHAPES, *ORDINARY, *PLACES, KNOWN, PEM, "password", "=", ": ", '"', "'", "\n", "\r\n", " ", "a1b2c3d4"]
+
+
+@given(st.lists(st.sampled_from(FRAGMENTS) | st.text(max_size=4), max_size=8).map("".join))
+def test_masking_is_idempotent_reversible_and_keeps_lines(text):
+    masked = masker.mask(text)
+    assert KNOWN not in masked
+    assert masker.mask(masked) == masked
+    assert masked.count("\n") == text.count("\n")
+    assert masker.restore(masked, text) == text
+
+
+def test_placeholders_are_listed_and_filled_once():
+    text = "{{secret:a}} {{ secret:b }} {{secret:a}}"
+    assert secret_names(text) == ["a", "b"]
+    assert fill_secrets(text, {"a": r"\1{{secret:b}}", "b": "2"}) == r"\1{{secret:b}} 2 \1{{secret:b}}"
+
+
+@pytest.mark.parametrize("fill", [fill_secrets, shell_with_secrets])
+def test_an_unknown_name_is_refused(fill):
+    with pytest.raises(Problem, match="unknown_secret"):
+        fill("echo {{secret:nope}}", {"a": "1"})
+
+
+@pytest.mark.parametrize("shell", ["bash", "sh"])
+@pytest.mark.parametrize(
+    ("command", "printed"),
+    [
+        ("printf %s a@b", "a@b"),
+        ('printf %s "it\'s @"', "it's @"),
+        ("printf %s '\"$x @'", '"$x @'),
+        ("printf %s \"$(printf %s '@' @)\"", "@@"),
+        ('printf %s "`printf %s @`"', "@"),
+        ("# it's a note\nprintf %s $((1 << 2)) @", "4@"),
+        ('printf %s "$@"', "$@"),
+        ("cat <<END\nit's @ $(printf %s @)\nEND\nprintf %s '@'", "it's @ @\n@"),
+        ("cat <<'THE END'\n$x `y` \\@\\\nTHE END\n", "$x `y` \\@\\\n"),
+        ("cat <<-\\A; cat <<'B'\n\t@\n\tA\nit's $x\nB\nprintf %s @", "@\nit's $x\n@"),
+    ],
+)
+def test_a_secret_reaches_the_command_as_plain_text(shell, command, printed, tmp_path):
+    value = "a  'b\" $(echo no) `echo no` \\ * ;\nEND"
+    line, env = shell_with_secrets(command.replace("@", "{{secret:it}}"), {"it": value, "unused": "1"})
+    ran = subprocess.run([shell, "-c", line], env={"PATH": "/usr/bin:/bin", **env}, capture_output=True, cwd=tmp_path)
+    assert ran.stdout.decode() == printed.replace("@", value)
+    assert list(env.values()) == [value]
+    assert "echo no" not in line
+
+
+def test_a_secret_is_never_evaluated_as_arithmetic():
+    with pytest.raises(Problem, match="secret_misplaced"):
+        shell_with_secrets("echo $(( (1) + {{secret:a}} ))", {"a": "1"})
