@@ -1,0 +1,41 @@
+"""Which characters of a plan count, and which would not be seen."""
+
+import re
+import unicodedata
+
+_UNUSUAL = re.compile(r"[^\t\n -~]")
+_BLANK_LETTERS = re.compile("[\u034f\u115f\u1160\u17b4\u17b5\u2800\u3164\uffa0\U000e0000-\U000e0fff]")
+_JOINERS = re.compile("[\u200c\u200d\ufe00-\ufe0f]")
+
+
+def normalised(text: str) -> str:
+    """The same text, however an editor saved it."""
+    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def hidden_character(text: str, *, odd_spaces: bool = False) -> tuple[int, str] | None:
+    """The position and name of the first character that a reader would miss or mistake."""
+    for found in _UNUSUAL.finditer(text):
+        if _hidden(found) or (not odd_spaces and unicodedata.category(found[0]) == "Zs"):
+            return found.start(), f"U+{ord(found[0]):04X}"
+    return None
+
+
+def visible(text: str) -> str:
+    return _UNUSUAL.sub(lambda found: "" if _hidden(found) else found[0], normalised(text))
+
+
+def _hidden(found: re.Match[str]) -> bool:
+    if _JOINERS.match(found[0]):  # part of the spelling in emoji, Persian and Indic scripts
+        before = found.string[max(0, found.start() - 1) : found.start()]
+        return before.isascii() or (bool(_JOINERS.match(before)) and before + found[0] != "\ufe0f\u200d")
+    return unicodedata.category(found[0]) in ("Cc", "Cf", "Cs", "Zl", "Zp") or bool(_BLANK_LETTERS.match(found[0]))
+
+
+def folded(text: str) -> str:
+    """Lower case without diacritics, for comparing words as people type them."""
+    lower = text.casefold()
+    if lower.isascii():
+        return lower
+    letters = unicodedata.normalize("NFKD", lower.replace("ł", "l"))
+    return "".join(letter for letter in letters if not unicodedata.combining(letter))

@@ -1,0 +1,159 @@
+"""What one fence of a plan file says: its kind, its attributes and its action."""
+
+import re
+from dataclasses import dataclass
+from enum import StrEnum
+
+from bot.domain.problem import Problem
+from bot.plans.blocks import Fence
+from bot.plans.characters import hidden_character
+from bot.plans.plan import Edit, Write
+
+MAX_TIMEOUT = 7 * 24 * 3600
+
+
+class Kind(StrEnum):
+    COMMAND = "sh"
+    UNDO = "sh undo"
+    EDIT = "diff"
+    WRITE = "file"
+    DEPENDS = "depends"
+    QUOTE = "text"
+    OTHER = ""
+
+
+_LANGUAGES = {
+    **dict.fromkeys(("sh", "bash", "shell"), Kind.COMMAND),
+    **dict.fromkeys(("diff", "patch"), Kind.EDIT),
+    **dict.fromkeys(("text", "txt", "log", "output"), Kind.QUOTE),
+    "file": Kind.WRITE,
+    "depends": Kind.DEPENDS,
+}
+_ATTRIBUTES = {
+    Kind.COMMAND: ("host", "timeout"),
+    Kind.UNDO: ("host",),
+    Kind.EDIT: ("host", "path", "timeout"),
+    Kind.WRITE: ("host", "path", "timeout", "eol", "final-newline"),
+    Kind.DEPENDS: ("host",),
+}
+_CHOICES = {"eol": ("lf", "crlf"), "final-newline": ("yes", "no")}
+_WORD = re.compile(r"""\s*(?:([\w-]+)\s*=\s*("(?:[^"\\]|\\.)*"|'[^']*'|[^\s"'“”„‘’=][^\s]*)(?=\s|$)|(\S+))""")
+_DURATION = re.compile(r"([0-9]{1,9})([smh]?)")
+_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600}
+
+
+@dataclass(frozen=True)
+class Label:
+    """A fence's first line."""
+
+    kind: Kind
+    attributes: dict[str, str]
+
+
+def label_of(fence: Fence) -> Label:
+    language, rest = (*fence.info.split(maxsplit=1), "", "")[:2]
+    kind = _LANGUAGES.get(language.lower(), Kind.OTHER)
+    if kind is Kind.OTHER and "=" not in fence.info:
+        return Label(kind, {})
+    if kind is Kind.OTHER:
+        raise Problem("plans.unknown_fence", line=fence.line)
+    _refuse_hidden(fence.info, fence.line)
+    words = list(_WORD.finditer(rest))
+    if kind is Kind.COMMAND and any(word[0].strip().lower() == "undo" for word in words):
+        kind, rest = Kind.UNDO, "".join(word[0] for word in words if word[0].strip().lower() != "undo")
+    return Label(kind, attributes_of(rest, fence.line, _ATTRIBUTES.get(kind, ())))
+
+
+def attributes_of(text: str, line: int, allowed: tuple[str, ...]) -> dict[str, str]:
+    _refuse_hidden(text, line)
+    attributes: dict[str, str] = {}
+    for word in _WORD.finditer(text.strip()):
+        name, value = (word[1] or "").lower(), _unquoted(word[2] or "")
+        if name in _CHOICES:
+            value = value.lower()
+        if name not in allowed or name in attributes or not value or value not in _CHOICES.get(name, (value,)):
+            raise Problem(
+                "plans.bad_attribute", line=line, word=word[0].strip()[:60], allowed=", ".join(allowed) or "-"
+            )
+        attributes[name] = value
+    return attributes
+
+
+def seconds_of(timeout: str, line: int) -> int:
+    duration = _DURATION.fullmatch(timeout.lower())
+    seconds = int(duration[1]) * _SECONDS[duration[2]] if duration else 0
+    if not 0 < seconds <= MAX_TIMEOUT:
+        raise Problem("plans.bad_timeout", line=line, limit=MAX_TIMEOUT)
+    return seconds
+
+
+def command_of(fence: Fence) -> str:
+    command = "\n".join(fence.body)
+    _refuse_hidden(command, fence.line + 1)
+    if not command.strip():
+        raise Problem("plans.empty", line=fence.line)
+    if command.lstrip().startswith("$ "):
+        raise Problem("plans.prompt", line=fence.line + 1)
+    return command
+
+
+def paths_of(fence: Fence) -> list[str]:
+    _refuse_hidden("\n".join(fence.body), fence.line + 1)
+    return [line.strip() for line in fence.body if line.strip()]
+
+
+def write_of(fence: Fence, attributes: dict[str, str]) -> Write:
+    content = "".join(f"{line}\n" for line in fence.body)
+    _refuse_hidden(content, fence.line + 1, odd_spaces=True)
+    if attributes.get("final-newline") == "no":
+        content = content.removesuffix("\n")
+    return Write(
+        _path(fence, attributes), content.replace("\n", "\r\n") if attributes.get("eol") == "crlf" else content
+    )
+
+
+def edit_of(fence: Fence, attributes: dict[str, str]) -> Edit:
+    _refuse_hidden("\n".join(fence.body), fence.line + 1, odd_spaces=True)
+    old, new = [], []
+    for number, line in _hunk(fence):
+        if line[:1] not in ("", " ", "-", "+"):
+            raise Problem("plans.many_hunks" if line.startswith("@@") else "plans.bad_diff_line", line=number)
+        if not line.startswith("+"):
+            old.append(line[1:])
+        if not line.startswith("-"):
+            new.append(line[1:])
+    if old == new:
+        raise Problem("plans.no_change", line=fence.line)
+    if old in ([], [""]) or new == [""]:  # an empty `new` removes the lines, so it can't also mean one blank line
+        raise Problem("plans.no_anchor", line=fence.line)
+    return Edit(_path(fence, attributes), "\n".join(old), "\n".join(new))
+
+
+def _hunk(fence: Fence) -> list[tuple[int, str]]:
+    """The lines of a diff, without the header that `diff -u` or Git puts above them."""
+    lines = [(number, line) for number, line in enumerate(fence.body, fence.line + 1) if not line.startswith("\\ ")]
+    filled = [index for index, (_, line) in enumerate(lines) if line]
+    lines = lines[filled[0] : filled[-1] + 1] if filled else []
+    for index, (_, line) in enumerate(lines):
+        if line.startswith("@@"):
+            return lines[index + 1 :]
+        if not line.startswith(("diff ", "index ", "--- ", "+++ ")):
+            break
+    return lines
+
+
+def _path(fence: Fence, attributes: dict[str, str]) -> str:
+    if "path" not in attributes:
+        raise Problem("plans.no_path", line=fence.line)
+    return attributes["path"]
+
+
+def _unquoted(value: str) -> str:
+    if value.startswith('"'):
+        return re.sub(r'\\(["\\])', r"\1", value[1:-1])
+    return value[1:-1] if value.startswith("'") else value
+
+
+def _refuse_hidden(text: str, line: int, odd_spaces: bool = False) -> None:
+    if hidden := hidden_character(text, odd_spaces=odd_spaces):
+        raise Problem("plans.hidden", line=line + text.count("\n", 0, hidden[0]), character=hidden[1])

@@ -1,0 +1,190 @@
+"""Reading a plan file. Whatever looks as if it should run either becomes an action or is an error."""
+
+from dataclasses import dataclass, field
+
+from bot.domain.markdown import fence as fenced
+from bot.domain.problem import Problem
+from bot.plans import fences
+from bot.plans.blocks import ITEM, Block, Fence, Heading, Text, blocks
+from bot.plans.characters import normalised
+from bot.plans.fences import Kind
+from bot.plans.folder import MAX_BYTES
+from bot.plans.headings import Section, section_named
+from bot.plans.plan import Action, Check, Command, Dependency, Edit, Plan, Step, Write
+from bot.plans.prose import SETTINGS_LINE, unescaped
+
+MAX_ITEMS = 200
+
+
+@dataclass
+class _Item:
+    """A step or a check, not yet understood."""
+
+    line: int
+    indent: int
+    numbered: bool
+    text: str
+    rest: list[Text | Fence] = field(default_factory=list)
+
+
+def parse(text: str) -> Plan:
+    if len(text) > MAX_BYTES or len(text.encode(errors="replace")) > MAX_BYTES:
+        raise Problem("plans.too_big", limit=MAX_BYTES // 1000)
+    found = blocks(normalised(text))
+    relied_on = {block.line: block for block in found if isinstance(block, Fence) and _kind(block) is Kind.DEPENDS}
+    title, sections = _outline([block for block in found if block.line not in relied_on])
+    before_steps, steps = _items(sections[Section.STEPS])
+    before_checks, checks = _items(sections[Section.CHECKS])
+    context = _context([*sections[Section.CONTEXT], *before_steps])
+    if not steps:
+        raise Problem("plans.no_steps", line=sections[Section.STEPS][0].line if sections[Section.STEPS] else title.line)
+    remark = _context(before_checks)
+    return Plan(
+        unescaped(title.text),
+        context,
+        tuple(map(_step, steps)),
+        (*([Check(remark)] if remark else []), *map(_check, checks)),
+        tuple(dependency for fence in relied_on.values() for dependency in _dependencies(fence)),
+    )
+
+
+def _kind(fence: Fence) -> Kind:
+    return fences.label_of(fence).kind
+
+
+def _outline(found: list[Block]) -> tuple[Heading, dict[Section, list[Block]]]:
+    """The title, and each section's blocks. A section of the writer's own counts as context."""
+    title = next((block for block in found if isinstance(block, Heading)), None)
+    if title is None or not unescaped(title.text) or (title.level > 1 and section_named(title.text)):
+        raise Problem("plans.no_title", line=title.line if title else 1)
+    sections: dict[Section, list[Block]] = {section: [] for section in Section}
+    current, level = Section.CONTEXT, 6
+    for block in found:
+        if block is title:
+            continue
+        if isinstance(block, Heading) and (named := section_named(block.text)) and _opens_section(block, level):
+            current, level = named, block.level
+            sections[current].append(Text(block.line, 0, ""))
+            continue
+        if isinstance(block, Heading) and block.level <= level:
+            current = Section.CONTEXT
+        sections[current].append(block)
+    return title, sections
+
+
+def _opens_section(heading: Heading, level: int) -> bool:
+    return heading.level <= level or not ITEM.fullmatch(heading.text)  # "### 3. Verify" is a step
+
+
+def _items(section: list[Block]) -> tuple[list[Block], list[_Item]]:
+    """The blocks that belong to no item, and the items."""
+    loose: list[Block] = []
+    items: list[_Item] = []
+    current: _Item | None = None
+    for block in section:
+        if not isinstance(block, Fence) and (item := _new_item(block, current)):
+            items.append(current := item)
+            if len(items) > MAX_ITEMS:
+                raise Problem("plans.too_many", line=block.line, limit=MAX_ITEMS)
+        elif isinstance(block, Heading):
+            current = None
+        else:
+            (current.rest if current else loose).append(block)
+    return loose, items
+
+
+def _new_item(block: Heading | Text, current: _Item | None) -> _Item | None:
+    marker = ITEM.fullmatch(block.text)
+    if not marker:
+        return None
+    numbered, indent = bool(marker["number"]), block.indent if isinstance(block, Text) else -2
+    nested = current and (indent > current.indent + 1 or (current.numbered and not numbered))
+    return None if nested else _Item(block.line, indent, numbered, marker["text"])
+
+
+def _context(section: list[Block]) -> str:
+    lines = []
+    for block in section:
+        if isinstance(block, Fence) and _kind(block) not in (Kind.QUOTE, Kind.OTHER):
+            raise Problem("plans.outside_step", line=block.line)
+        if isinstance(block, Fence):
+            lines.append(fenced("\n".join(block.body), block.info))
+        else:
+            lines.append(" " * block.indent + block.text if isinstance(block, Text) else block.text)
+    return unescaped("\n".join(lines))
+
+
+def _step(item: _Item) -> Step:
+    text, parts = _words(item), _parts(item)
+    action_fence, undo_fence = parts.get("action"), parts.get("undo")
+    action = _action(action_fence) if action_fence else None
+    if not (text or action):
+        raise Problem("plans.empty", line=item.line)
+    settings = _settings(item, action_fence)
+    host = settings.get("host", "")
+    if undo_fence and (undo_host := fences.label_of(undo_fence).attributes.get("host", host)) != host:
+        if action or host:
+            raise Problem("plans.conflict", line=undo_fence.line)
+        host = undo_host
+    timeout = settings.get("timeout")
+    seconds = fences.seconds_of(timeout, action_fence.line if action_fence else item.line) if timeout else None
+    return Step(text, host, action, fences.command_of(undo_fence) if undo_fence else "", seconds)
+
+
+def _check(item: _Item) -> Check:
+    step = _step(item)
+    if step.undo or step.timeout or isinstance(step.action, Write | Edit):
+        raise Problem("plans.bad_check", line=item.line)
+    return Check(step.text, step.host, step.action.command if step.action else "")
+
+
+def _words(item: _Item) -> str:
+    lines, after_gap = [item.text], False
+    for block in item.rest:
+        if isinstance(block, Fence):
+            if _kind(block) is Kind.QUOTE:
+                lines.append(fenced("\n".join(block.body), block.info))
+        elif not SETTINGS_LINE.fullmatch(block.text):
+            as_code = after_gap and block.indent >= max(item.indent, 0) + 6 and not ITEM.fullmatch(block.text)
+            if block.text.startswith("$ ") or (block.text and as_code):
+                raise Problem("plans.unfenced", line=block.line)
+            lines.append(block.text)
+        after_gap = isinstance(block, Text) and not block.text
+    return unescaped("\n".join(lines))
+
+
+def _parts(item: _Item) -> dict[str, Fence]:
+    parts: dict[str, Fence] = {}
+    for block in item.rest:
+        if not isinstance(block, Fence) or (kind := _kind(block)) is Kind.QUOTE:
+            continue
+        if kind is Kind.OTHER:
+            raise Problem("plans.unknown_fence", line=block.line)
+        if parts.setdefault("undo" if kind is Kind.UNDO else "action", block) is not block:
+            raise Problem("plans.second_action", line=block.line)
+    return parts
+
+
+def _settings(item: _Item, action: Fence | None) -> dict[str, str]:
+    """The action's attributes, with those on lines of their own, which is where an open step has them."""
+    settings = fences.label_of(action).attributes if action else {}
+    for block in item.rest:
+        if isinstance(block, Text) and (line := SETTINGS_LINE.fullmatch(block.text)):
+            for name, value in fences.attributes_of(line[1], block.line, ("host", "timeout")).items():
+                if settings.setdefault(name, value) != value:
+                    raise Problem("plans.conflict", line=block.line)
+    return settings
+
+
+def _action(fence: Fence) -> Action:
+    label = fences.label_of(fence)
+    if label.kind is Kind.EDIT:
+        return fences.edit_of(fence, label.attributes)
+    if label.kind is Kind.WRITE:
+        return fences.write_of(fence, label.attributes)
+    return Command(fences.command_of(fence))
+
+
+def _dependencies(fence: Fence) -> list[Dependency]:
+    host = fences.label_of(fence).attributes.get("host", "")
+    return [Dependency(path, host) for path in fences.paths_of(fence)]

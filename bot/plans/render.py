@@ -1,0 +1,140 @@
+"""Writing a plan file, with proof that it reads back as the same actions."""
+
+import difflib
+import itertools
+import re
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from bot.domain.problem import Problem
+from bot.plans.characters import hidden_character, normalised, visible
+from bot.plans.folder import read_plan_file
+from bot.plans.headings import HEADINGS
+from bot.plans.parse import parse
+from bot.plans.plan import Action, Check, Command, Dependency, Edit, Plan, Step, Write
+from bot.plans.prose import as_item, as_paragraphs
+
+if TYPE_CHECKING:
+    from jinja2 import Template
+
+_TEMPLATE = Path("templates/plan.md.j2")
+_LONGEST_ALIGNED_EDIT = 500  # lines; aligning is quadratic
+
+
+def render(plan: Plan, *, workspace: Path, headings: str = "cs") -> str:
+    _refuse_hidden(plan)
+    override = workspace / _TEMPLATE
+    source = read_plan_file(override if override.is_file() else Path(__file__).parent / _TEMPLATE)
+    values = {
+        "title": as_paragraphs(" ".join(visible(plan.title).split())),
+        "headings": HEADINGS.get(headings, HEADINGS["en"]),
+        "context": as_paragraphs(plan.context),
+        "dependencies": _dependencies(plan.dependencies),
+        "steps": [_item(f"{number}. ", step) for number, step in enumerate(plan.steps, 1)],
+        "checks": [_item("- ", _as_step(check)) for check in plan.checks],
+    }
+    try:
+        text = _compiled(normalised(source)).render(values)
+    except Exception as error:  # a workspace's template can raise anything
+        raise Problem("plans.bad_template", path=str(override), reason=str(error)) from None
+    if _actions(parse(text)) != _actions(plan):
+        if override.is_file():
+            raise Problem("plans.template_alters", path=str(override))
+        raise Problem("plans.not_writable")
+    return text
+
+
+def diff_lines(edit: Edit) -> list[str]:
+    old, new = edit.old.split("\n"), edit.new.split("\n") if edit.new else []
+    if max(len(old), len(new)) > _LONGEST_ALIGNED_EDIT:
+        return [*(f"-{line}" for line in old), *(f"+{line}" for line in new)]
+    lines = []
+    for tag, old_start, old_end, new_start, new_end in difflib.SequenceMatcher(None, old, new).get_opcodes():
+        lines += [(" " if tag == "equal" else "-") + line for line in old[old_start:old_end]]
+        lines += [f"+{line}" for line in new[new_start:new_end] if tag != "equal"]
+    return lines
+
+
+@lru_cache(maxsize=4)
+def _compiled(source: str) -> "Template":
+    from jinja2 import StrictUndefined
+    from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+    sandbox = ImmutableSandboxedEnvironment(undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True)
+    return sandbox.from_string(source)
+
+
+def _actions(plan: Plan) -> object:
+    steps, checks = ([replace(item, text="") for item in items] for items in (plan.steps, plan.checks))
+    return steps, checks, list(plan.dependencies)
+
+
+def _as_step(check: Check) -> Step:
+    return Step(check.text, check.host, Command(check.command) if check.command else None)
+
+
+def _refuse_hidden(plan: Plan) -> None:
+    """The parser would too, but by a line of a file that the plan's writer has not seen."""
+    for step in (*plan.steps, *map(_as_step, plan.checks)):
+        exact, content = [step.host, step.undo], ""
+        match step.action:
+            case Command(command):
+                exact.append(command)
+            case Write(path, written):
+                exact, content = [*exact, path], written.replace("\r\n", "\n") if _is_crlf(written) else written
+            case Edit(path, old, new):
+                exact, content = [*exact, path], f"{old}\n{new}"
+        if hidden := hidden_character("\n".join(exact)) or hidden_character(content, odd_spaces=True):
+            raise Problem("plans.hidden_in_step", step=visible(step.text)[:60], character=hidden[1])
+
+
+def _item(marker: str, step: Step) -> str:
+    lines = as_item(step.text).split("\n")
+    place = {"host": step.host, "timeout": "" if step.timeout is None else str(step.timeout)}
+    if step.action:
+        lines += _action(step.action, place)
+    elif any(place.values()):
+        lines.append(f"`{_attributes(place).strip()}`")
+    if step.undo:
+        lines += _fence("sh undo", {"host": step.host}, step.undo.split("\n"))
+    return "\n".join([(marker + lines[0]).rstrip(), *(line and " " * len(marker) + line for line in lines[1:])])
+
+
+def _action(action: Action, place: dict[str, str]) -> list[str]:
+    if isinstance(action, Command):
+        return _fence("sh", place, action.command.split("\n"))
+    attributes = {"host": place["host"], "path": action.path, "timeout": place["timeout"]}
+    if isinstance(action, Edit):
+        return _fence("diff", attributes, diff_lines(action))
+    content = action.content.replace("\r\n", "\n")
+    attributes["eol"] = "crlf" if _is_crlf(action.content) else ""
+    attributes["final-newline"] = "no" if content and not content.endswith("\n") else ""
+    return _fence("file", attributes, content.removesuffix("\n").split("\n") if content else [])
+
+
+def _is_crlf(content: str) -> bool:
+    return content.count("\r\n") == content.count("\n") > 0
+
+
+def _dependencies(dependencies: tuple[Dependency, ...]) -> str:
+    groups = itertools.groupby(dependencies, lambda dependency: dependency.host)
+    fences = (_fence("depends", {"host": host}, [dependency.path for dependency in group]) for host, group in groups)
+    return "\n".join(itertools.chain.from_iterable(fences))
+
+
+def _fence(language: str, attributes: dict[str, str], body: list[str]) -> list[str]:
+    info = language + _attributes(attributes)
+    mark = "~" if "`" in info else "`"  # Markdown allows no backtick after an opening row of them
+    longest = max(map(len, re.findall(f"{mark}+", "\n".join(body))), default=0)
+    marks = mark * max(3, longest + 1)
+    return [marks + info, *body, marks]
+
+
+def _attributes(attributes: dict[str, str]) -> str:
+    return "".join(f" {name}={_quoted(value)}" for name, value in attributes.items() if value)
+
+
+def _quoted(value: str) -> str:
+    return value if re.fullmatch(r"[\w./~@:+-]+", value) else '"' + re.sub(r'["\\]', r"\\\g<0>", value) + '"'

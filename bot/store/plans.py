@@ -1,0 +1,46 @@
+"""The tables of plans, their revisions and their approvals. Only `bot.plans.ledger` writes them."""
+
+from sqlalchemy import Boolean, Column, Double, Index, Integer, Table, Text
+
+from bot.store.schema import Json, Serial, Words, metadata
+
+plans = Table(
+    "plans",
+    metadata,
+    Column("slug", Words, primary_key=True),
+    Column("title", Words, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("revision", Integer, nullable=False),
+    Column("digest", Text, nullable=False),
+    Column("author", Text, nullable=False),
+    Column("conversation", Text, nullable=False),
+    Column("updated_at", Double, nullable=False, index=True),
+    Column("shown_revision", Integer),
+    Column("run_revision", Integer),
+    Index(None, "state", "updated_at"),
+    Index(None, "conversation", "updated_at"),
+    Index(None, "author", "updated_at"),
+)
+
+revisions = Table(
+    "plan_revisions",
+    metadata,
+    Column("slug", Words, primary_key=True),
+    Column("revision", Integer, primary_key=True, autoincrement=False),
+    Column("digest", Text, nullable=False),
+    Column("text", Json, nullable=False),  # JSON keeps every character, so the text always matches its digest
+    Column("created_at", Double, nullable=False),
+)
+
+approvals = Table(
+    "approvals",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    Column("slug", Words, nullable=False, index=True),
+    Column("revision", Integer, nullable=False),
+    Column("digest", Text, nullable=False),
+    Column("person", Text, nullable=False),
+    Column("conversation", Text, nullable=False),
+    Column("at", Double, nullable=False),
+    Column("usable", Boolean, nullable=False),  # until a run spends it, or a revision or rejection voids it
+)
