@@ -1,0 +1,120 @@
+"""A forgiving reading of any shell text, for labels and warnings. It never grants anything."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from bot.policy.commands.syntax import parse
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
+MAX_NESTING = 6
+SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "ash"}
+# Each wrapper's flags that take a value, and how many arguments stand before the command.
+WRAPPERS = {
+    "sudo": ("-u -g -p -C -D -R -T -U --user --group", 0),
+    "doas": ("-u -C", 0),
+    "env": ("-u -C --unset --chdir", 0),
+    "timeout": ("-s -k --signal --kill-after", 1),
+    "nice": ("-n --adjustment", 0),
+    "ionice": ("-c -n", 0),
+    "stdbuf": ("-i -o -e", 0),
+    "xargs": ("-I -n -P -d -L -a -s -E", 0),
+    "flock": ("-w -E", 1),
+    "chroot": ("", 1),
+    "watch": ("-n", 0),
+    **dict.fromkeys(("nohup", "setsid", "time", "command", "exec", "busybox", "pkexec"), ("", 0)),
+}
+
+
+@dataclass
+class Outline:
+    commands: list[list[str]] = field(default_factory=list)  # with wrappers taken off
+    wrappers: list[str] = field(default_factory=list)
+    targets: list[str] = field(default_factory=list)  # of redirects
+    input_texts: list[str] = field(default_factory=list)  # here-documents and here-strings
+
+
+def outline(command: str) -> Outline:
+    found = Outline()
+    _add_script(found, command, 0)
+    return found
+
+
+def descendants(root: Node) -> Iterator[Node]:
+    pending = [root]
+    while pending:
+        node = pending.pop()
+        yield node
+        pending.extend(reversed(node.children))
+
+
+def base_name(program: str) -> str:
+    return program.rpartition("/")[2]
+
+
+def _add_script(found: Outline, script: str, depth: int) -> None:
+    if depth > MAX_NESTING:
+        return
+    strays: dict[int, list[Node]] = {}
+    first_text, first_command = len(found.input_texts), len(found.commands)
+    for node in descendants(parse(script.replace("\r\n", "\n"))):
+        if node.type == "redirected_statement" and (body := node.child_by_field_name("body")):
+            # The grammar takes arguments after a redirect for more destinations.
+            redirects = node.children_by_field_name("redirect")
+            strays[body.end_byte] = [word for each in redirects for word in each.children_by_field_name("destination")[1:]]
+        elif node.type == "command":
+            parts = [*node.children_by_field_name("name"), *node.children_by_field_name("argument")]
+            _add_command(found, [_unquoted(part) for part in parts + strays.get(node.end_byte, [])], depth)
+        elif node.type == "file_redirect" and (target := node.child_by_field_name("destination")):
+            if target.type != "number":
+                found.targets.append(_unquoted(target))
+        elif node.type in ("heredoc_body", "herestring_redirect"):
+            found.input_texts.append((node.text or b"").decode(errors="replace"))
+    if any(base_name(words[0]) in SHELLS and set(words[1:]) <= {"-s", "-e"} for words in found.commands[first_command:]):
+        for text in found.input_texts[first_text:]:
+            _add_script(found, text, depth + 1)
+
+
+def _add_command(found: Outline, words: list[str], depth: int) -> None:
+    while words and (name := base_name(words[0])) in WRAPPERS:
+        if name == "command" and words[1:2] in (["-v"], ["-V"]):
+            return
+        inner = _unwrap(words[1:], *WRAPPERS[name])
+        if not inner:
+            break
+        found.wrappers.append(name)
+        words = inner
+    if not words or not words[0] or depth > MAX_NESTING:
+        return
+    found.commands.append(words)
+    name = base_name(words[0])
+    if name == "eval":
+        _add_script(found, " ".join(words[1:]), depth + 1)
+    for at, word in enumerate(words[1:-1], 1):
+        if name in (*SHELLS, "su", "runuser") and re.fullmatch(r"-[a-z]*c|--command", word):
+            _add_script(found, words[at + 1], depth + 1)
+        elif name == "find" and word in ("-exec", "-execdir", "-ok"):
+            end = next((end for end in range(at, len(words)) if words[end] in (";", "+")), len(words))
+            _add_command(found, words[at + 1 : end], depth + 1)
+
+
+def _unwrap(words: list[str], valued: str, operands: int) -> list[str]:
+    at = 0
+    while at < len(words) and re.match(r"-|\w+=", words[at]):
+        last_of_bundle = f"-{words[at][-1]}" if re.fullmatch("-[nHEi]+[a-z]", words[at]) else words[at]
+        at += 2 if last_of_bundle in valued.split() else 1
+    return words[at + operands :]
+
+
+def _unquoted(node: Node) -> str:
+    text = (node.text or b"").decode(errors="replace")
+    try:
+        return " ".join(shlex.split(text))
+    except ValueError:
+        return text
