@@ -1,0 +1,1 @@
+"""Chat platforms. A channel translates, renders and delivers, and decides nothing."""

@@ -1,0 +1,49 @@
+"""Putting back the marks that Telegram's apps take out of a message, so that quoted words don't look typed."""
+
+from collections.abc import Sequence
+
+from bot.channels.telegram.driver import Json
+from bot.domain.markdown import code, fence
+
+_OUTERMOST_FIRST = ("blockquote", "expandable_blockquote", "pre", "code", "strikethrough", "text_link")
+
+
+def marked_up(text: str, entities: Sequence[Json]) -> str:
+    kept = [entity for entity in entities if entity.get("type") in _OUTERMOST_FIRST]
+    kept.sort(key=lambda entity: (entity["offset"], -entity["length"], _OUTERMOST_FIRST.index(entity["type"])))
+    units = text.encode("utf-16-le", "surrogatepass")
+    return _span(units, 0, len(units) // 2, kept).replace("\0", "\ufffd")
+
+
+def _span(units: bytes, start: int, end: int, entities: list[Json]) -> str:
+    """Uses up the entities that begin before `end`."""
+
+    def between(first: int, last: int) -> str:
+        return units[2 * first : 2 * last].decode("utf-16-le", "replace")
+
+    result = ""
+    while entities and entities[0]["offset"] < end:
+        entity = entities.pop(0)
+        first = max(start, entity["offset"])
+        last = max(first, min(end, entity["offset"] + entity["length"]))
+        result += between(start, first)
+        inner = _span(units, first, last, entities)
+        if entity["type"] in ("blockquote", "expandable_blockquote", "pre"):
+            result += "\n" if result and not result.endswith("\n") else ""
+            result += _block(entity, inner) + ("\n" if last < end and between(last, last + 1) != "\n" else "")
+        else:
+            result += _inline(entity, inner)
+        start = last
+    return result + between(start, end)
+
+
+def _block(entity: Json, text: str) -> str:
+    if entity["type"] == "pre":
+        return fence(text, "".join(filter(str.isalnum, entity.get("language", ""))))
+    return "\n".join(f"> {line}" for line in text.splitlines())
+
+
+def _inline(entity: Json, text: str) -> str:
+    if entity["type"] == "code":
+        return f"\n{fence(text)}\n" if "\n" in text else code(text)
+    return f"~~{text}~~" if entity["type"] == "strikethrough" else f"[{text}]({entity['url']})"

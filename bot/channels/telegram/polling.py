@@ -1,0 +1,47 @@
+"""Long polling: fetch, store, and only then confirm. The libraries' own loops confirm first, and lose messages."""
+
+import asyncio
+import time
+
+from bot.channels.telegram.api import CALL_SECONDS, Api
+from bot.channels.telegram.driver import NO_ANSWER, ApiError, Json
+from bot.channels.telegram.intake import Intake
+from bot.channels.telegram.trouble import Trouble
+from bot.channels.telegram.updates import WANTED
+
+POLL_SECONDS = 25
+SHORTEST_EMPTY_POLL_SECONDS = 0.5
+BATCH = 100
+
+
+async def poll(api: Api, intake: Intake, trouble: Trouble) -> None:
+    offset: int | None = None
+    while True:
+        try:
+            offset = await _poll_once(api, intake, offset)
+            trouble.over()
+        except Exception as error:
+            await trouble.outlast(error)
+
+
+async def _poll_once(api: Api, intake: Intake, offset: int | None) -> int | None:
+    # After an absence, an empty answer marks where the backlog ends, so don't wait for one.
+    wait = POLL_SECONDS if intake.caught_up else 0
+    params: Json = {"timeout": wait, "limit": BATCH, "allowed_updates": WANTED}
+    if offset is not None:
+        params["offset"] = offset
+    began = time.monotonic()
+    batch = await api.call("getUpdates", params, wait + CALL_SECONDS)
+    if not isinstance(batch, list):
+        raise ApiError(NO_ANSWER, "the answer is not a list of updates")
+    updates = [update for update in batch if isinstance(update, dict) and isinstance(update.get("update_id"), int)]
+    if updates:
+        await intake.store(updates)
+        if intake.caught_up and len(batch) < BATCH:
+            await intake.heard()
+        return int(updates[-1]["update_id"]) + 1
+    await intake.heard()
+    if wait:  # some servers answer at once instead of waiting
+        await asyncio.sleep(began + SHORTEST_EMPTY_POLL_SECONDS - time.monotonic())
+    # All is confirmed. After an idle week ids start anywhere, and the old offset could discard a new message.
+    return None

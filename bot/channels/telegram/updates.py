@@ -1,0 +1,141 @@
+"""Reading one raw update: who said what, and whether it was meant for us."""
+
+import re
+from dataclasses import dataclass
+
+from bot.channels.telegram.driver import Json
+from bot.channels.telegram.entities import marked_up
+from bot.domain.chat import Address, Attachment, Inbound, Origin, Sender
+
+PLATFORM = "telegram"
+WANTED = ["message", "edited_message", "callback_query"]
+
+_COMMAND = re.compile(r"/([A-Za-z0-9_-]+)(?:@(\w+))?(?=\s|$)")
+_FILES = {
+    "document": ("file", "application/octet-stream"),
+    "photo": ("photo.jpg", "image/jpeg"),
+    "voice": ("voice.ogg", "audio/ogg"),
+    "audio": ("audio.mp3", "audio/mpeg"),
+    "video": ("video.mp4", "video/mp4"),
+    "video_note": ("video.mp4", "video/mp4"),
+}
+_UNREADABLE = ("sticker", "location", "contact", "poll", "dice", "story", "checklist", "rich_message")
+
+
+@dataclass(frozen=True)
+class Identity:
+    id: int
+    username: str
+
+
+@dataclass(frozen=True)
+class Move:
+    old: str
+    new: str
+
+
+def read(update: Json, me: Identity, tapped_at: float) -> Inbound | Move | None:
+    """None for what is not for us. Raises whatever a malformed update leads to."""
+    if query := update.get("callback_query"):
+        return _tap(query, me, tapped_at)
+    if not (message := update.get("message") or update.get("edited_message")):
+        return None
+    chat = _address(message).chat
+    if new := message.get("migrate_to_chat_id"):
+        return Move(chat, str(int(new)))
+    if old := message.get("migrate_from_chat_id"):
+        return Move(str(int(old)), chat)
+    # An anonymous admin's message names a placeholder bot as its author.
+    if message.get("is_automatic_forward") or ("sender_chat" not in message and message["from"].get("is_bot")):
+        return None
+    return _message(message, me, edit=update["update_id"] if "edited_message" in update else None)
+
+
+def _tap(query: Json, me: Identity, tapped_at: float) -> Inbound | None:
+    if query["from"].get("is_bot") or not (query.get("data") and query.get("message")):
+        return None
+    return Inbound(
+        id=f"{me.id}:tap:{query['id']}",
+        address=_address(query["message"]),
+        sender=_sender(query["from"]),
+        sent_at=tapped_at,
+        tap=_clean(query["data"]),
+        private=query["message"]["chat"]["type"] == "private",
+    )
+
+
+def _message(message: Json, me: Identity, edit: int | None) -> Inbound | None:
+    text, attachments = _text(message), _attachments(message)
+    name = rf"@{re.escape(me.username)}\b"
+    if mention := re.match(rf"\s*{name}[\s,:]*", text, re.IGNORECASE):
+        text = text[mention.end() :]
+    if command := _COMMAND.match(text):
+        if command[2] and command[2].lower() != me.username.lower():
+            return None
+        text = f"/{command[1]}{text[command.end() :]}"
+    replied = message.get("reply_to_message") or {}
+    if "forum_topic_created" in replied:  # in a topic, every plain message is a reply to its opening
+        replied = {}
+    private = message["chat"]["type"] == "private"
+    named = mention or re.search(rf"(?<!\w){name}", text, re.IGNORECASE)
+    if not (private or command or named or replied.get("from", {}).get("id") == me.id):
+        return None
+    if not text and edit is None:
+        text = next((f"[{kind}]" for kind in _UNREADABLE if kind in message), "")
+    if not (text or attachments or mention):
+        return None
+    address = _address(message)
+    return Inbound(
+        id=f"{me.id}:{address.chat}:{int(message['message_id'])}" + ("" if edit is None else f":{edit}"),
+        address=address,
+        sender=_sender(message.get("sender_chat") or message["from"]),
+        sent_at=float(message.get("edit_date") or message["date"]),
+        text=text,
+        private=private,
+        mention=bool(mention),
+        origin=_origin(message, edited=edit is not None),
+        attachments=attachments,
+        quoted=_text(message.get("quote") or replied),
+    )
+
+
+def _text(message: Json) -> str:
+    text = message.get("text") or message.get("caption") or ""
+    return marked_up(text, message.get("entities") or message.get("caption_entities") or ())
+
+
+def _origin(message: Json, edited: bool) -> Origin:
+    if "sender_chat" in message:
+        return Origin.ANONYMOUS
+    if message.keys() & {"forward_origin", "forward_date", "forward_from", "via_bot"}:
+        return Origin.FORWARDED
+    if edited:
+        return Origin.EDITED
+    return Origin.SPOKEN if "voice" in message else Origin.TYPED
+
+
+def _address(message: Json) -> Address:
+    # Chains of replies have a thread id too, but are no conversations of their own.
+    thread = str(int(message["message_thread_id"])) if message.get("is_topic_message") else ""
+    return Address(PLATFORM, str(int(message["chat"]["id"])), thread)
+
+
+def _sender(author: Json) -> Sender:
+    name = " ".join(filter(None, map(author.get, ("first_name", "last_name", "title"))))
+    return Sender(PLATFORM, str(int(author["id"])), _clean(name), _clean(author.get("language_code") or ""))
+
+
+def _attachments(message: Json) -> tuple[Attachment, ...]:
+    for kind, (name, media_type) in _FILES.items():
+        if file := message.get(kind):
+            if kind == "photo":
+                file = max(file, key=lambda size: size.get("width", 0) * size.get("height", 0))
+            name, media_type = _clean(file.get("file_name") or name), _clean(file.get("mime_type") or media_type)
+            size, ref = int(file.get("file_size") or 0), _clean(file["file_id"])
+            return (Attachment(name, media_type, size, ref, voice=kind == "voice"),)
+    return ()
+
+
+def _clean(text: str) -> str:
+    """Text that any database can store: one message that it refused would hold up all the rest."""
+    return marked_up(text, ())

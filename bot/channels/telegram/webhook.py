@@ -1,0 +1,90 @@
+"""Receiving by webhook. An update is answered with 200 only once it is stored; Telegram repeats the others."""
+
+import asyncio
+import hmac
+import logging
+
+from aiohttp import web
+
+from bot.channels.telegram.api import Api
+from bot.channels.telegram.driver import ApiError
+from bot.channels.telegram.intake import Intake
+from bot.channels.telegram.trouble import Trouble
+from bot.channels.telegram.updates import WANTED
+from bot.config.schema import Webhook
+from bot.domain.problem import Problem
+
+log = logging.getLogger(__name__)
+
+CHECK_SECONDS = 20
+
+
+class WebhookServer:
+    def __init__(self, config: Webhook, api: Api, intake: Intake) -> None:
+        self._config, self._api, self._intake = config, api, intake
+
+    async def serve(self, trouble: Trouble) -> None:
+        app = web.Application()
+        app.router.add_post("/{path:.*}", self._accept)  # a proxy in front may change the path
+        runner = web.AppRunner(app, access_log=None, shutdown_timeout=2)
+        await runner.setup()
+        registered = False
+        try:
+            while True:
+                try:
+                    if not runner.addresses:
+                        await self._bind(runner)
+                    if not registered:
+                        await self._register()
+                        registered = True
+                    await self._check()
+                    trouble.over()
+                    await asyncio.sleep(CHECK_SECONDS)
+                except Exception as error:
+                    await trouble.outlast(error)
+        finally:
+            await runner.cleanup()
+
+    async def _bind(self, runner: web.AppRunner) -> None:
+        host, _, port = self._config.listen.rpartition(":")
+        site = web.TCPSite(runner, host.strip("[]"), int(port))
+        try:
+            await site.start()
+        except (OSError, OverflowError) as error:
+            await site.stop()
+            raise Problem("telegram.cannot_listen", address=self._config.listen, reason=str(error)) from None
+
+    async def _register(self) -> None:
+        # One connection keeps messages in the order in which they were written.
+        params = {"url": self._config.url, "secret_token": self._config.secret, "max_connections": 1}
+        try:
+            await self._api.call("setWebhook", params | {"allowed_updates": WANTED})
+        except ApiError as error:
+            if error.status == 400:
+                raise Problem("telegram.webhook_failing", reason=str(error)) from None
+            raise
+
+    async def _check(self) -> None:
+        """Silence means either that nobody writes or that Telegram can't reach us. Ask which."""
+        info = await self._api.call("getWebhookInfo", {})
+        if info["url"] != self._config.url:
+            raise Problem("telegram.webhook_taken")
+        if not info["pending_update_count"]:
+            await self._intake.heard()
+        elif reason := info.get("last_error_message"):
+            raise Problem("telegram.webhook_failing", reason=reason)
+
+    async def _accept(self, request: web.Request) -> web.Response:
+        secret = request.headers.get("X-Telegram-Bot-Api-Secret-Token", "")
+        if not hmac.compare_digest(secret.encode(errors="replace"), self._config.secret.encode()):
+            return web.Response(status=403)
+        try:
+            update = dict(await request.json())
+        except (ValueError, TypeError):
+            return web.Response(status=400)
+        try:
+            await self._intake.store([update])
+        except Exception as error:
+            log.error("Can't store a Telegram update, so Telegram will repeat it: %s", error)
+            return web.Response(status=503)
+        return web.Response()
