@@ -1,0 +1,1 @@
+"""Slack, through Bolt: Socket Mode or signed HTTP."""

@@ -1,0 +1,108 @@
+"""What we ask Slack about people and threads, remembered so that acknowledgements stay quick."""
+
+import asyncio
+import logging
+import time
+from typing import Any, TypeVar
+
+from bot.bus.channel import RetryLater
+from bot.channels.slack import blocks, markup
+from bot.channels.slack.api import Api, Refused
+from bot.domain.chat import Address, Sender
+
+log = logging.getLogger(__name__)
+
+PLATFORM = "slack"
+MOST_REMEMBERED = 10_000
+PROFILE_WAIT_SECONDS = 0.5
+PROFILE_SECONDS = 3600
+STRANGE_THREAD_SECONDS = 30  # short, because another instance may join the thread meanwhile
+
+Key = TypeVar("Key")
+Value = TypeVar("Value")
+
+
+def is_direct(chat: str) -> bool:
+    return chat.startswith("D")
+
+
+def remember(memory: dict[Key, Value], key: Key, value: Value) -> None:
+    memory.pop(key, None)
+    memory[key] = value
+    if len(memory) > MOST_REMEMBERED:
+        del memory[next(iter(memory))]
+
+
+class People:
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self._known: dict[str, Sender] = {}
+        self._lookups: dict[str, tuple[float, asyncio.Task[None]]] = {}
+
+    async def sender(self, user: str) -> Sender:
+        """Without name and locale if Slack is slow to give them; the next message then has them."""
+        now = time.monotonic()
+        lookup = self._lookups.get(user)
+        if not lookup or now - lookup[0] > (PROFILE_SECONDS if user in self._known else 60):
+            remember(self._lookups, user, lookup := (now, asyncio.create_task(self._look_up(user))))
+        started, task = lookup
+        if user not in self._known and not task.done():
+            await asyncio.wait([task], timeout=max(0, started + PROFILE_WAIT_SECONDS - now))
+        return self._known.get(user, Sender(PLATFORM, user))
+
+    def close(self) -> None:
+        for _, task in self._lookups.values():
+            task.cancel()
+
+    async def _look_up(self, user: str) -> None:
+        try:
+            found = (await self._api.call(self._api.web.users_info, user=user, include_locale=True)).get("user", {})
+        except (RetryLater, Refused) as trouble:
+            log.warning("Slack gave no name for %s: %s", user, trouble)
+            return
+        name = found.get("profile", {}).get("display_name") or found.get("real_name") or found.get("name", "")
+        remember(self._known, user, Sender(PLATFORM, user, name, found.get("locale", "")))
+
+
+class Threads:
+    """Which channel threads the bot takes part in. Slack's history is the record, so a restart forgets nothing."""
+
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self._ours: dict[Address, Address] = {}
+        self._strange_until: dict[Address, float] = {}
+
+    def join(self, thread: Address) -> Address:
+        remember(self._ours, thread, self._ours.get(thread, thread))
+        return self._ours[thread]
+
+    async def conversation(self, thread: Address) -> Address | None:
+        """Where a reply in the thread belongs, or None if the bot has no part in it. Raises RetryLater."""
+        if thread not in self._ours and self._strange_until.get(thread, 0) < time.monotonic():
+            if found := await self._read(thread):
+                remember(self._ours, thread, found)
+            else:
+                remember(self._strange_until, thread, time.monotonic() + STRANGE_THREAD_SECONDS)
+        return self._ours.get(thread)
+
+    async def _read(self, thread: Address) -> Address | None:
+        api, cursor = self._api, None
+        while cursor != "":
+            try:
+                page = await api.call(
+                    api.web.conversations_replies, channel=thread.chat, ts=thread.thread, limit=200, cursor=cursor
+                )
+            except Refused as refusal:
+                log.warning("Slack doesn't show the thread %s: %s", thread.key, refusal)
+                return None
+            for message in page.get("messages", ()):
+                if message.get("user") == api.me.user:
+                    return Address(PLATFORM, thread.chat) if _is_top_level(message) else thread
+                if markup.mentions(message.get("text") or "", api.me):
+                    return thread
+            cursor = page.get("response_metadata", {}).get("next_cursor") or ""
+        return None
+
+
+def _is_top_level(message: dict[str, Any]) -> bool:
+    return any(block.get("block_id") == blocks.TOP_LEVEL for block in message.get("blocks") or ())

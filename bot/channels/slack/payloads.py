@@ -1,0 +1,123 @@
+"""The parts of Slack's payloads that we read."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Timestamp = Annotated[str, Field(pattern=r"^\d+(\.\d+)?$")]
+
+
+class Payload(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class SharedFile(Payload):
+    id: str = ""
+    name: str | None = None
+    mimetype: str | None = None
+    size: int = 0
+    subtype: str | None = None
+    url_private: str = ""
+    url_private_download: str = ""
+
+
+class Preview(Payload):
+    """What Slack calls an attachment: a link's preview, or another message shared into this one."""
+
+    is_share: bool = False
+    is_msg_unfurl: bool = False
+    text: str | None = None
+    files: tuple[SharedFile, ...] = ()
+
+
+class Edit(Payload):
+    ts: Timestamp
+
+
+class Message(Payload):
+    ts: Timestamp
+    user: str = ""
+    team: str | None = None
+    bot_id: str | None = None
+    subtype: str | None = None
+    text: str | None = None
+    thread_ts: str | None = None
+    parent_user_id: str | None = None
+    edited: Edit | None = None
+    files: tuple[SharedFile, ...] = ()
+    attachments: tuple[Preview, ...] = ()
+
+    @property
+    def thread(self) -> str:
+        """Empty at the top level, where a message that has replies names itself as the thread."""
+        return self.thread_ts if self.thread_ts and self.thread_ts != self.ts else ""
+
+
+class MessageEvent(Message):
+    channel: str
+    message: Message | None = None
+    previous_message: Message | None = None
+
+
+class StopEvent(Payload):
+    channel: str
+    user: str
+    thread_ts: str = ""
+    event_ts: Timestamp
+
+
+class HomeEvent(Payload):
+    user: str
+    tab: str = ""
+
+
+class Command(Payload):
+    command: str
+    text: str = ""
+    channel_id: str
+    user_id: str
+    team_id: str = ""
+    trigger_id: str
+    response_url: str = ""
+
+
+class Named(Payload):
+    id: str
+
+
+class Label(Payload):
+    text: str
+
+
+class Action(Payload):
+    action_id: str
+    action_ts: Timestamp
+    value: str
+    text: Label | None = None
+
+
+class Tap(Payload):
+    user: Named
+    channel: Named
+    message: Message
+    trigger_id: str = ""
+    actions: tuple[Action, ...] = Field(min_length=1)
+
+
+class Entry(Payload):
+    value: str | None = None
+
+
+class State(Payload):
+    values: dict[str, dict[str, Entry]]
+
+
+class View(Payload):
+    id: str
+    private_metadata: str
+    state: State
+
+
+class Submission(Payload):
+    user: Named
+    view: View

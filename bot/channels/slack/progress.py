@@ -1,0 +1,140 @@
+"""Agent status and streamed drafts, in the threads of workspaces that have them.
+
+A draft is a message of its own, deleted when the reply goes out or the turn ends. The reply never depends on it.
+"""
+
+import asyncio
+import contextlib
+import logging
+import re
+from dataclasses import dataclass, field
+
+from bot.bus.channel import RetryLater
+from bot.channels.slack.api import Api, Refused
+from bot.domain.chat import Address
+
+log = logging.getLogger(__name__)
+
+SECONDS_BETWEEN_DRAFTS = 1.0
+LONGEST_DRAFT = 8000
+CLEAN_UP_ATTEMPTS = 8
+UNAVAILABLE = {"not_authorized", "missing_scope", "unknown_method", "feature_disabled", "not_allowed_token_type"}
+
+# Slack parses a stream itself. A zero-width space at these places keeps it from seeing mentions and links.
+_LIVE = re.compile(r"(?<=[<@])(?=.)|(?<=:)(?=/)|(?<=\])(?=\()|(?<=\w\.)(?=[^\W\d])|(?<=&)(?=[#\w])")
+
+
+@dataclass
+class _Turn:
+    busy: bool = True
+    draft: str = ""
+    changed: asyncio.Event = field(default_factory=asyncio.Event)
+    status: str = ""
+    stream: str = ""
+    streamed: str = ""
+    may_stream: bool = True
+
+
+class Progress:
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self._turns: dict[Address, _Turn] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._has_status = self._has_streams = True
+
+    def working(self, address: Address, draft: str, reader: tuple[str, str] | None) -> None:
+        """`reader` is the user and team that a stream in a channel is for."""
+        if address.thread and (self._has_status or self._has_streams):
+            turn = self._turn(address, reader)
+            turn.busy, turn.draft = True, _LIVE.sub("\u200b", draft[:LONGEST_DRAFT])[:LONGEST_DRAFT]
+
+    def drop_draft(self, address: Address) -> None:
+        if turn := self._turns.get(address):
+            turn.draft = ""
+            turn.changed.set()
+
+    def rest(self, address: Address) -> None:
+        if turn := self._turns.get(address):
+            turn.busy = False
+            self.drop_draft(address)
+
+    def stopped(self, address: Address) -> None:
+        """After its stop button, Slack shows "processing" until told otherwise, even if we know of no such turn."""
+        self._turn(address, None)
+        self.rest(address)
+
+    async def close(self) -> None:
+        for address in self._turns:
+            self.rest(address)
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=2)
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    def _turn(self, address: Address, reader: tuple[str, str] | None) -> _Turn:
+        if address not in self._turns:
+            self._turns[address] = _Turn()
+            self._tasks.add(task := asyncio.create_task(self._follow(address, self._turns[address], reader)))
+            task.add_done_callback(self._tasks.discard)
+        return self._turns[address]
+
+    async def _follow(self, address: Address, turn: _Turn, reader: tuple[str, str] | None) -> None:
+        """Bring Slack in line with the turn, again and again, until the turn has ended and left nothing behind."""
+        failures = 0
+        try:
+            while turn.busy or failures < CLEAN_UP_ATTEMPTS:
+                turn.changed.clear()
+                try:
+                    await self._show_draft(address, turn, reader)
+                    await self._show_status(address, turn)
+                except RetryLater as trouble:
+                    failures = 0 if turn.busy else failures + 1
+                    await asyncio.sleep(trouble.seconds or 0.25 * 2**failures)
+                    continue
+                if not turn.busy and not turn.changed.is_set():
+                    return
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(SECONDS_BETWEEN_DRAFTS):
+                        await turn.changed.wait()
+        finally:
+            del self._turns[address]
+
+    async def _show_status(self, address: Address, turn: _Turn) -> None:
+        status = "processing" if turn.busy else "active"
+        if self._has_status and status != turn.status:
+            method = self._api.web.agents_sessions_setStatus
+            try:
+                await self._api.call(method, channel_id=address.chat, thread_ts=address.thread, status=status)
+            except Refused as refusal:
+                log.debug("No agent status: %s", refusal)
+                self._has_status = refusal.code not in UNAVAILABLE
+            turn.status = status
+
+    async def _show_draft(self, address: Address, turn: _Turn, reader: tuple[str, str] | None) -> None:
+        api, web = self._api, self._api.web
+        if turn.stream and not turn.draft.startswith(turn.streamed):
+            for method in (web.chat_stopStream, web.chat_delete):
+                with contextlib.suppress(Refused):
+                    await api.call(method, channel=address.chat, ts=turn.stream)
+            turn.stream = turn.streamed = ""
+        draft = turn.draft
+        more = draft[len(turn.streamed) :]
+        if not (more.strip() and turn.may_stream and self._has_streams):
+            return
+        try:
+            if turn.stream:
+                await api.call(web.chat_appendStream, channel=address.chat, ts=turn.stream, markdown_text=more)
+            else:
+                user, team = reader or (None, None)
+                place = {"channel": address.chat, "thread_ts": address.thread}
+                answer = await api.call(
+                    web.chat_startStream, **place, markdown_text=more, recipient_user_id=user, recipient_team_id=team
+                )
+                turn.stream = answer.get("ts", "")
+            turn.streamed = draft
+        except (Refused, RetryLater) as trouble:
+            # The call may have got through, so repeating it could show the words twice.
+            log.debug("No streaming: %s", trouble)
+            turn.may_stream = False
+            self._has_streams = str(trouble) not in UNAVAILABLE
