@@ -1,0 +1,1 @@
+"""Language and speech models: providers, tool protocols, the embedded model."""

@@ -1,0 +1,64 @@
+"""Ollama's own API, the only one of its APIs that takes a context size."""
+
+from bot.domain.transcript import Message, Prompt, Role, ToolCall, Usage
+from bot.models.history import alternating, arguments_of
+from bot.models.model import ContextOverflow
+from bot.models.providers.api import Answer, ApiModel, Json, json_text, tokens_in
+from bot.models.providers.chat import function
+
+
+class Ollama(ApiModel):
+    BASE_URL = "http://127.0.0.1:11434"
+    PATH = "/api/chat"
+    CONTEXT_TOKENS = 16_384
+
+    def url(self, base: str) -> str:
+        return base.removesuffix("/v1").removesuffix("/api") + self.PATH
+
+    def body(self, prompt: Prompt) -> Json:
+        if tokens_in(prompt) > self.context_tokens:  # Ollama would silently drop the oldest messages
+            raise ContextOverflow("models.overflow", model=self.name)
+        names = {call.id: call.name for message in prompt.messages for call in message.calls}
+        messages = [{"role": "system", "content": prompt.system}] if prompt.system else []
+        messages += [_message(message, names) for message in alternating(prompt.messages)]
+        options = {"num_ctx": self.context_tokens, "num_predict": self.config.max_output_tokens or self.context_tokens}
+        body: Json = {"model": self.name, "messages": messages, "stream": True, "options": options}
+        if prompt.tools:
+            body["tools"] = [function(tool) for tool in prompt.tools]
+        if prompt.thinking:  # only gpt-oss takes a level
+            body["think"] = prompt.thinking != "off" and (prompt.thinking if "gpt-oss" in self.name else True)
+        return body
+
+    def answer(self, body: Json) -> Answer:
+        return _Answer()
+
+
+def _message(message: Message, names: dict[str, str]) -> Json:
+    wire: Json = {"role": message.role.value, "content": message.text}
+    if message.role == Role.TOOL:
+        wire["tool_name"] = names[message.call_id]
+    if message.images:
+        wire["images"] = [image.base64 for image in message.images]
+    if message.calls:
+        wire["tool_calls"] = [{"function": {"name": c.name, "arguments": arguments_of(c)}} for c in message.calls]
+    return wire
+
+
+class _Answer(Answer):
+    def __init__(self) -> None:
+        super().__init__()
+        self._calls: list[ToolCall] = []
+
+    def read(self, event: Json) -> None:
+        message = event.get("message") or {}
+        self.text += message.get("content") or ""
+        for call in message.get("tool_calls") or []:
+            self._calls.append(
+                ToolCall("", str(call["function"]["name"]), json_text(call["function"].get("arguments")))
+            )
+        if event.get("done"):
+            self.ended, self.cut_off = True, event.get("done_reason") == "length"
+            self.usage = Usage(int(event.get("prompt_eval_count") or 0), int(event.get("eval_count") or 0))
+
+    def calls(self) -> list[ToolCall]:
+        return self._calls
