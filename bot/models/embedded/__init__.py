@@ -1,0 +1,1 @@
+"""The embedded trial model: getting its weights, serving them with llama.cpp, and constraining what it writes."""

@@ -1,0 +1,76 @@
+"""The embedded model as a `Model`. Its process starts on first use, and again if it has died."""
+
+import asyncio
+from dataclasses import replace
+
+from bot.config.schema import ModelConfig
+from bot.domain.problem import Problem
+from bot.domain.transcript import Completion, Prompt
+from bot.models.embedded import grammar
+from bot.models.embedded.server import Server
+from bot.models.embedded.weights import DEFAULT, model_file, require_runtime
+from bot.models.model import OnText
+from bot.models.providers.api import NO_IMAGE, Json
+from bot.models.providers.chat import ChatCompletions
+from bot.models.text_protocol import as_text
+from bot.models.transport import Transport
+
+CONTEXT_TOKENS = 4096
+OUTPUT_TOKENS = 1024
+SAMPLING = {"temperature": 0.2, "repeat_penalty": 1.05}
+
+
+class Embedded:
+    small = True
+
+    def __init__(self, config: ModelConfig, transport: Transport) -> None:
+        self._config, self._transport = config, transport
+        self.name = config.path.name if config.path else (config.name or DEFAULT).rpartition("/")[2]
+        self.context_tokens = config.context_tokens or CONTEXT_TOKENS
+        self.server = Server()
+        self._turn = asyncio.Lock()  # the server has one slot, and waiting for it must not count as its silence
+
+    async def complete(self, prompt: Prompt, on_text: OnText | None = None) -> Completion:
+        async with self._turn:
+            if not self.server.running:
+                await self._start()
+            settings = {"base_url": self.server.url, "api_key": self.server.key, "name": self.name, "thinking": None}
+            return await _Constrained(self._config.model_copy(update=settings), self._transport).ask(prompt, on_text)
+
+    async def close(self) -> None:
+        await self.server.stop()
+
+    async def _start(self) -> None:
+        require_runtime()
+        file = model_file(self._config)
+        if not file.is_file():
+            if file == self._config.path:
+                raise Problem("models.unusable", model=str(file), detail="no such file or folder")
+            raise Problem("models.not_prepared")
+        await self.server.start(file, self.context_tokens)
+
+
+class _Constrained(ChatCompletions):
+    """One request, with the tools turned into a grammar."""
+
+    _format: Json
+
+    async def ask(self, prompt: Prompt, on_text: OnText | None) -> Completion:
+        blind = (replace(m, images=(), text=m.text + NO_IMAGE) if m.images else m for m in prompt.messages)
+        if not prompt.tools:
+            self._format = {}
+            messages = as_text(blind, lambda message: message.text or grammar.written(message))
+            return await self.complete(Prompt(prompt.system, messages), on_text)
+
+        def show(text: str) -> None:
+            if on_text and (answer := grammar.answer_so_far(text)):
+                on_text(answer)
+
+        schema = {"name": "reply", "schema": grammar.schema_for(prompt.tools)}
+        self._format = {"response_format": {"type": "json_schema", "json_schema": schema}}
+        system = f"{prompt.system}\n\n{grammar.instructions(prompt.tools)}".strip()
+        completion = await self.complete(Prompt(system, as_text(blind, grammar.written)), show)
+        return replace(completion, message=grammar.read(completion.message.text))
+
+    def body(self, prompt: Prompt) -> Json:
+        return {"max_tokens": OUTPUT_TOKENS} | super().body(prompt) | SAMPLING | self._format
