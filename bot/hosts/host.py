@@ -4,7 +4,25 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
+from bot.domain.problem import Problem
+
 LOCAL = ""  # this machine's name
+
+
+class UnknownHostKey(Problem):
+    """Nobody has vouched for the key of `host`, or of the jump host at `address`. An owner may: `Fleet.trust`."""
+
+    def __init__(self, host: str, fingerprint: str, address: str = "", entry: str = "") -> None:
+        super().__init__("hosts.unknown_key", host=host, fingerprint=fingerprint, address=address or host)
+        self.host, self.fingerprint = host, fingerprint
+        self.entry = entry  # the known_hosts line that would pin it
+
+
+class ConnectionLost(Problem):
+    """The connection ended while a command or a change was under way, so its outcome is unknown."""
+
+    def __init__(self, host: str) -> None:
+        super().__init__("hosts.dropped", host=host)
 
 
 @dataclass(frozen=True)
@@ -41,6 +59,10 @@ class Host(Protocol):
 
     @property
     def name(self) -> str: ...
+
+    @property
+    def files_only(self) -> bool:
+        """Whether the config forbids `run`."""
 
     async def run(
         self,

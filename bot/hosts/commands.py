@@ -1,0 +1,95 @@
+"""What running a command takes on any machine: checking it, keeping its output, and ending it."""
+
+import re
+from collections.abc import Callable, Mapping
+
+from bot.domain.problem import Problem
+from bot.hosts.host import Outcome
+
+LONGEST = 120_000  # Linux takes 128 KiB in one argument or variable
+
+# For `sh -c`, with a session leader's id and, to reach root's processes too, the word sudo. A process group is not
+# enough: `timeout`, `setsid` and job control all leave it.
+END_FAMILY = r"""
+leader=$1 sudo=$2 known=
+family() {
+  if [ -r /proc/self/stat ]; then
+    cat /proc/[0-9]*/stat | awk '{ id = $1; sub(/.*\) /, ""); print id, $2, $4, $1 }'
+  else
+    ps -A -o pid= -o ppid= -o pgid= -o stat=
+  fi | awk -v leader="$leader" -v known="$known" '
+    $4 !~ /^Z/ { parent[$1] = $2; if ($3 == leader || index(" " known " ", " " $1 " ")) ours[$1] = 1 }
+    END {
+      do { more = 0; for (id in parent) if (!(id in ours) && (parent[id] in ours)) more = ours[id] = 1 } while (more)
+      for (id in ours) printf "%s ", id
+    }'
+}
+send() {
+  for id in $known; do
+    kill -s "$1" "$id" && continue
+    [ -n "$sudo" ] && ps -p "$id" >/dev/null && sudo -n sh -c 'kill -s "$@"' sh "$1" $known && return
+  done
+}
+exec 2>/dev/null
+known=$(family)
+[ -n "$known" ] || { kill -s KILL -- "-$leader"; exit 0; }
+send TERM
+for pause in 0.01 0.04 0.15 0.3 0.5 1; do
+  sleep $pause
+  known=$(family)
+  [ -n "$known" ] || exit 0
+done
+send KILL
+"""
+
+
+def check_command(command: str, env: Mapping[str, str]) -> None:
+    for text in (command, *env.values()):
+        if "\0" in text or re.search("[\ud800-\udc7f\udd00-\udfff]", text):
+            raise Problem("hosts.bad_command")
+        if len(text.encode(errors="surrogateescape")) > LONGEST:
+            raise Problem("hosts.long_command", limit=LONGEST)
+    for name in env:
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+            raise Problem("hosts.bad_variable", name=name)
+
+
+class _Ends:
+    """The first and last bytes of a stream."""
+
+    def __init__(self, keep: int) -> None:
+        self._keep, self._kept, self.size = keep, bytearray(), 0
+
+    def add(self, data: bytes) -> None:
+        self.size += len(data)
+        self._kept += data
+        if (excess := len(self._kept) - self._keep) > 0:
+            del self._kept[self._keep // 2 : self._keep // 2 + excess]
+
+    def value(self) -> bytes:
+        if self.size <= self._keep:
+            return bytes(self._kept)
+        start, end = self._kept[: self._keep // 2], self._kept[self._keep // 2 :]
+        gap = b"\n[... output cut ...]\n"
+        if len(end) < 2 * len(gap):
+            return bytes(self._kept)
+        end = end[len(gap) :]
+        # Whole lines where there are any: half a secret can't be recognised and masked.
+        return bytes(start[: start.rfind(b"\n")] + gap + end[end.find(b"\n", 0, -1) + 1 :])
+
+
+class Capture:
+    """A command's output, at most `keep` bytes of each stream."""
+
+    def __init__(self, keep: int, sink: Callable[[bytes], None] | None) -> None:
+        self._keep, self._sink = keep, sink
+        self._stdout, self._stderr = _Ends(keep), _Ends(keep)
+
+    def add(self, data: bytes, *, error: bool) -> None:
+        (self._stderr if error else self._stdout).add(data)
+        if self._sink and data:
+            self._sink(data)
+
+    def outcome(self, exit_code: int | None) -> Outcome:
+        sizes = self._stdout.size, self._stderr.size
+        return Outcome(exit_code, self._stdout.value(), self._stderr.value(), sum(sizes), max(sizes) > self._keep)

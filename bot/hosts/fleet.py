@@ -1,0 +1,90 @@
+"""Every machine that the bot can reach, by name."""
+
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+from bot.config.schema import Config
+from bot.domain.problem import Problem
+from bot.hosts.host import LOCAL, Host
+from bot.hosts.local import LocalHost
+from bot.hosts.protection import Protection
+from bot.hosts.ssh.host import SshHost
+from bot.hosts.ssh.route import route_to
+
+
+class Fleet:
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._hosts: dict[str, SshHost] = {}
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The SSH hosts."""
+        return tuple(self._config.hosts)
+
+    def get(self, name: str) -> Host:
+        if name not in self.names and name.strip().lower() in (LOCAL, "local", "localhost") and not self._alike(name):
+            return self._local
+        return self._remote(name)
+
+    @cached_property
+    def protected(self) -> tuple[Path, ...]:
+        """What no file tool and no read-only command may reach. Not all of it need exist."""
+        config = self._config
+        paths = [config.state_dir, *config.read_only.hide, *_private_keys(Path.home() / ".ssh")]
+        if config.file:
+            paths += [config.file, config.file.with_name(".env")]
+        for name, host in config.hosts.items():
+            paths += filter(None, [host.key_file, host.known_hosts])
+            with suppress(Problem):  # it is reported when the host is used
+                for hop in route_to(name, config):
+                    paths += [path for path in (*hop.key_files, *hop.known_hosts) if _is_file(path)]
+        return tuple(dict.fromkeys(path.resolve() for path in paths))
+
+    async def trust(self, name: str, fingerprint: str) -> None:
+        """Pin the key that an owner was shown, if the host still presents it."""
+        await self._remote(name).trust(fingerprint)
+
+    async def fresh_login(self, name: str) -> None:
+        """Prove that a new connection can log in. Those in use are left alone."""
+        await self._remote(name).fresh_login()
+
+    async def close(self) -> None:
+        for host in list(self._hosts.values()):
+            await host.close()
+
+    @cached_property
+    def _local(self) -> LocalHost:
+        return LocalHost(self._config, Protection(self.protected))
+
+    def _alike(self, name: str) -> list[str]:
+        return [known for known in self.names if known.casefold() == name.strip().casefold()]
+
+    def _remote(self, name: str) -> SshHost:
+        if name not in self.names:
+            if not self.names:
+                raise Problem("hosts.none", host=name)
+            if len(alike := self._alike(name)) != 1:
+                raise Problem("hosts.unknown", host=name, names=", ".join(self.names))
+            name = alike[0]
+        if name not in self._hosts:
+            self._hosts[name] = SshHost(name, self._config, Protection(self.protected))
+        return self._hosts[name]
+
+
+def _is_file(path: Path) -> bool:
+    with suppress(OSError):
+        return path.is_file()
+    return False
+
+
+def _private_keys(folder: Path) -> list[Path]:
+    keys = []
+    with suppress(OSError):
+        for path in filter(_is_file, folder.rglob("*")):
+            with suppress(OSError), path.open("rb") as file:
+                start = file.read(2000)
+                if b"PRIVATE KEY" in start or start.startswith(b"PuTTY-User-Key-File"):
+                    keys.append(path)
+    return keys

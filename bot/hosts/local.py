@@ -1,0 +1,118 @@
+"""The machine that the bot runs on."""
+
+import asyncio
+import os
+import posixpath
+import shutil
+import signal
+from asyncio.subprocess import DEVNULL, PIPE
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+
+from bot.config.schema import Config
+from bot.domain.problem import Problem
+from bot.hosts.commands import END_FAMILY, Capture, check_command
+from bot.hosts.environment import scrubbed_environment
+from bot.hosts.files import GuardedFiles
+from bot.hosts.host import LOCAL, Outcome
+from bot.hosts.local_disk import LocalDisk
+from bot.hosts.protection import Protection
+
+_LINGER_SECONDS = 0.5  # a service started in the background may hold the output open for ever
+
+
+class LocalHost(GuardedFiles):
+    name = LOCAL
+    files_only = False
+
+    def __init__(self, config: Config, protection: Protection) -> None:
+        self._config, self._protection, self._disk = config, protection, LocalDisk()
+        self._shell = shutil.which("bash") or "/bin/sh"
+
+    async def run(
+        self,
+        command: str,
+        *,
+        seconds: float,
+        stdin: bytes = b"",
+        env: Mapping[str, str] | None = None,
+        keep: int = 64_000,
+        sink: Callable[[bytes], None] | None = None,
+    ) -> Outcome:
+        check_command(command, env or {})
+        capture = Capture(keep, sink)
+        starting = asyncio.ensure_future(self._start(command, stdin, env or {}, capture))
+        try:
+            transport, watcher = await asyncio.shield(starting)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(watcher.settled.wait(), seconds)
+            code = transport.get_returncode()
+        finally:
+            await asyncio.shield(self._finish(starting))
+        if watcher.failure:
+            raise watcher.failure
+        return capture.outcome(code if code is None or code >= 0 else 128 - code)
+
+    async def close(self) -> None:
+        """There is no connection."""
+
+    async def _start(self, command: str, stdin: bytes, env: Mapping[str, str], capture: Capture) -> "_Started":
+        try:
+            self._config.workspace.mkdir(parents=True, exist_ok=True)
+            transport, watcher = await asyncio.get_running_loop().subprocess_exec(
+                lambda: _Watcher(capture),
+                *(self._shell, "-c", "--", command),
+                stdin=PIPE if stdin else DEVNULL,
+                cwd=self._config.workspace,
+                env={**scrubbed_environment(self._config), **env},
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise Problem("hosts.cannot_start", reason=str(error)) from None
+        if isinstance(pipe := transport.get_pipe_transport(0), asyncio.WriteTransport):
+            pipe.write(stdin)
+            pipe.write_eof()
+        return transport, watcher
+
+    async def _finish(self, starting: "asyncio.Future[_Started]") -> None:
+        transport, watcher = await starting
+        if transport.get_returncode() is None:
+            with suppress(OSError):
+                arguments = "/bin/sh", "-c", END_FAMILY, "sh", str(transport.get_pid()), "sudo"
+                ending = await asyncio.create_subprocess_exec(*arguments, stdin=DEVNULL, stdout=DEVNULL)
+                await ending.wait()
+            with suppress(OSError):
+                os.killpg(transport.get_pid(), signal.SIGKILL)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(watcher.drained.wait(), _LINGER_SECONDS)
+        with suppress(PermissionError):
+            transport.close()
+
+    async def _absolute(self, path: str) -> str:
+        return posixpath.join(self._config.workspace, posixpath.expanduser(path))
+
+    async def _protected(self, paths: list[str]) -> set[str]:
+        return await asyncio.to_thread(lambda: set(filter(self._protection.survey().covers, paths)))
+
+
+class _Watcher(asyncio.SubprocessProtocol):
+    def __init__(self, capture: Capture) -> None:
+        self._capture = capture
+        self.settled, self.drained = asyncio.Event(), asyncio.Event()
+        self.failure: Exception | None = None
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        try:
+            self._capture.add(data, error=fd == 2)
+        except Exception as error:  # the sink's; the event loop would only log it
+            self.failure = error
+            self.settled.set()
+
+    def process_exited(self) -> None:
+        self.settled.set()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.drained.set()
+
+
+_Started = tuple[asyncio.SubprocessTransport, _Watcher]

@@ -1,0 +1,1 @@
+"""Hosts reached over SSH. paramiko loads with the first connection, and only ever runs in threads."""

@@ -1,0 +1,69 @@
+"""Keeping the bot's files out of reach when an SSH host is the machine that the bot runs on."""
+
+import asyncio
+import os
+import stat
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+
+from bot.hosts.host import FileInfo
+from bot.hosts.protection import Protection, look
+from bot.hosts.ssh.disk import RemoteDisk
+from bot.hosts.ssh.pool import Pool
+
+_BOOT_ID = "/proc/sys/kernel/random/boot_id"  # one a kernel: a container shares it with its host
+
+
+class OwnMachine:
+    def __init__(self, pool: Pool, disk: RemoteDisk, protection: Protection) -> None:
+        self._pool, self._disk, self._protection = pool, disk, protection
+        self._verdict: tuple[object, bool] | None = None
+
+    async def protected(self, paths: list[str]) -> set[str]:
+        if not paths or not await self._is_this_one():
+            return set()
+        survey = await asyncio.to_thread(self._protection.survey)
+        found = await asyncio.to_thread(lambda: set(filter(survey.covers, paths)))
+        if len(found) == len(paths) or await self._sees_what_we_see(paths[0]):
+            return found
+        # A chroot, or the host of the bot's container: the same files go by other paths there.
+        contents = await asyncio.to_thread(survey.contents)
+        folders = [str(folder) for folder in PurePosixPath(paths[0]).parents]
+        if (identities := await self._disk.identities(folders + paths)) is not None:
+            ours = {f"{each.st_dev}:{each.st_ino}" for each in contents}
+            hits = {path for path, identity in zip(folders + paths, identities, strict=True) if identity in ours}
+            return set(paths) if hits & set(folders) else found | hits
+        marks = {_local_mark(each) for each in contents if stat.S_ISREG(each.st_mode)}
+        for path in paths:
+            with suppress(OSError):
+                if (there := await self._disk.describe(path)).kind == "file" and _mark(there) in marks:
+                    found.add(path)
+        return found
+
+    async def _is_this_one(self) -> bool:
+        """Asked again for each connection, since a name can come to mean another machine."""
+        if not self._verdict or self._verdict[0] is not self._pool.latest:
+            try:
+                ours = await asyncio.to_thread(Path(_BOOT_ID).read_bytes)
+                same = await self._disk.read(_BOOT_ID, 0, 100) == ours
+            except OSError:
+                same = bool(self._pool.latest and self._pool.latest.seems_local)
+            self._verdict = self._pool.latest, same
+        return self._verdict[1]
+
+    async def _sees_what_we_see(self, path: str) -> bool:
+        for each in map(str, (PurePosixPath(path), *PurePosixPath(path).parents)):
+            with suppress(FileNotFoundError, NotADirectoryError):
+                there = await self._disk.describe(each)
+                here = await asyncio.to_thread(look, each, follow=False)
+                return bool(here and _local_mark(here) == _mark(there))
+        return False
+
+
+def _mark(found: FileInfo) -> tuple[int, ...]:
+    """All that SFTP tells of a file's identity."""
+    return found.size, int(found.modified), found.mode, found.uid, found.gid
+
+
+def _local_mark(found: os.stat_result) -> tuple[int, ...]:
+    return found.st_size, int(found.st_mtime), stat.S_IMODE(found.st_mode), found.st_uid, found.st_gid

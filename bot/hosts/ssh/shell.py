@@ -1,0 +1,97 @@
+"""Running a command on an SSH host, and ending it there when its time is up."""
+
+import asyncio
+import logging
+import math
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+
+from bot.domain.problem import Problem
+from bot.hosts.commands import END_FAMILY, Capture
+from bot.hosts.host import ConnectionLost, Outcome
+from bot.hosts.ssh.pool import MOST_COMMANDS, Pool
+from bot.hosts.ssh.session import Session, quote
+
+log = logging.getLogger(__name__)
+
+_PROBE = "command -v bash >/dev/null && echo bash; timeout -k 1 9 true 2>/dev/null && echo timeout; true"
+_BACKSTOP_SECONDS = 5  # past the deadline, the host ends a command by itself if the bot is gone
+
+
+class Shell:
+    def __init__(self, pool: Pool, sudo: bool) -> None:
+        self._pool, self._sudo = pool, sudo
+        self._programs: list[bytes] | None = None
+        self._slots = asyncio.Semaphore(MOST_COMMANDS)
+
+    async def run(
+        self, command: str, seconds: float, stdin: bytes, env: Mapping[str, str], capture: Capture
+    ) -> Outcome:
+        try:
+            await asyncio.wait_for(self._slots.acquire(), max(seconds, 1))
+        except TimeoutError:
+            raise Problem("hosts.busy", host=self._pool.name, limit=MOST_COMMANDS) from None
+        try:
+            programs = await self._probe()
+            backstop = f"timeout -k 5 {math.ceil(seconds) + _BACKSTOP_SECONDS} " if b"timeout" in programs else ""
+            exports = "".join(f"export {name}={quote(value)}; " for name, value in env.items())
+            script = f"{exports}{backstop}{'bash' if b'bash' in programs else 'sh'} -c -- {quote(command)}"
+            return await self._execute(script, seconds, stdin, capture)
+        finally:
+            self._slots.release()
+
+    async def _probe(self) -> list[bytes]:
+        if self._programs is None:
+            outcome = await self._execute(_PROBE, self._pool.seconds, b"", Capture(1000, None))
+            if not outcome.ok:
+                raise Problem("hosts.no_shell", host=self._pool.name, reason="no answer")
+            self._programs = outcome.stdout.split()
+        return self._programs
+
+    async def _execute(self, script: str, seconds: float, stdin: bytes, capture: Capture) -> Outcome:
+        session = Session(self._pool, script, stdin)
+        try:
+            await self._pool.call(session.open)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    while not session.finished:
+                        await self._pool.call(session.exchange)
+                        session.deliver(capture)
+            code = session.exit_code
+        finally:
+            await asyncio.shield(self._finish(session))
+        session.deliver(capture)
+        if session.finished and not session.leader:
+            raise Problem("hosts.no_shell", host=self._pool.name, reason=session.noise or f"exit {code}")
+        return capture.outcome(code)
+
+    async def _finish(self, session: Session) -> None:
+        session.abandoned = True
+        # A lost connection is no reason to break off, say, an upgrade: that is left to the deadline.
+        if session.finished or session.lost or not session.opened:
+            session.close_soon()
+            return
+        try:
+            await asyncio.wait_for(self._pool.call(self._end, session), self._pool.seconds + 3)
+        except (Problem, TimeoutError):
+            log.warning("Could not end a command on %s; the host's own timeout will", self._pool.name)
+        finally:
+            session.close_soon()
+
+    def _end(self, session: Session) -> None:
+        deadline = time.monotonic() + self._pool.seconds
+        with suppress(ConnectionLost):
+            session.exchange()  # waits for one that is under way, which may be sending the command
+        while session.sent and not (session.leader or session.finished) and time.monotonic() < deadline:
+            session.exchange()
+        if not session.leader or session.exit_code is not None:
+            return
+        arguments = f"{session.leader} {'sudo' if self._sudo else ''}"
+        ending = Session(self._pool, f"sh -c {quote(END_FAMILY)} sh {arguments}", b"")
+        try:
+            ending.open()
+            while not ending.finished and time.monotonic() < deadline + 3:
+                ending.exchange()
+        finally:
+            ending.close()

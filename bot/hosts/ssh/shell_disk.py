@@ -1,0 +1,145 @@
+"""A host's files through its shell: for root's files, for hosts without SFTP, and for what SFTP can't keep."""
+
+import errno
+import os
+import posixpath
+import secrets
+import shlex
+
+from bot.hosts.commands import Capture
+from bot.hosts.files import TEMPORARY, file_info
+from bot.hosts.host import FileInfo
+from bot.hosts.ssh.shell import Shell
+
+_SECONDS = 120
+_LONGEST_LISTING = 32 << 20
+
+# For each path: its mode in hex, size, owner, group and time; its name; a link's target. GNU's stat, else BSD's.
+_DESCRIBE = r"""
+if stat -c %f / >/dev/null 2>&1; then facts() { stat -c '%f %s %u %g %Y' -- "$@"; }
+else facts() { stat -f '%Xp %z %u %g %m' -- "$@"; }; fi
+describe() {
+  facts "$@" || exit
+  for path; do printf '\0%s\0' "$path"; [ ! -h "$path" ] || readlink -n -- "$path"; done
+}
+"""
+_LIST = r"""
+ls -- "$1/." >/dev/null && cd -- "$1" || exit
+set --
+for path in * .[!.]* ..?*; do if [ -e "$path" ] || [ -h "$path" ]; then set -- "$@" "$path"; fi; done
+[ $# -eq 0 ] || describe "$@"
+"""
+_READ = 'true <"$1" && tail -c "+$2" -- "$1" | head -c "$3"'
+# The length is checked because a connection that drops looks like the end of the input.
+_WRITE = r"""
+file=$1 size=$2 owner=$3 mode=$4 name=$5 in_place=$6 folder=${1%/*}/
+trap 'rm -f -- "$new" "$old"' EXIT
+trap 'exit 1' HUP TERM PIPE
+new=$folder$name old=
+receive() {
+  [ -z "$mode" ] || umask 077
+  (set -C; exec cat >"$new") || exit
+  [ $(wc -c <"$new") -eq "$size" ] || { echo "The transfer broke off" >&2; exit 1; }
+}
+take_after() {
+  [ -n "$mode" ] || return 0
+  [ "$(stat -c '%u:%g %a' -- "$1" 2>/dev/null || stat -f '%u:%g %Mp%Lp' -- "$1" | sed 's/ 0/ /')" = "$owner $mode" ] ||
+    { chown -- "$owner" "$1" && chmod -- "$mode" "$1"; }
+}
+overwrite() {
+  true >>"$file" || exit
+  old=${TMPDIR:-/tmp}/$name.old
+  (umask 077; set -C; exec cat -- "$file" >"$old") || exit
+  trap '' HUP TERM PIPE
+  cat -- "$new" >"$file" || { cat -- "$old" >"$file"; exit 1; }
+  sync -- "$file" 2>/dev/null
+  take_after "$file"
+  exit
+}
+if [ -e "$file" ]; then
+  set -- $(ls -ldn -- "$file")
+  if [ -n "$in_place" ] || [ "$2" -gt 1 ]; then new=${TMPDIR:-/tmp}/$name; receive; overwrite; fi
+  receive
+  cp --attributes-only --preserve=all --no-preserve=timestamps,links -- "$file" "$new" 2>/dev/null
+else
+  [ -d "$folder" ] || mkdir -p -- "$folder" || exit
+  receive
+fi
+take_after "$new" || exit
+sync -- "$new" 2>/dev/null
+if ! failure=$(mv -f -- "$new" "$file" 2>&1); then
+  case $failure in *busy*) overwrite ;; *) echo "$failure" >&2; exit 1 ;; esac
+fi
+trap - EXIT
+sync -- "$folder" 2>/dev/null || true
+"""
+_ERRORS = {
+    "permission denied": errno.EACCES,
+    "not permitted": errno.EPERM,
+    "not a directory": errno.ENOTDIR,
+    "file exists": errno.ENOTDIR,
+    "no such file": errno.ENOENT,
+    "directory nonexistent": errno.ENOENT,
+    "not empty": errno.ENOTEMPTY,
+    "read-only file system": errno.EROFS,
+}
+_STARTED = b"started\n"
+
+
+class ShellDisk:
+    def __init__(self, shell: Shell, *, sudo: bool) -> None:
+        self._shell, self._sudo = shell, sudo
+
+    async def real_path(self, path: str) -> str:
+        script = 'ls -dL -- "$1" >/dev/null && readlink -fn -- "$1"'
+        return os.fsdecode(await self._run(script, path))
+
+    async def describe(self, path: str) -> FileInfo:
+        return _parse(await self._run(_DESCRIBE + 'describe "$1"', path), "/")[0]
+
+    async def entries(self, path: str) -> list[FileInfo]:
+        return _parse(await self._run(_DESCRIBE + _LIST, path), path)
+
+    async def read(self, path: str, offset: int, limit: int) -> bytes:
+        return await self._run(_READ, path, str(offset + 1), str(limit), keep=limit)
+
+    async def write(self, path: str, data: bytes, like: FileInfo | None, *, in_place: bool = False) -> None:
+        owner, mode = (f"{like.uid}:{like.gid}", f"{like.mode:o}") if like else ("", "")
+        name = TEMPORARY + secrets.token_hex(8)
+        await self._run(_WRITE, path, str(len(data)), owner, mode, name, "yes" if in_place else "", stdin=data)
+
+    async def remove(self, found: FileInfo) -> None:
+        await self._run('rmdir -- "$1"' if found.kind == "folder" else 'rm -f -- "$1"', found.path)
+
+    async def identities(self, paths: list[str]) -> list[str]:
+        """The device and inode of each path, as `device:inode`, or a dash."""
+        script = 'for path; do stat -c %d:%i -- "$path" 2>/dev/null || echo -; done'
+        found = []
+        for start in range(0, len(paths), 100):
+            found += (await self._run(script, *paths[start : start + 100])).decode().split()
+        return found
+
+    async def _run(self, script: str, *arguments: str, stdin: bytes = b"", keep: int = _LONGEST_LISTING) -> bytes:
+        words = ["sh", "-c", f"export LC_ALL=C; echo started; {script}", "sh", *arguments]
+        command = shlex.join(["sudo", "-n", *words] if self._sudo else words)
+        outcome = await self._shell.run(command, _SECONDS, stdin, {}, Capture(keep + 4000, None))
+        if outcome.exit_code is None:
+            raise OSError(errno.ETIMEDOUT, "Timed out")
+        if not outcome.stdout.startswith(_STARTED):  # sudo refused
+            raise PermissionError
+        if outcome.cut:
+            raise OSError(errno.EFBIG, "Too large")
+        if not outcome.ok:
+            reason = outcome.stderr.decode(errors="replace").strip().rpartition(": ")[2]
+            raise OSError(next((code for text, code in _ERRORS.items() if text in reason.lower()), 0), reason)
+        return outcome.stdout.removeprefix(_STARTED)
+
+
+def _parse(output: bytes, folder: str) -> list[FileInfo]:
+    facts, *names = os.fsdecode(output).split("\0")
+    found = []
+    for line, name, target in zip(facts.splitlines(), names[::2], names[1::2], strict=True):
+        mode, size, uid, gid, modified = line.split()
+        path = posixpath.join(folder, name)
+        found.append(file_info(path, int(mode, 16), int(size), int(uid), int(gid), int(modified), target))
+    return found
