@@ -86,6 +86,13 @@ def unanswered(tx: Tx, address: Address | None = None, *, kind: str = "", topic:
     return [_question(row) for row in tx.execute(query.order_by(questions.c.created_at.desc()))]
 
 
+def newest(tx: Tx, address: Address, kind: str, topic: str) -> Question | None:
+    """Answered or not."""
+    query = select(questions).filter_by(conversation=address.key, kind=kind, topic=topic)
+    row = tx.execute(query.order_by(questions.c.created_at.desc()).limit(1)).first()
+    return _question(row) if row else None
+
+
 def close(tx: Tx, question: Question, answer: str = WITHDRAWN) -> bool:
     """Record the answer and take the buttons away. False if it had one already."""
     if not tx.execute(questions.update().filter_by(id=question.id, answer=None).values(answer=answer)).rowcount:

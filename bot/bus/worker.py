@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Callable, Collection, Mapping
 from bot.bus import jobs
 from bot.bus.jobs import Job, LostClaim
 from bot.bus.presence import Presence
+from bot.domain.problem import Problem
 from bot.i18n.texts import ENGLISH
 from bot.store.database import Database, StoreTrouble
 from bot.store.schema import Tx
@@ -101,7 +102,7 @@ class Worker:
 
         def ended(task: asyncio.Task[None]) -> None:
             error = asyncio.CancelledError() if task.cancelled() else task.exception()
-            if isinstance(error, Exception) and not isinstance(error, StoreTrouble | LostClaim):
+            if isinstance(error, Exception) and not isinstance(error, Problem | LostClaim):
                 log.error("A %s job failed", job.kind, exc_info=error)
             del self._running[lane]
             self._ended.append((job, error))

@@ -1,6 +1,7 @@
 """Every setting, with its default. `config.example.yaml` explains them."""
 
 import re
+from datetime import tzinfo
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
@@ -294,6 +295,14 @@ class Config(Section):
     def variables(self) -> frozenset[str]:
         """The environment variables that the file reads. No command inherits them."""
         return self._variables
+
+    @property
+    def zone(self) -> tzinfo:
+        if self.timezone:
+            return ZoneInfo(self.timezone)
+        from tzlocal import get_localzone
+
+        return get_localzone()
 
     def secret_values(self) -> set[str]:
         values = {*self.secrets.values(), self.web.brave_api_key, *(host.passphrase for host in self.hosts.values())}

@@ -1,0 +1,89 @@
+"""What a model is told and offered. The stable parts come first, so that providers' caches hit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from bot.agent.errands import templates
+from bot.agent.survey import Survey
+from bot.domain.modes import Mode
+from bot.domain.transcript import Message, Prompt, Role
+from bot.i18n.languages import english_name
+from bot.plans import ledger
+from bot.plans.ledger import PlanRecord
+from bot.skills.shelf import MODE_SKILLS
+from bot.store import notes
+from bot.store.schema import Tx
+from bot.store.transcripts import Transcript
+from bot.tools import toolbox
+from bot.tools.context import Context, Workbench
+from bot.tools.tool import Tool
+
+SMALL_TOOLS = ("list_dir", "read_file", "run_command", "edit_file", "write_file")
+SMALL_EXPLORING_ROUNDS = 3
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    notes: Sequence[str]
+    plan: PlanRecord | None
+    plan_text: str
+
+
+def surroundings(tx: Tx, context: Context) -> Surroundings:
+    slug = "" if context.turn.subagent else context.conversation.plan
+    plan = ledger.get(tx, slug) if slug else None
+    text = ledger.text_of(tx, slug, plan.revision) if plan and context.turn.mode is Mode.PLAN else ""
+    return Surroundings([note.text for note in notes.listed(tx, context.turn.address)], plan, text)
+
+
+class Briefing:
+    def __init__(self, bench: Workbench) -> None:
+        self._bench = bench
+        self._survey = Survey(bench.fleet)
+
+    async def prompt(self, context: Context, transcript: Transcript, around: Surroundings) -> Prompt:
+        tools = await toolbox.offered(context)
+        small = context.model.small
+        template = "small.md.j2" if small else "system.md.j2"
+        system = templates(self._bench.config.workspace).render(template, **await self._facts(context, transcript, around))
+        messages = transcript.messages
+        if transcript.summary:
+            messages = (Message(Role.USER, f"[Summary of the conversation so far]\n{transcript.summary}"), *messages)
+        specs = tuple(tool.spec for tool in (_few(tools, context) if small else tools))
+        config = self._bench.config
+        search = config.web.hosted_search and context.turn.mode is Mode.AGENT and config.permissions.network == "always"
+        return Prompt(system, messages, specs, context.conversation.thinking, search)
+
+    async def _facts(self, context: Context, transcript: Transcript, around: Surroundings) -> dict[str, Any]:
+        bench, turn, conversation = self._bench, context.turn, context.conversation
+        skills = bench.shelf.skills()
+        return {
+            "mode": turn.mode.value,
+            "mode_skill": skills["subagent" if turn.mode.subagent else turn.mode.value].body,
+            "skills": [skill for skill in skills.values() if skill.name not in MODE_SKILLS],
+            "families": await toolbox.families(context),
+            "instructions": bench.shelf.instructions(),
+            "folder": str(context.folder),
+            "hosts": await self._survey.of_hosts(transcript, look=turn.mode is Mode.PLAN),
+            "secrets": list(bench.config.secrets),
+            "language": english_name(conversation.language),
+            "language_is_known": conversation.language_source in ("detected", "chosen"),
+            "today": f"{datetime.now(bench.config.zone):%A %Y-%m-%d}",
+            "notes": around.notes,
+            "todos": [todo for todo in conversation.todos if todo.status != "done" and not turn.subagent],
+            "plan": around.plan,
+            "plan_text": around.plan_text,
+            "step": conversation.open_step if turn.in_step else None,
+        }
+
+
+def _few(tools: Sequence[Tool[Any]], context: Context) -> list[Tool[Any]]:
+    """A small model can't steer itself, so code takes it through the phases: look a few times, then write."""
+    if context.turn.mode is not Mode.PLAN:
+        return [tool for tool in tools if tool.name in SMALL_TOOLS]
+    turn = context.turn
+    explored = turn.rounds >= SMALL_EXPLORING_ROUNDS or len(set(turn.recent)) < len(turn.recent)
+    names = ("update_plan" if context.conversation.plan else "create_plan",) if explored else SMALL_TOOLS
+    return [tool for tool in tools if tool.name in names]

@@ -1,0 +1,127 @@
+"""Working through a model's open calls: reads side by side, changes one at a time with their intent on record."""
+
+import asyncio
+import hashlib
+from collections.abc import Sequence
+from dataclasses import replace
+
+from bot.agent import consent, ending, gate
+from bot.agent.ending import checkpoint
+from bot.agent.gate import Cleared, Failure
+from bot.bus import jobs, outbox
+from bot.bus.jobs import Job
+from bot.domain.modes import Mode
+from bot.domain.transcript import Message, Role, ToolCall
+from bot.domain.turn import Change, Turn
+from bot.hosts.host import UnknownHostKey
+from bot.policy.permissions import Verdict
+from bot.store import conversations, transcripts
+from bot.store.schema import Tx
+from bot.tools.context import Context
+from bot.tools.tool import Result
+
+MOST_AT_ONCE = 8
+REMEMBERED_CALLS = 12
+REPEATS_BEFORE_WARNING = 3
+
+UNKNOWN_OUTCOME = (
+    "The bot was interrupted during this call, so it may or may not have taken effect. "
+    "Look before you repeat it, and tell the user."
+)
+
+
+async def work_through(job: Job, context: Context, calls: Sequence[ToolCall]) -> Turn | None:
+    """Answer the first of the calls, or the first few. Returns the turn to go on with, or None if it has ended."""
+    turn, database = context.turn, context.bench.database
+    if turn.started:
+        return await database.do(_record, job, context, [(calls[0], Failure(UNKNOWN_OUTCOME))], calls[0].name)
+    first = await gate.examine(calls[0], context)
+    if isinstance(first, Failure):
+        return await database.do(_record, job, context, [(calls[0], _masked(first, context))])
+    if first.ruling.verdict is Verdict.ASK and not turn.granted:
+        await database.do(_pause, job, context, first)
+        return None
+    batch = [first, *await _companions(calls[1:], context)] if first.can_share else [first]
+    if first.effect.changes:
+        await database.do(checkpoint, job, replace(turn, started=True, granted=False))
+    outcomes = await asyncio.gather(*(gate.run(cleared, context) for cleared in batch))
+    answers = [(call, _masked(outcome, context)) for call, outcome in zip(calls, outcomes, strict=False)]
+    return await database.do(_record, job, context, answers, _description(first, context))
+
+
+async def _companions(calls: Sequence[ToolCall], context: Context) -> list[Cleared]:
+    companions = []
+    for call in calls[: MOST_AT_ONCE - 1]:
+        cleared = await gate.examine(call, context)
+        if isinstance(cleared, Failure) or not cleared.can_share:
+            break
+        companions.append(cleared)
+    return companions
+
+
+def _masked(outcome: Result | Failure, context: Context) -> Result | Failure:
+    """The last guard: tools mask and cut their own output, where they know better how."""
+    longest = 3 * context.characters
+    text = context.bench.masker.mask(outcome.text[: longest * 2]).encode(errors="replace").decode()
+    return replace(outcome, text=f"{text[:longest]}\n[Cut.]" if len(text) > longest else text)
+
+
+def _description(cleared: Cleared, context: Context) -> str:
+    effect = cleared.effect
+    if not effect.changes:
+        return ""
+    action = effect.command or (context.texts.tell_plain(effect.summary) if effect.summary else cleared.tool.name)
+    return f"{effect.host}: {action}" if effect.host else action
+
+
+def _pause(tx: Tx, job: Job, context: Context, cleared: Cleared) -> None:
+    checkpoint(tx, job, context.turn)
+    consent.ask_permission(tx, context.turn, context.texts, cleared.effect, cleared.ruling)
+    jobs.finish(tx, job)
+
+
+def _record(
+    tx: Tx, job: Job, context: Context, answers: Sequence[tuple[ToolCall, Result | Failure]], change: str = ""
+) -> Turn | None:
+    turn = replace(context.turn, started=False, granted=False)
+    checkpoint(tx, job, turn)
+    for call, outcome in answers:
+        result = outcome if isinstance(outcome, Result) else Result(outcome.text, failed=True)
+        if isinstance(outcome, Failure):
+            _tell_person(tx, context, outcome)
+        turn = _store(tx, turn, call, result)
+        if change and turn.in_step:
+            _note_change(tx, turn, Change(change, not result.failed))
+        if result.ends_turn:
+            transcripts.close_open_calls(tx, turn.session, *["Not run: the turn had already ended."] * 2)
+            ending.end(tx, job, turn, then=result.then)
+            return None
+    if not turn.subagent and conversations.get(tx, turn.address).mode is Mode.PLAN and not turn.in_step:
+        turn = replace(turn, mode=Mode.PLAN)  # entering Plan mode closes the gate at once
+    checkpoint(tx, job, turn)
+    return turn
+
+
+def _store(tx: Tx, turn: Turn, call: ToolCall, result: Result) -> Turn:
+    text = (result.commit and result.commit(tx)) or result.text or "(empty)"
+    fingerprint = hashlib.sha256(repr((call.name, call.arguments, text)).encode()).hexdigest()[:12]
+    recent = (*turn.recent, fingerprint)[-REMEMBERED_CALLS:]
+    if recent.count(fingerprint) >= REPEATS_BEFORE_WARNING:
+        text += "\n[You have made this same call before, with the same result. Do something else, or stop and say why.]"
+    transcripts.append(tx, turn.session, Message(Role.TOOL, text, call_id=call.id, failed=result.failed, images=result.images))
+    return replace(turn, recent=recent, fallback=result.then or turn.fallback)
+
+
+def _tell_person(tx: Tx, context: Context, failure: Failure) -> None:
+    """Trouble that only a person can mend is told by code, whatever the model makes of it."""
+    address = context.turn.address
+    if isinstance(failure.problem, UnknownHostKey):
+        consent.ask_about_key(tx, address, context.texts, failure.problem)
+    elif isinstance(failure.problem, Unreachable) and jobs.first_sight(tx, f"{context.turn.task}:{failure.text}"):
+        outbox.say(tx, address, context.texts.tell(failure.problem))
+
+
+def _note_change(tx: Tx, turn: Turn, change: Change) -> None:
+    step = conversations.get(tx, turn.address).open_step
+    if step and step.task == turn.task:
+        conversations.change(tx, turn.address, open_step=replace(step, changes=(*step.changes, change)))

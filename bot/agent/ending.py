@@ -1,0 +1,32 @@
+"""Saving a turn's progress, and ending it."""
+
+from bot.bus import jobs, outbox, subagents
+from bot.bus.jobs import Job
+from bot.domain.turn import Next, Turn
+from bot.store.schema import Tx, dump
+
+STEP_TURN_ENDED = "step_turn_ended"
+
+
+class Stopped(Exception):
+    """A person stopped the turn."""
+
+
+def checkpoint(tx: Tx, job: Job, turn: Turn) -> None:
+    if jobs.hold(tx, job):
+        raise Stopped
+    jobs.note(tx, job, dump(turn))
+
+
+def end(tx: Tx, job: Job, turn: Turn, text: str = "", *, ok: bool = True, then: Next | None = None) -> None:
+    """`text` goes to whoever the turn works for: the person, or a subagent's parent."""
+    if turn.subagent:
+        subagents.report(tx, turn, text, ok=ok)
+    elif text:
+        outbox.say(tx, turn.address, text)
+    if turn.in_step and not turn.subagent:
+        jobs.post(tx, turn.address, jobs.INBOX, STEP_TURN_ENDED, {"task": turn.task, "summary": text})
+    if then:
+        jobs.become(tx, job, then.kind, then.payload)
+    else:
+        jobs.finish(tx, job)

@@ -1,0 +1,27 @@
+"""One-off questions to a model, with no tools and no history: a summary, a time, a translation."""
+
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from bot.agent.limits import enforce_daily_cap
+from bot.domain.transcript import Message, Prompt, Role
+from bot.domain.turn import Turn
+from bot.models.model import Model
+from bot.skills.templates import Templates
+from bot.store import spending
+from bot.tools.context import Workbench
+
+
+@cache
+def templates(workspace: Path) -> Templates:
+    return Templates(workspace / "templates", Path(__file__).parent / "templates")
+
+
+async def errand(bench: Workbench, model: Model, name: str, text: str, payer: Turn, **values: Any) -> str:
+    """Ask with the template `<name>.md.j2` as the instructions. The tokens count against `payer`'s budgets."""
+    await bench.database.do(enforce_daily_cap, payer.person, bench.config.limits)
+    system = templates(bench.config.workspace).render(f"{name}.md.j2", **values)
+    completion = await model.complete(Prompt(system, (Message(Role.USER, text),), thinking="off"))
+    await bench.database.do(spending.add, completion.usage, task=payer.task, session=payer.session, person=payer.person)
+    return completion.message.text.strip()

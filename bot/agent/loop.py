@@ -1,0 +1,137 @@
+"""The loop: ask the model, answer its calls, repeat.
+
+All of a turn's state is in the transcript and its job, so after a crash it goes on from wherever they say.
+"""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from bot.agent import calls, compaction, ending, limits
+from bot.agent.briefing import Briefing, Surroundings, surroundings
+from bot.agent.ending import Stopped, checkpoint
+from bot.bus import jobs, outbox
+from bot.bus.jobs import Job, LostClaim
+from bot.bus.signs import Signs
+from bot.domain.modes import Mode
+from bot.domain.problem import Phrase, Problem
+from bot.domain.transcript import Completion, Message, Role
+from bot.domain.turn import Turn
+from bot.i18n.texts import ENGLISH, Texts
+from bot.models.model import ContextOverflow
+from bot.store import conversations, spending, transcripts
+from bot.store.database import StoreTrouble
+from bot.store.schema import Tx, load
+from bot.store.transcripts import Transcript
+from bot.tools.context import Context, Workbench
+
+log = logging.getLogger(__name__)
+
+DESIGN_TOOLS = {"ask_user", "create_plan", "update_plan"}
+CUT_OFF = "[Your reply hit the output limit, so none of its calls ran. Do it in smaller pieces.]"
+EMPTY = "[Your reply was empty. Answer the user, or call a tool.]"
+
+
+@dataclass(frozen=True)
+class _View:
+    context: Context
+    transcript: Transcript
+    surroundings: Surroundings
+
+
+class Agent:
+    def __init__(self, bench: Workbench, signs: Signs) -> None:
+        self._bench, self._signs = bench, signs
+        self._database = bench.database
+        self._briefing = Briefing(bench)
+
+    async def take_turn(self, job: Job) -> None:
+        turn = load(Turn, job.payload)
+        seconds = self._bench.config.limits.subagent_seconds if turn.subagent else None
+        try:
+            async with asyncio.timeout(seconds), self._signs.working(None if turn.subagent else job.address) as draft:
+                following: Turn | None = turn
+                while following:
+                    following = await self._step(job, turn := following, draft)
+        except Stopped:
+            await self._database.do(_tidy_up, job, turn)
+        except (StoreTrouble, LostClaim):
+            raise
+        except TimeoutError:
+            await self._database.do(_give_up, job, turn, Phrase("agent.timed_out", seconds=seconds))
+        except Problem as problem:
+            await self._database.do(_give_up, job, turn, problem.phrase)
+        except Exception as error:
+            log.exception("A turn failed")
+            await self._database.do(_give_up, job, turn, Phrase("agent.crashed", kind=type(error).__name__))
+
+    async def _step(self, job: Job, turn: Turn, draft: Callable[[str], None]) -> Turn | None:
+        view = await self._database.do(self._look, job, turn)
+        context, transcript = view.context, view.transcript
+        if transcript.open_calls:
+            return await calls.work_through(job, context, transcript.open_calls)
+        prompt = await self._briefing.prompt(context, transcript, view.surroundings)
+        if compaction.is_due(prompt, context.model) and await compaction.compact(context, transcript):
+            return turn
+        try:
+            completion = await context.model.complete(prompt, draft)
+        except ContextOverflow:
+            if await compaction.compact(context, transcript, hard=True):
+                return turn
+            raise
+        return await self._database.do(self._record, job, context, completion)
+
+    def _look(self, tx: Tx, job: Job, turn: Turn) -> _View:
+        if jobs.hold(tx, job):
+            raise Stopped
+        transcript = transcripts.read(tx, turn.session)
+        if not transcript.open_calls:
+            limits.enforce(tx, job, turn, transcript, self._bench.config.limits)
+            if transcripts.deliver_mail(tx, turn.session):
+                transcript = transcripts.read(tx, turn.session)
+        context = Context(self._bench, turn, conversations.get(tx, turn.address))
+        return _View(context, transcript, surroundings(tx, context))
+
+    def _record(self, tx: Tx, job: Job, context: Context, completion: Completion) -> Turn | None:
+        turn = replace(context.turn, rounds=context.turn.rounds + 1)
+        reply = replace(completion.message, text=self._bench.masker.mask_known(completion.message.text.strip()))
+        spending.add(tx, completion.usage, task=turn.task, session=context.conversation.session, person=turn.person)
+        if (completion.cut_off and (reply.calls or not reply.text)) or not (reply.text or reply.calls):
+            transcripts.append(tx, turn.session, Message(Role.USER, CUT_OFF if completion.cut_off else EMPTY))
+            checkpoint(tx, job, turn := replace(turn, stumbles=turn.stumbles + 1))
+            return turn
+        transcripts.append(tx, turn.session, reply)
+        if reply.calls or (turn.subagent and transcripts.waiting_mail(tx, turn.session)):
+            checkpoint(tx, job, turn := _narrate(tx, replace(turn, stumbles=0), reply, context.texts))
+            return turn
+        if jobs.hold(tx, job):
+            raise Stopped
+        text = f"{reply.text}\n\n{context.texts('agent.cut_off')}" if completion.cut_off else reply.text
+        ending.end(tx, job, turn, text, then=turn.fallback)
+        return None
+
+
+def _narrate(tx: Tx, turn: Turn, reply: Message, texts: Texts) -> Turn:
+    """What the model says on its way, and the line between exploring and designing."""
+    if reply.text and not turn.subagent:
+        outbox.status(tx, turn.address, reply.text)
+    if turn.mode is Mode.PLAN and not turn.designing and any(call.name in DESIGN_TOOLS for call in reply.calls):
+        outbox.status(tx, turn.address, texts("agent.designing"))
+        return replace(turn, designing=True)
+    return turn
+
+
+def _tidy_up(tx: Tx, job: Job, turn: Turn) -> None:
+    transcripts.close_open_calls(tx, turn.session, "The user stopped this. If it had begun, it may have taken effect.")
+    transcripts.post_mail(tx, turn.session, "[The user stopped the last task. Don't take it up again unless asked.]")
+    jobs.finish(tx, job)
+
+
+def _give_up(tx: Tx, job: Job, turn: Turn, reason: Phrase) -> None:
+    if jobs.hold(tx, job):
+        return _tidy_up(tx, job, turn)
+    transcripts.close_open_calls(tx, turn.session, calls.UNKNOWN_OUTCOME)
+    texts = Texts(conversations.get(tx, turn.address).language, turn.address.platform)
+    text = ENGLISH.tell_plain(reason) if turn.subagent else texts.tell(reason)
+    return ending.end(tx, job, turn, text, ok=False, then=turn.fallback)

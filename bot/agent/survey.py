@@ -1,0 +1,52 @@
+"""A host's basic facts, gathered by code so that the model needn't guess or spend rounds on them."""
+
+import asyncio
+import contextlib
+import re
+import time
+
+from bot.domain.problem import Problem
+from bot.domain.transcript import Role
+from bot.hosts.fleet import Fleet
+from bot.store.transcripts import Transcript
+
+FRESH_SECONDS = 3600
+WAIT_SECONDS = 4
+MOST_HOSTS = 5
+
+_PROBE = r"""
+system=$(sed -n 's/^PRETTY_NAME="*\([^"]*\).*/\1/p' /etc/os-release 2>/dev/null)
+printf '%s; user %s, home %s' "${system:-$(uname -sr)}" "$(id -un)" "$HOME"
+[ -d /run/systemd/system ] && printf '; systemd' || printf '; no systemd'
+printf '; has:'
+PATH="$PATH:/usr/sbin:/sbin"
+for p in sudo apt-get dnf apk brew docker kubectl nginx apache2 httpd psql mysql ufw nft certbot git python3 curl; do
+  command -v $p >/dev/null && printf ' %s' $p
+done
+"""
+
+
+class Survey:
+    def __init__(self, fleet: Fleet) -> None:
+        self._fleet = fleet
+        self._known: dict[str, tuple[float, str]] = {}
+
+    async def of_hosts(self, transcript: Transcript, *, look: bool) -> dict[str, str]:
+        """Every host by name, "" being this machine, with facts on those that the person has mentioned."""
+        names = ("", *self._fleet.names)
+        if not look:
+            return dict.fromkeys(names, "")
+        said = " ".join(message.text[:2000] for message in transcript.messages if message.role is Role.USER)
+        mentioned = [name for name in names[1:] if re.search(rf"(?<!\w){re.escape(name)}", said, re.IGNORECASE)]
+        wanted = mentioned[:MOST_HOSTS] or [""]
+        return dict.fromkeys(names, "") | dict(zip(wanted, await asyncio.gather(*map(self._facts, wanted)), strict=True))
+
+    async def _facts(self, name: str) -> str:
+        if name not in self._known or time.monotonic() - self._known[name][0] > FRESH_SECONDS:
+            facts = ""
+            with contextlib.suppress(Problem, TimeoutError):  # the first real call will say what is wrong
+                async with asyncio.timeout(WAIT_SECONDS):
+                    outcome = await self._fleet.get(name).run(_PROBE, seconds=WAIT_SECONDS)
+                facts = " ".join(outcome.stdout.decode(errors="replace").split())[:300]
+            self._known[name] = time.monotonic(), facts
+        return self._known[name][1]

@@ -1,0 +1,49 @@
+"""Subagents on the bus. Spawning only enqueues; a result comes back through the parent's inbox, as data."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from bot.bus import jobs, questions
+from bot.domain.chat import Address
+from bot.domain.modes import Mode
+from bot.domain.transcript import Message, Role
+from bot.domain.turn import TURN, Turn
+from bot.store import subagents, transcripts
+from bot.store.conversations import new_id
+from bot.store.schema import Tx, dump
+from bot.store.subagents import UNSETTLED, State
+
+RESULT = "subagent_result"
+
+
+def spawn(tx: Tx, parent: Turn, brief: str, mode: Mode, *, model: str = "", report_to_parent: bool = True) -> str:
+    subagent = new_id()
+    fresh = Turn(parent.address, parent.session, parent.mode, parent.person, parent.task, in_step=parent.in_step)
+    origin = dump(fresh) if report_to_parent else {}
+    subagents.add(tx, subagent, parent.address, parent.task, brief, mode is Mode.WRITER, origin)
+    transcripts.begin(tx, subagent, None, brief)
+    transcripts.append(tx, subagent, Message(Role.USER, brief))
+    resume(tx, replace(fresh, session=subagent, mode=mode, subagent=subagent, model=model))
+    return subagent
+
+
+def resume(tx: Tx, turn: Turn) -> None:
+    jobs.post(tx, turn.address, _lane(turn.subagent), TURN, dump(turn))
+
+
+def report(tx: Tx, turn: Turn, text: str, *, ok: bool) -> None:
+    if subagents.advance(tx, turn.subagent, (State.WORKING,), State.REPORTING):
+        result = {"subagent": turn.subagent, "text": text, "ok": ok, "person": turn.person}
+        jobs.post(tx, turn.address, jobs.INBOX, RESULT, result)
+
+
+def stop(tx: Tx, address: Address, ids: Iterable[str]) -> None:
+    for subagent in ids:
+        subagents.advance(tx, subagent, UNSETTLED, State.STOPPED)
+        jobs.stop(tx, [job.id for job in jobs.waiting(tx, address, lane=_lane(subagent))])
+        for question in questions.unanswered(tx, address, topic=subagent):
+            questions.close(tx, question)
+
+
+def _lane(subagent: str) -> str:
+    return f"subagent:{subagent}"

@@ -1,0 +1,55 @@
+"""A turn: one stretch of a model's work, with everything needed to pick it up after a crash or a pause."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from bot.domain.chat import Address
+from bot.domain.modes import Mode
+
+TURN = "turn"
+
+
+@dataclass(frozen=True)
+class Next:
+    """The job that a piece of work turns into when it ends."""
+
+    kind: str
+    payload: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Turn:
+    address: Address
+    session: str
+    mode: Mode
+    person: str  # on whose behalf
+    task: str  # shared with its subagents, so that one budget covers them
+    subagent: str = ""
+    model: str = ""  # a subagent's, where its parent chose one
+    in_step: bool = False  # carrying out an open step of a plan
+    rounds: int = 0
+    stumbles: int = 0  # replies in a row that were empty or cut off
+    granted: bool = False  # a person allowed the next open call
+    started: bool = False  # the next open call changes something, and has begun
+    designing: bool = False  # the status line for that phase has gone out
+    recent: tuple[str, ...] = ()  # fingerprints of the last calls with their results
+    fallback: Next | None = None  # what follows if the turn ends with nothing better
+
+
+@dataclass(frozen=True)
+class Change:
+    description: str
+    ok: bool
+
+
+@dataclass(frozen=True)
+class OpenStep:
+    run: str
+    slug: str
+    number: int
+    plan_text: str
+    person: str
+    task: str
+    scope: str  # where its snapshots go
+    mode: Mode
+    changes: tuple[Change, ...] = ()

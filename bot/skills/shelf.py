@@ -1,0 +1,64 @@
+"""The skills, prompt templates and standing instructions in reach: the bundled ones, and the workspace's over them."""
+
+import logging
+import os
+from pathlib import Path
+
+from bot.domain.problem import Problem
+from bot.i18n.texts import ENGLISH
+from bot.skills.skill import Skill, read_skill, read_text
+
+log = logging.getLogger(__name__)
+
+MODE_SKILLS = ("agent", "ask", "orchestrator", "plan", "subagent")
+
+
+def bundled(name: str) -> Path:
+    """A top-level file of the project: inside the wheel, or in the checkout for an editable install."""
+    package = Path(__file__).parent.parent
+    return inside if (inside := package / "bundled" / name).exists() else package.parent / name
+
+
+class Shelf:
+    """A broken skill is reported in `problems` and skipped. Edits take effect at the next turn."""
+
+    def __init__(self, workspace: Path) -> None:
+        self._workspace = workspace
+        self._bundled: dict[str, Skill] = {}
+        self._read: dict[Path, tuple[int, Skill | Problem]] = {}
+
+    def skills(self) -> dict[str, Skill]:
+        if not self._bundled:
+            self._bundled = {skill.name: skill for skill in map(read_skill, _skill_files(bundled("skills")))}
+        return self._bundled | {skill.name: skill for skill in self._own() if isinstance(skill, Skill)}
+
+    def problems(self) -> list[Problem]:
+        return [found for found in self._own() if isinstance(found, Problem)]
+
+    def instructions(self) -> str:
+        file = self._workspace / "AGENTS.md"
+        return read_text(file).strip() if file.is_file() else ""
+
+    def prompts(self) -> dict[str, Path]:
+        files = sorted((self._workspace / "prompts").glob("*.*"))
+        return {file.name.partition(".")[0].lower(): file for file in files if file.suffix in (".j2", ".md")}
+
+    def _own(self) -> list[Skill | Problem]:
+        return [self._load(file) for file in _skill_files(self._workspace / "skills")]
+
+    def _load(self, file: Path) -> Skill | Problem:
+        changed = file.stat().st_mtime_ns
+        if file not in self._read or self._read[file][0] != changed:
+            try:
+                self._read[file] = changed, read_skill(file)
+            except Problem as problem:
+                log.warning("%s", ENGLISH.tell_plain(problem))
+                self._read[file] = changed, problem
+        return self._read[file][1]
+
+
+def _skill_files(folder: Path) -> list[Path]:
+    if not folder.is_dir():
+        return []
+    homes = [home for home in sorted(folder.iterdir()) if home.is_dir() and os.access(home, os.R_OK | os.X_OK)]
+    return [file for home in homes for file in home.iterdir() if file.name.lower() == "skill.md" and file.is_file()]

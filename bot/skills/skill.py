@@ -1,0 +1,66 @@
+"""Reading one SKILL.md, in the Agent Skills format."""
+
+import codecs
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+from bot.domain.problem import Problem
+
+MAX_BYTES = 200_000
+MAX_FRONTMATTER = 8_000
+MAX_NESTING = 100
+
+_FRONTMATTER = re.compile(r"\s*---[ \t]*\n(.*?)\n---[ \t]*(?:\n|$)", re.DOTALL)
+_NAME = re.compile(r"[a-z0-9]+(-[a-z0-9]+)*")
+
+
+@dataclass(frozen=True)
+class Skill:
+    name: str
+    description: str
+    body: str
+    folder: Path
+
+
+def read_text(file: Path) -> str:
+    """A small text file, however an editor saved it."""
+    try:
+        with file.open("rb") as stream:
+            data = stream.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise Problem("skills.unreadable", path=str(file), reason=error.strerror) from None
+    if len(data) > MAX_BYTES:
+        raise Problem("skills.too_large", path=str(file), limit=MAX_BYTES)
+    try:
+        text = data.decode("utf-16" if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")
+    except UnicodeDecodeError:
+        raise Problem("skills.not_utf8", path=str(file)) from None
+    return re.sub(r"\r\n?", "\n", text)
+
+
+def read_skill(file: Path) -> Skill:
+    """Other keys are ignored, `allowed-tools` among them: a skill never widens a mode."""
+    text = read_text(file)
+    found = _FRONTMATTER.match(text)
+    if not found or len(found[1]) > MAX_FRONTMATTER or len(re.findall(r"[\[{]", found[1])) > MAX_NESTING:
+        raise Problem("skills.no_frontmatter", path=str(file), limit=MAX_FRONTMATTER)
+    fields = _fields(found[1])
+    name, description = fields.get("name", "").lower(), " ".join(fields.get("description", "").split())
+    if not _NAME.fullmatch(name) or len(name) > 64:
+        raise Problem("skills.bad_name", path=str(file))
+    if not 0 < len(description) <= 1024:
+        raise Problem("skills.bad_description", path=str(file))
+    return Skill(name, description, text[found.end() :].strip(), file.parent)
+
+
+def _fields(frontmatter: str) -> dict[str, str]:
+    try:
+        loaded = yaml.load(frontmatter, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
+    except (yaml.YAMLError, RecursionError):
+        # Published skills often leave a colon in their description unquoted.
+        loaded = dict(re.findall(r"^([\w-]+)[ \t]*:[ \t]*(.*)$", frontmatter, re.MULTILINE))
+    pairs = loaded.items() if isinstance(loaded, dict) else ()
+    return {str(key).strip().lower(): value.strip() for key, value in pairs if isinstance(value, str)}

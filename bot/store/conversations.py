@@ -1,0 +1,88 @@
+"""What each conversation remembers between messages."""
+
+import secrets
+from dataclasses import dataclass, replace
+from typing import Any
+
+from sqlalchemy import Column, Table, Text, bindparam, select
+
+from bot.domain.chat import Address
+from bot.domain.modes import Mode
+from bot.domain.turn import OpenStep
+from bot.store.schema import Json, Tx, all_tables, dump, load, metadata
+
+conversations = Table(
+    "conversations",
+    metadata,
+    Column("conversation", Text, primary_key=True),
+    Column("state", Json, nullable=False),
+)
+
+
+@dataclass(frozen=True)
+class Todo:
+    text: str
+    status: str = "pending"
+
+
+@dataclass(frozen=True)
+class Conversation:
+    session: str
+    mode: Mode = Mode.AGENT
+    earlier_mode: Mode | None = None  # returns once the plan is run, saved or rejected
+    language: str = "en"
+    language_source: str = ""  # "locale", "detected" or "chosen"
+    language_candidate: str = ""
+    plan: str = ""  # the slug last shown here
+    plan_in_focus: bool = False  # nothing else has been talked about since, so "it" means that plan
+    awaiting_task: bool = False
+    yolo: bool = False
+    allowed: tuple[str, ...] = ()  # what was allowed for this session
+    model: str = ""
+    thinking: str = ""
+    families: tuple[str, ...] = ()  # tools loaded on demand
+    todos: tuple[Todo, ...] = ()
+    folder: str = ""  # where local paths start, if not in the workspace
+    orchestrated: str = ""  # the plan whose open steps go to Orchestrator
+    open_step: OpenStep | None = None
+
+
+_SELECT = select(conversations.c.state).where(conversations.c.conversation == bindparam("key"))
+_UPDATE = conversations.update().where(conversations.c.conversation == bindparam("key"))
+
+
+def get(tx: Tx, address: Address) -> Conversation:
+    if state := tx.scalar(_SELECT, {"key": address.key}):
+        return load(Conversation, state)
+    conversation = Conversation(session=new_id())
+    tx.execute(conversations.insert(), {"conversation": address.key, "state": dump(conversation)})
+    return conversation
+
+
+def change(tx: Tx, address: Address, **fields: Any) -> Conversation:
+    before = get(tx, address)
+    if (after := replace(before, **fields)) != before:
+        tx.execute(_UPDATE, {"key": address.key, "state": dump(after)})
+    return after
+
+
+def hold_in_plan_mode(tx: Tx, address: Address) -> Conversation:
+    now = get(tx, address)
+    earlier = now.earlier_mode if now.mode is Mode.PLAN else now.mode
+    return change(tx, address, mode=Mode.PLAN, earlier_mode=earlier, plan="", plan_in_focus=False)
+
+
+def move(tx: Tx, old: Address, new: Address) -> None:
+    """Follow a chat, with all its threads, to its new id."""
+    prefix = Address(old.platform, old.chat).key
+    column = conversations.c.conversation
+    for key in tx.scalars(select(column).where(column.startswith(prefix, autoescape=True))).all():
+        moved = replace(Address.parse(key), chat=new.chat).key
+        tx.execute(conversations.delete().where(column == moved))
+        for table in all_tables().tables.values():
+            if "conversation" in table.c and table.name != "audit":
+                tx.execute(table.update().where(table.c.conversation == key).values(conversation=moved))
+
+
+def new_id() -> str:
+    return secrets.token_hex(6)

@@ -1,0 +1,1 @@
+"""The tools that a model can call: for each a schema, its effect, and one call downward."""

@@ -1,0 +1,104 @@
+"""What a tool has to work with."""
+
+import shlex
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+from bot.config.schema import Config
+from bot.domain.turn import Turn
+from bot.hosts.fleet import Fleet
+from bot.hosts.host import Host
+from bot.hosts.sandbox.shell import ReadOnlyShell
+from bot.hosts.scratch import Scratch
+from bot.hosts.snapshots import Snapshots
+from bot.i18n.texts import Texts
+from bot.models.model import Model
+from bot.models.roster import Roster
+from bot.policy.commands.rules import Rules
+from bot.policy.secrets import Masker
+from bot.skills.shelf import Shelf
+from bot.store.conversations import Conversation
+from bot.store.database import Database
+
+
+class Service(Protocol):
+    def close(self) -> Awaitable[None]: ...
+
+
+S = TypeVar("S", bound=Service)
+
+
+@dataclass(frozen=True)
+class Workbench:
+    """The parts that outlive a call."""
+
+    config: Config
+    database: Database
+    fleet: Fleet
+    shell: ReadOnlyShell
+    rules: Rules
+    masker: Masker
+    snapshots: Snapshots
+    scratch: Scratch
+    shelf: Shelf
+    roster: Roster
+    _services: dict[Any, Any] = field(default_factory=dict)
+
+    def service(self, make: Callable[[Config], S]) -> S:
+        """The one instance of something rarely needed, such as a language server, made when first asked for."""
+        if make not in self._services:
+            self._services[make] = make(self.config)
+        return self._services[make]  # type: ignore[no-any-return]
+
+    async def close(self) -> None:
+        for service in (*self._services.values(), self.roster, self.fleet):
+            await service.close()
+
+
+@dataclass(frozen=True)
+class Context:
+    bench: Workbench
+    turn: Turn
+    conversation: Conversation
+
+    @property
+    def texts(self) -> Texts:
+        return Texts(self.conversation.language, self.turn.address.platform)
+
+    @property
+    def folder(self) -> Path:
+        """Where local paths and commands start."""
+        return Path(self.conversation.folder) if self.conversation.folder else self.bench.config.workspace
+
+    @property
+    def characters(self) -> int:
+        """How long a result may be: a quarter of a small context at most."""
+        return min(self.bench.config.limits.output_characters, self.model.context_tokens * 3 // 4)
+
+    @property
+    def model(self) -> Model:
+        if self.turn.mode.subagent:
+            inherited = "" if "subagent" in self.bench.config.roles else self.conversation.model
+            return self.bench.roster.get("subagent", self.turn.model or inherited)
+        return self.bench.roster.get(self.turn.mode.value, self.conversation.model)
+
+    @property
+    def scope(self) -> str:
+        """Where this turn's snapshots go."""
+        step = self.conversation.open_step
+        return step.scope if step and self.turn.in_step else edits_scope(self.turn.address.key)
+
+    def locate(self, host: str, path: str) -> tuple[Host, str]:
+        machine = self.bench.fleet.get(host)
+        moved = self.conversation.folder and not machine.name and not path.startswith("~")
+        return machine, str(self.folder / path) if moved else path
+
+    def in_folder(self, host: str, command: str) -> str:
+        moved = self.conversation.folder and not self.bench.fleet.get(host).name
+        return f"cd {shlex.quote(self.conversation.folder)} && {{ {command}\n}}" if moved else command
+
+
+def edits_scope(conversation: str) -> str:
+    return f"edits:{conversation}"

@@ -1,0 +1,118 @@
+"""Changing files, here or on a host. Every change is snapshotted first."""
+
+import difflib
+from collections.abc import Sequence
+from pathlib import PurePath
+
+from bot.domain.problem import Phrase
+from bot.hosts.host import Host
+from bot.hosts.text import TextFile, replace_once
+from bot.policy.permissions import Effect
+from bot.policy.secrets import secret_names
+from bot.tools.context import Context
+from bot.tools.tool import EDITING, Arguments, Refusal, tool
+
+
+class File(Arguments):
+    path: str
+    host: str = ""
+
+
+class WriteFile(File):
+    content: str
+
+
+class EditFile(File):
+    old: str
+    new: str
+
+
+async def text_file(context: Context, host: Host, path: str) -> TextFile | None:
+    """The whole file, or None if there is none."""
+    if not (info := await host.stat(path)):
+        return None
+    limit = context.bench.config.limits.file_megabytes
+    if info.size > limit * 1_000_000:
+        raise Refusal(f"{path} is larger than {limit} MB, too large to edit. Use a command.")
+    return TextFile.decode(await host.read(path, limit=limit * 1_000_000))
+
+
+async def file_effect(
+    context: Context, permission: str, host_name: str, paths: Sequence[str], summary: Phrase, diff: str = ""
+) -> Effect:
+    """`write` covers only the workspace: elsewhere on this machine, writing is worth as much as a command."""
+    host = context.bench.fleet.get(host_name)
+    real = tuple([await host.resolve(context.locate(host_name, path)[1]) for path in paths])
+    if host.name:
+        permissions = ("remote",) if permission == "write" else ("remote", permission)
+    elif all(PurePath(path).is_relative_to(context.folder) for path in real):
+        permissions = (permission,)
+    else:
+        permissions = ("terminal", permission)
+    return Effect(permissions, True, summary, host.name, real, preview=diff, preview_language="diff")
+
+
+async def save_text(context: Context, host: Host, path: str, before: TextFile | None, masked_text: str) -> None:
+    """Write what the model wrote, with the real secrets back in place of their masks."""
+    original = before.text if before else ""
+    if set(secret_names(masked_text)) - set(secret_names(original)):
+        raise Refusal("{{secret:NAME}} is filled in only when an approved plan runs. Put this change in a plan.")
+    text = context.bench.masker.restore(masked_text, original)
+    data = before.encode(text.replace("\r\n", "\n")) if before else text.encode()
+    await context.bench.snapshots.change(context.scope, host, path, data)
+
+
+def difference(old: str, new: str) -> str:
+    return "\n".join(list(difflib.unified_diff(old.splitlines(), new.splitlines(), lineterm="", n=1))[2:])
+
+
+async def _change(given: WriteFile | EditFile, context: Context) -> tuple[TextFile | None, str, str]:
+    """The file, its text as the model sees it, and that text after the change."""
+    before = await text_file(context, *context.locate(given.host, given.path))
+    seen = context.bench.masker.mask(before.text) if before else ""
+    if isinstance(given, WriteFile):
+        return before, seen, given.content
+    if before is None:
+        raise Refusal(f"{given.path} does not exist. Use write_file to create it.")
+    return before, seen, replace_once(seen, given.old, given.new)
+
+
+async def _writing(given: WriteFile | EditFile, context: Context) -> Effect:
+    before, old, new = await _change(given, context)
+    summary = Phrase("agent.edit" if before else "agent.create", path=given.path)
+    return await file_effect(context, "write", given.host, [given.path], summary, difference(old, new))
+
+
+async def _deleting(given: File, context: Context) -> Effect:
+    return await file_effect(context, "delete", given.host, [given.path], Phrase("agent.delete", path=given.path))
+
+
+async def _save(given: WriteFile | EditFile, context: Context) -> str:
+    before, _, new = await _change(given, context)
+    await save_text(context, *context.locate(given.host, given.path), before, new)
+    return f"{'Changed' if before else 'Created'} {given.path}."
+
+
+@tool(EDITING, effect=_writing)
+async def write_file(given: WriteFile, context: Context) -> str:
+    """Create or replace a whole file."""
+    return await _save(given, context)
+
+
+@tool(EDITING, effect=_writing)
+async def edit_file(given: EditFile, context: Context) -> str:
+    """Replace `old`, which must occur exactly once in the file, with `new`."""
+    return await _save(given, context)
+
+
+@tool(EDITING, effect=_deleting)
+async def delete_file(given: File, context: Context) -> str:
+    """Delete one file."""
+    host, path = context.locate(given.host, given.path)
+    if not await host.stat(path, follow=False):
+        raise Refusal(f"{given.path} does not exist.")
+    await context.bench.snapshots.change(context.scope, host, path, None)
+    return f"Deleted {given.path}."
+
+
+TOOLS = (write_file, edit_file, delete_file)

@@ -1,0 +1,47 @@
+"""Remembering: notes for this chat, and the team's earlier plans and receipts."""
+
+import time
+
+from pydantic import Field
+
+from bot.bus import outbox
+from bot.store import archive, notes
+from bot.store.schema import Tx
+from bot.tools.context import Context
+from bot.tools.tool import ACTING, Arguments, Refusal, Result, tool
+
+MOST_NOTES = 40
+
+
+class Query(Arguments):
+    query: str
+
+
+class Note(Arguments):
+    text: str = Field(min_length=1, max_length=300)
+
+
+@tool()
+async def search_plans(given: Query, context: Context) -> str:
+    """Find earlier plans and their receipts by words."""
+    found = await context.bench.database.do(archive.search, given.query)
+    share = context.characters // max(len(found), 1) - 100
+    entries = [f"plans/{each.slug}.md, {time.strftime('%F', time.gmtime(each.at))}:\n{each.text[:share]}" for each in found]
+    return "\n\n---\n".join(entries) or "Nothing matches. Try other words, such as a host's or a service's name."
+
+
+@tool(ACTING, alone=True)
+async def save_note(given: Note, context: Context) -> Result:
+    """Keep one short, lasting fact or preference for this chat."""
+    address, text = context.turn.address, context.bench.masker.mask(" ".join(given.text.split()))
+    if len(await context.bench.database.do(notes.listed, address)) >= MOST_NOTES:
+        raise Refusal(f"There are {MOST_NOTES} notes already. The user can delete some with /forget.")
+
+    def save(tx: Tx) -> None:
+        notes.add(tx, address, text)
+        outbox.status(tx, address, context.texts("agent.noted", text=text))  # no note is made behind anyone's back
+
+    return Result("Saved.", commit=save)
+
+
+TOOLS = (search_plans, save_note)

@@ -1,0 +1,174 @@
+"""Entering Plan mode and filing plans. No tool approves or runs one."""
+
+from dataclasses import replace
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from bot.bus import outbox
+from bot.domain.problem import Phrase
+from bot.domain.turn import Next
+from bot.plans.drafting import fit_to_files
+from bot.plans.findings import findings_on
+from bot.plans.folder import PlanFolder
+from bot.plans.plan import Action, Check, Command, Dependency, Edit, Plan, Step, Write
+from bot.plans.render import render
+from bot.i18n.texts import ENGLISH
+from bot.store import conversations, subagents
+from bot.store.schema import Tx, dump
+from bot.tools.context import Context
+from bot.tools.tool import ACTING, PLANNING, WITH_PERSON, Arguments, Refusal, Result, tool
+
+FILE_PLAN = "file_plan"
+SHOW_PLAN = "show_plan"
+
+
+class StepGiven(Arguments):
+    text: str = Field(min_length=1)
+    host: str = ""
+    command: str = ""
+    path: str = ""
+    content: str | None = None
+    old: str = ""
+    new: str | None = None
+    undo: str = ""
+    timeout: int = Field(0, ge=0)
+
+    @model_validator(mode="after")
+    def _has_one_action(self) -> Self:
+        # Models that fill in every field leave the unused ones empty.
+        given = [bool(self.command), bool(self.content), bool(self.old or self.new)]
+        edits = bool(self.old) and self.new is not None
+        writes = self.content is not None and not self.new and not self.old
+        if sum(given) > 1 or (self.path and self.command) or (not self.command and any(given) and not self.path):
+            raise ValueError("give one action: command; or path + content; or path + old + new")
+        if self.path and not (edits or writes):
+            raise ValueError("with path, give content (the whole file), or old and new")
+        return self
+
+    @property
+    def action(self) -> Action | None:
+        if self.path:
+            return Edit(self.path, self.old, self.new or "") if self.old else Write(self.path, self.content or "")
+        return Command(self.command) if self.command.strip() else None
+
+
+class CheckGiven(Arguments):
+    text: str = Field(min_length=1)
+    host: str = ""
+    command: str = ""
+
+
+class FileGiven(Arguments):
+    path: str
+    host: str = ""
+
+
+class PlanGiven(Arguments):
+    title: str = Field(min_length=1)
+    context: str
+    steps: list[StepGiven] = Field(min_length=1)
+    verification: list[CheckGiven] = []
+    depends_on: list[FileGiven] = []
+    slug: str = ""
+
+
+class Task(Arguments):
+    task: str = ""
+
+
+class Slug(Arguments):
+    slug: str = ""
+
+
+@tool(ACTING, alone=True)
+async def enter_plan_mode(given: Task, context: Context) -> Result:
+    """Switch to read-only planning. Call it first when the user asks to plan before doing, in any words."""
+    if context.turn.in_step:
+        raise Refusal("A plan is running. Finish this step, or say what stands in its way.")
+
+    def enter(tx: Tx) -> None:
+        conversations.hold_in_plan_mode(tx, context.turn.address)
+        outbox.status(tx, context.turn.address, context.texts("agent.exploring"))
+
+    return Result("Plan mode is on. Explore read-only, then call create_plan.", commit=enter)
+
+
+@tool(PLANNING, alone=True)
+async def create_plan(given: PlanGiven, context: Context) -> Result:
+    """File a new plan for approval; this ends your turn. Give each step one exact action: command; or path + content;
+    or path + old + new. `undo` is a command that reverses the step. A check passes when its command exits 0.
+    `depends_on` lists config files that the plan relies on but doesn't change."""
+    return await _file(given, context, "")
+
+
+@tool(PLANNING, alone=True)
+async def update_plan(given: PlanGiven, context: Context) -> Result:
+    """Replace the current plan, or the one with this slug, with a whole new revision. As create_plan."""
+    named = given.slug and PlanFolder(context.bench.config.workspace).resolve(given.slug)
+    # The model knows the slug that it asked for, which may have been taken.
+    renamed = context.conversation.plan.rpartition("-")
+    meant_current = renamed[0] == named and renamed[2].isdigit()
+    return await _file(given, context, context.conversation.plan if meant_current or not named else named)
+
+
+@tool(WITH_PERSON, alone=True)
+async def show_plan(given: Slug, context: Context) -> Result:
+    """Bring back a saved plan's card. Use it when asked to run a plan: only the user can start one."""
+    folder = PlanFolder(context.bench.config.workspace)
+    if not (slug := folder.resolve(given.slug or context.conversation.plan)):
+        raise Refusal("There is no such plan. list_dir of plans/ shows them.")
+    return Result("The card is shown. The user decides.", ends_turn=True, then=Next(SHOW_PLAN, {"slug": slug}))
+
+
+async def _file(given: PlanGiven, context: Context, revises: str) -> Result:
+    bench, turn = context.bench, context.turn
+    if await bench.database.do(subagents.awaited, turn.address):
+        waiting = "Not filed: subagents are still working. You will be called again when they have all reported."
+        return Result(waiting, failed=True, ends_turn=True)
+    plan = await fit_to_files(await _plan(given, context), bench.fleet, bench.masker, bench.rules)
+    headings = bench.config.plan_headings.replace("auto", context.conversation.language)
+    text = render(plan, workspace=bench.config.workspace, headings=headings)
+    if bench.masker.mask_known(text) != text:
+        raise Refusal("The plan holds a secret's value. Write {{secret:NAME}} instead.")
+    findings = await findings_on(plan, bench.config, bench.fleet)
+    filing = {"text": text, "revises": revises, "slug": given.slug or given.title, "person": turn.person}
+    then = Next(FILE_PLAN, {**filing, "findings": [dump(finding) for finding in findings]})
+    if findings and not turn.fallback:
+        listed = "".join(f"\n- {ENGLISH.tell_plain(finding.phrase)}" for finding in findings)
+        return Result(f"Not filed yet. Mend these and call the tool again with the whole plan:{listed}", True, then=then)
+    return Result("Filed. The user sees the card and decides; nothing has run.", ends_turn=True, then=then)
+
+
+async def _plan(given: PlanGiven, context: Context) -> Plan:
+    def host(name: str) -> str:
+        return "" if name in ("local", "localhost") and name not in context.bench.fleet.names else name
+
+    def anchored(action: Action | None, name: str) -> Action | None:
+        """A run starts in the workspace, wherever this conversation has moved."""
+        if host(name) or action is None:
+            return action
+        if isinstance(action, Command):
+            return Command(context.in_folder("", action.command))
+        return replace(action, path=context.locate("", action.path)[1])
+
+    def command(line: str, name: str) -> str:
+        return line if host(name) or not line else context.in_folder("", line)
+
+    steps = tuple(
+        Step(step.text, host(step.host), anchored(step.action, step.host), command(step.undo, step.host), step.timeout or None)
+        for step in given.steps
+    )
+    checks = tuple(Check(check.text, host(check.host), command(check.command, check.host)) for check in given.verification)
+    dependencies = tuple(Dependency(file.path, host(file.host)) for file in given.depends_on)
+    return Plan(given.title, "\n\n".join([given.context, *await _gaps(context)]), steps, checks, dependencies)
+
+
+async def _gaps(context: Context) -> list[str]:
+    """What was never explored is said by code, whether or not the model owns up to it."""
+    turn = context.turn
+    failed = await context.bench.database.do(subagents.find, turn.address, (subagents.State.FAILED,), turn.task)
+    return [context.texts.tell_plain(Phrase("agent.gap", task=" ".join(each.brief.split())[:200])) for each in failed]
+
+
+TOOLS = (enter_plan_mode, create_plan, update_plan, show_plan)

@@ -1,0 +1,75 @@
+"""Running commands: in the sandbox when they only read, with the account's rights when a person allowed them."""
+
+import asyncio
+from collections.abc import Callable
+
+from pydantic import Field
+
+from bot.domain.modes import Mode
+from bot.domain.problem import Phrase
+from bot.hosts.host import Outcome
+from bot.policy.commands.classify import classify
+from bot.policy.permissions import Effect
+from bot.policy.risks import is_validation, named_paths
+from bot.policy.secrets import has_mask, secret_names
+from bot.tools.context import Context
+from bot.tools.tool import Arguments, Refusal, Result, tool
+
+
+class RunCommand(Arguments):
+    command: str = Field(min_length=1)
+    host: str = ""
+
+
+def _is_confined(given: RunCommand, context: Context) -> bool:
+    return context.turn.mode.read_only or classify(given.command, context.bench.rules).read_only
+
+
+async def command_effect(given: RunCommand, context: Context) -> Effect:
+    host = context.bench.fleet.get(given.host)
+    if _is_confined(given, context):
+        return Effect()
+    if context.turn.mode is Mode.ORCHESTRATOR and not is_validation(given.command, context.bench.rules):
+        raise Refusal("Orchestrator runs only reads, tests, lint and type checks. Spawn a write subagent for this.")
+    if has_mask(given.command) or secret_names(given.command):
+        raise Refusal("A mask is not the real value, and {{secret:NAME}} is filled in only when an approved plan runs.")
+    named = [] if host.name else [*named_paths(given.command), *given.command.split()[1:50]]
+    paths = tuple([await host.resolve(context.locate("", path)[1]) for path in dict.fromkeys(named) if len(path) < 255])
+    permissions = ("remote",) if host.name else ("terminal",)
+    return Effect(permissions, True, Phrase("agent.command"), host.name, paths, given.command, given.command, "sh")
+
+
+async def execute(given: RunCommand, context: Context, seconds: float, sink: Callable[[bytes], None]) -> Outcome:
+    bench, keep = context.bench, context.characters
+    if _is_confined(given, context):
+        # `cd` is a read, so the line is classified the same with it.
+        return await bench.shell.run(
+            given.host, context.in_folder(given.host, given.command), seconds=seconds, sink=sink, keep=keep
+        )
+    host = bench.fleet.get(given.host)
+    return await host.run(context.in_folder(given.host, given.command), seconds=seconds, sink=sink, keep=keep)
+
+
+async def run_and_describe(given: RunCommand, context: Context) -> Result:
+    seconds = context.bench.config.limits.command_seconds
+    with context.bench.scratch.spool() as spool:
+        outcome = await execute(given, context, seconds, spool.write)
+    lines = [await asyncio.to_thread(context.bench.masker.mask, outcome.text.rstrip()) or "(no output)"]
+    if outcome.cut:
+        lines.append(f"[Cut: {outcome.total_bytes:,} bytes in all. Page or grep the local file {spool.path} for more.]")
+    if outcome.exit_code is None:
+        lines.append(f"[Ended at the {seconds} s limit. This is the output so far.]")
+    elif outcome.exit_code:
+        lines.append(f"[Exit code {outcome.exit_code}]")
+    if _is_confined(given, context) and (hint := context.bench.shell.hint(given.command, outcome)):
+        lines.append(f"[{hint}]")
+    return Result("\n".join(lines), failed=not outcome.ok)
+
+
+@tool(effect=command_effect)
+async def run_command(given: RunCommand, context: Context) -> Result:
+    """Run a non-interactive shell command."""
+    return await run_and_describe(given, context)
+
+
+TOOLS = (run_command,)

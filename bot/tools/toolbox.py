@@ -1,0 +1,49 @@
+"""Which tools exist, and which a turn is offered.
+
+A module of this package adds tools through `TOOLS`, or through `async def discover(bench)` when they depend on the
+config. `FAMILIES` maps the names of its on-demand families to a few words on each.
+"""
+
+import importlib
+import pkgutil
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from bot.tools.context import Context, Workbench
+from bot.tools.tool import Tool
+
+
+@cache
+def _modules() -> list[ModuleType]:
+    names = sorted(module.name for module in pkgutil.iter_modules([str(Path(__file__).parent)]))
+    return [importlib.import_module(f"bot.tools.{name}") for name in names]
+
+
+@cache
+def built_in() -> dict[str, Tool[Any]]:
+    return {tool.name: tool for module in _modules() for tool in getattr(module, "TOOLS", ())}
+
+
+async def every_tool(bench: Workbench) -> dict[str, Tool[Any]]:
+    """A discovered tool can never take a built-in one's name."""
+    found = [tool for module in _modules() if hasattr(module, "discover") for tool in await module.discover(bench)]
+    return built_in() | {tool.name: tool for tool in found if tool.name not in built_in()}
+
+
+async def offered(context: Context) -> Sequence[Tool[Any]]:
+    loaded = ("", *context.conversation.families)
+    return [tool for tool in await _of_mode(context) if tool.family in loaded]
+
+
+async def families(context: Context) -> dict[str, str]:
+    """Those that have a tool in this mode."""
+    present = {tool.family for tool in await _of_mode(context)}
+    known = {name: about for module in _modules() for name, about in getattr(module, "FAMILIES", {}).items()}
+    return {name: about for name, about in known.items() if name in present}
+
+
+async def _of_mode(context: Context) -> list[Tool[Any]]:
+    return [tool for tool in (await every_tool(context.bench)).values() if context.turn.mode in tool.modes]
