@@ -67,9 +67,9 @@ def seen(blocks):
         if block["type"] == "rich_text":
             lines += ["".join(leaf.get("text") or leaf["url"] for leaf in run["elements"]) for run in block["elements"]]
         elif block["type"] == "context":
-            lines += [html.unescape(element["text"]) for element in block["elements"]]
+            lines += [element["text"] for element in block["elements"]]
         elif block["type"] in ("section", "header"):
-            lines.append(html.unescape(block["text"]["text"]))
+            lines.append(block["text"]["text"])
         elif block["type"] == "input":
             lines.append(block["label"]["text"])
     return "\n".join(lines)

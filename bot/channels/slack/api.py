@@ -45,12 +45,24 @@ class Identity:
     team: str
 
 
+class FormClient(AsyncWebClient):
+    """Posts arguments as a form, like the SDK's blocking client. The async one puts them in the URL, where proxies log
+    them and Slack-compatible servers don't look."""
+
+    async def api_call(self, api_method: str, **request: Any) -> AsyncSlackResponse:
+        if form := request.pop("params", None):
+            form = {name: int(value) if isinstance(value, bool) else value for name, value in form.items()}
+            token = {"token": form.pop("token")} if "token" in form else {}  # the SDK moves this to a header
+            request |= {"http_verb": "POST", "params": token, "data": form}
+        return await super().api_call(api_method, **request)
+
+
 class Api:
     def __init__(self, config: SlackConfig) -> None:
         self._config = config
         self.session = aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=30), trust_env=True)
         # The outbox retries, and knows what has been sent; the SDK must not.
-        self.web = AsyncWebClient(
+        self.web = FormClient(
             config.bot_token, config.api_url.rstrip("/") + "/", session=self.session, retry_handlers=[]
         )
         self.web.proxy = None  # the session finds the proxy itself and, unlike the SDK, honours NO_PROXY

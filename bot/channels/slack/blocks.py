@@ -20,6 +20,7 @@ Json = dict[str, Any]
 
 TAP, ASK, DIALOG, ANSWER = "tap", "ask", "dialog", "answer"
 TOP_LEVEL = "top-level"  # the block id that marks a message of a chat's own conversation
+AS_WRITTEN = {"mrkdwn": False, "unfurl_links": False, "unfurl_media": False}  # for every new message
 BUTTONS_IN_A_BLOCK = 25
 FALLBACK_BYTES = 3900
 HOME_ENTRIES = 20
@@ -42,9 +43,13 @@ def message(part: Outbound, *, styled: bool = True) -> Json:
         blocks.append({"type": "actions", "elements": buttons[start : start + BUTTONS_IN_A_BLOCK]})
     if blocks and not part.address.thread:
         blocks[0]["block_id"] = TOP_LEVEL
-    fallback = escape(words or " · ".join(button.label for button in part.buttons) or "…")
-    fallback = fallback.encode(errors="replace")[:FALLBACK_BYTES].decode(errors="ignore")
-    return {"text": fallback, "blocks": blocks, "parse": "none", "link_names": False}
+    return _content(blocks, words or " · ".join(button.label for button in part.buttons) or "…")
+
+
+def opening(markdown: str) -> Json:
+    """A message whose thread is a conversation of its own."""
+    passages = read(markdown)
+    return _content([_rich(passages)], plain(passages))
 
 
 def dialog(title: str, question: str, state: str) -> Json:
@@ -82,9 +87,15 @@ def escape(text: str) -> str:
     return html.escape(text, quote=False)
 
 
+def _content(blocks: list[Json], notification: str) -> Json:
+    text = escape(notification).encode(errors="replace")[:FALLBACK_BYTES].decode(errors="ignore")
+    return {"text": text, "blocks": blocks, "parse": "none", "link_names": False}
+
+
 def _rich(passages: Sequence[Passage]) -> Json:
     runs = [
         {"type": _RUNS[each.kind], "elements": [leaf for span in each.spans for leaf in _leaves(span, each.kind)]}
+        | ({"language": each.language} if each.language else {})
         for each in passages
     ]
     return {"type": "rich_text", "elements": runs}

@@ -77,7 +77,7 @@ class Delivery:
         if ts:
             await api.call(api.web.chat_update, channel=address.chat, ts=ts, **content)
             return ts
-        content |= {"mrkdwn": False, "unfurl_links": False, "unfurl_media": False}
+        content |= blocks.AS_WRITTEN
         answer = await api.call(
             api.web.chat_postMessage, channel=address.chat, thread_ts=address.thread or None, **content
         )

@@ -25,7 +25,7 @@ from bot.channels.slack.payloads import (
     Tap,
 )
 from bot.channels.slack.progress import Progress
-from bot.domain.chat import Address, Attachment, Inbound, Origin, Outbound, Sender
+from bot.domain.chat import Address, Attachment, Inbound, Origin, Sender
 from bot.i18n.texts import Texts
 
 log = logging.getLogger(__name__)
@@ -154,8 +154,7 @@ class Intake:
         if text.lower() == "/stop" and (latest := self._latest.get((channel.chat, sender.id))):
             return latest
         line = _texts(sender)("slack.opening", name=sender.name or sender.id, command=text[:2000])
-        content = blocks.message(Outbound(replace(channel, thread="new"), line))
-        content |= {"mrkdwn": False, "unfurl_links": False, "unfurl_media": False}
+        content = blocks.opening(line) | blocks.AS_WRITTEN
         async with asyncio.timeout(CALL_SECONDS):
             answer = await self._api.call(self._api.web.chat_postMessage, channel=channel.chat, **content)
         return self.threads.join(replace(channel, thread=answer.get("ts", "")))

@@ -11,6 +11,7 @@ from markdown_it.token import Token
 
 WIDEST_TABLE = 42  # what a phone shows in a code block without wrapping
 INDENT = "    "
+HIGHLIGHTED = ("diff", "bash", "json", "yaml", "python", "sql")
 STYLES = {"strong": "bold", "em": "italic", "s": "strike"}
 
 
@@ -25,6 +26,7 @@ class Span:
 class Passage:
     kind: Literal["prose", "quote", "code"]
     spans: tuple[Span, ...]
+    language: str = ""
 
     @property
     def text(self) -> str:
@@ -88,15 +90,15 @@ def _leaves(tokens: Iterator[Token]) -> Iterator[tuple[str, Passage]]:
                 yield gap, Passage(kind, (Span(lead), *_spans(token, ["bold"] * heading)))
                 marker, gap = "", "\n" if numbers else "\n\n"
             case "fence" | "code_block":
-                yield gap, _code(token.content.removesuffix("\n"))
+                yield gap, _code(token.content.removesuffix("\n"), token.info.strip().partition(" ")[0].lower())
             case "table_open":
                 yield gap, _table(tokens)
             case "hr":
                 yield gap, Passage(kind, (Span("———"),))
 
 
-def _code(text: str) -> Passage:
-    return Passage("code", (Span(text or " "),))
+def _code(text: str, language: str = "") -> Passage:
+    return Passage("code", (Span(text or " "),), language if language in HIGHLIGHTED else "")
 
 
 def _spans(inline: Token, styles: list[str]) -> Iterator[Span]:

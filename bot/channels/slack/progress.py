@@ -87,7 +87,8 @@ class Progress:
                 turn.changed.clear()
                 try:
                     await self._show_draft(address, turn, reader)
-                    await self._show_status(address, turn)
+                    if not turn.changed.is_set():  # else a stale draft has to go first
+                        await self._show_status(address, turn)
                 except RetryLater as trouble:
                     failures = 0 if turn.busy else failures + 1
                     await asyncio.sleep(trouble.seconds or 0.25 * 2**failures)

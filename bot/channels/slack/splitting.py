@@ -104,7 +104,7 @@ def _slice(passage: Passage, start: int, end: int) -> Passage:
 
 def _write(passage: Passage) -> str:
     if passage.kind == "code":
-        return fence(passage.text + "\n")
+        return fence(passage.text + "\n", passage.language)
     # Markdown can't spell every run of emphasis. Where it can't, the look gives way and the words stay.
     for kept in ({*_MARKS, "code"}, {"code"}, set()):
         spans = joined(replace(span, styles=span.styles & kept) for span in passage.spans)
