@@ -90,7 +90,7 @@ class Host(Protocol):
         """At most `limit` bytes of a regular file."""
 
     async def write(self, path: str, data: bytes, *, like: FileInfo | None = None) -> None:
-        """Replace or create atomically, through links, with missing folders. Keeps owner and mode, or takes `like`'s."""
+        """Replace or create atomically, through links, with missing folders. Owner and mode stay, or follow `like`."""
 
     async def delete(self, path: str) -> None:
         """Remove a file, a link (not its target) or an empty folder."""

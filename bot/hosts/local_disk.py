@@ -52,7 +52,7 @@ def _entries(folder: Path) -> list[FileInfo]:
 
 def _read(path: str, offset: int, limit: int) -> bytes:
     parts = []
-    with open(os.open(path, os.O_RDONLY | _CAREFULLY), "rb", buffering=0) as file:
+    with os.fdopen(os.open(path, os.O_RDONLY | _CAREFULLY), "rb", buffering=0) as file:
         if offset:
             file.seek(offset)
         while limit > 0 and (part := file.read(min(limit, 1 << 20))):
@@ -80,7 +80,7 @@ def _replace(path: Path, data: bytes, like: FileInfo | None) -> None:
     new = path.with_name(TEMPORARY + secrets.token_hex(8))
     descriptor = os.open(new, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if like else 0o666)
     try:
-        with open(descriptor, "wb") as file:
+        with os.fdopen(descriptor, "wb") as file:
             file.write(data)
             file.flush()
             _copy_attributes(path, descriptor)
@@ -99,7 +99,7 @@ def _replace(path: Path, data: bytes, like: FileInfo | None) -> None:
 
 
 def _overwrite(path: Path, data: bytes, like: FileInfo | None) -> None:
-    with open(os.open(path, os.O_WRONLY | _CAREFULLY), "wb") as file:
+    with os.fdopen(os.open(path, os.O_WRONLY | _CAREFULLY), "wb") as file:
         size = os.fstat(file.fileno()).st_size
         if 0 < size < len(data) and hasattr(os, "posix_fallocate"):
             try:  # a full disk must show before the old content is touched
@@ -113,8 +113,11 @@ def _overwrite(path: Path, data: bytes, like: FileInfo | None) -> None:
             file.truncate()
         file.flush()
         _take_after(file.fileno(), like)
-        with suppress(OSError) if not size else suppress():  # the kernel's own files are empty and can't be synced
+        try:
             os.fsync(file.fileno())
+        except OSError as error:
+            if error.errno != errno.EINVAL:  # the kernel's own files can't be synced
+                raise
 
 
 def _take_after(descriptor: int, like: FileInfo | None) -> None:

@@ -29,7 +29,7 @@ def public_line(key: bytes) -> str:
 def pin(file: Path, entry: str) -> None:
     try:
         file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with open(os.open(file, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600), "r+b") as known:
+        with os.fdopen(os.open(file, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600), "r+b") as known:
             known.write((b"\n" if known.read()[-1:] not in b"\n" else b"") + entry.encode() + b"\n")
             known.flush()
             os.fsync(known.fileno())

@@ -1,0 +1,161 @@
+"""Listing folders and finding files by name, in words for the model."""
+
+import asyncio
+import fnmatch
+import posixpath
+import re
+import stat
+from collections import deque
+from collections.abc import AsyncIterator, Callable
+from datetime import UTC, datetime
+
+from bot.domain.problem import Problem
+from bot.hosts.files import printable
+from bot.hosts.host import FileInfo, Host
+
+_GLOB_SECONDS = 30
+_NOTE_ROOM = 300
+_NEVER_ENTERED = {".git", ".hg", ".svn"}
+_KERNEL_FOLDERS = {"/proc", "/sys", "/dev"}  # endless, and only wanted when named
+_UNREADABLE = {"denied", "missing", "protected", "not_folder", "not_regular", "is_folder", "file_failed"}
+
+
+class Report:
+    """Lines up to a size, and notes on what is left out."""
+
+    def __init__(self, characters: int) -> None:
+        self._room = max(characters - _NOTE_ROOM, characters // 2)
+        self.lines: list[str] = []
+        self.full = False
+        self.unreadable = 0
+
+    def add(self, line: str) -> None:
+        if not self.full and (len(line) < self._room or not self.lines):
+            self.lines.append(line[: self._room])
+        self._room -= len(line) + 1
+        self.full = self._room < 0
+
+    def skip(self, problem: Problem) -> None:
+        """One bad file doesn't end a search; a bad connection does."""
+        if problem.phrase.key.removeprefix("hosts.") not in _UNREADABLE:
+            raise problem
+        self.unreadable += 1
+
+    def text(self, nothing: str, *notes: str) -> str:
+        notes += (f"Skipped as unreadable: {self.unreadable}." if self.unreadable else "",)
+        return "\n".join([*(self.lines or [nothing]), *(f"[{note}]" for note in notes if note)])
+
+
+async def list_dir(host: Host, path: str, *, characters: int) -> str:
+    found = await host.stat(path)
+    entries = [found] if found and found.kind != "folder" else await host.entries(path)
+    report = Report(characters)
+    for entry in sorted(entries, key=lambda entry: entry.kind != "folder"):
+        report.add(_listed(entry))
+        if report.full:
+            break
+    cut = f"Cut: {len(report.lines)} of {len(entries):,} entries. Use `glob` to pick some." if report.full else ""
+    return report.text("The folder is empty.", cut)
+
+
+def _listed(entry: FileInfo) -> str:
+    name = printable(posixpath.basename(entry.path))
+    name += {"folder": "/", "link": f" -> {printable(entry.target)}", "other": " (special)"}.get(entry.kind, "")
+    when = datetime.fromtimestamp(min(max(entry.modified, 0), 2**35), UTC)
+    size = f" {entry.size:,} B" if entry.kind == "file" else ""
+    return f"{name}  {stat.filemode(entry.mode)[1:]} {entry.uid}:{entry.gid}{size} {when:%Y-%m-%d %H:%MZ}"
+
+
+async def glob(host: Host, pattern: str, path: str, *, characters: int) -> str:
+    """`**` spans folders and `{a,b}` is either. A pattern with no slash matches a name at any depth."""
+    parts, anchored = pattern.strip().split("/"), "/" in pattern.strip().rstrip("/")
+    fixed = next((index for index, part in enumerate(parts) if re.search(r"[*?[{]", part)), len(parts) - 1)
+    if fixed and anchored:
+        if not await host.stat(path := posixpath.join(path, "/".join(parts[:fixed]) or "/")):
+            return f"No match: {printable(path)} does not exist."
+        pattern = "./" + "/".join(parts[fixed:])
+    names, report, late = Names(pattern), Report(characters), ""
+    try:
+        async with asyncio.timeout(_GLOB_SECONDS):
+            async for batch in walk(host, path, report, names.may_hold):
+                for relative, entry in batch:
+                    if names.match(relative):
+                        report.add(shown_path(path, relative) + "/" * (entry.kind == "folder"))
+                if report.full:
+                    break
+    except TimeoutError:
+        late = f"Stopped after {_GLOB_SECONDS} s, so there may be more. Name a smaller folder."
+    return report.text("No match.", late, "Cut: there are more. Narrow the pattern or the path." if report.full else "")
+
+
+def shown_path(root: str, relative: str) -> str:
+    return printable(posixpath.join(root, relative).removeprefix("./"))
+
+
+async def walk(
+    host: Host, root: str, report: Report, enter: Callable[[str], bool]
+) -> AsyncIterator[list[tuple[str, FileInfo]]]:
+    """Each folder's entries with their paths from `root`, shallow ones first. Links are not followed."""
+    waiting = deque([("", root)])
+    while waiting:
+        prefix, folder = waiting.popleft()
+        try:
+            entries = await host.entries(folder)
+        except Problem as problem:
+            if not prefix:
+                raise
+            report.skip(problem)
+            continue
+        named = [(posixpath.basename(entry.path), entry) for entry in entries]
+        batch = [(prefix + name, entry) for name, entry in named if name not in _NEVER_ENTERED]
+        waiting += [
+            (relative + "/", entry.path)
+            for relative, entry in batch
+            if entry.kind == "folder" and entry.path not in _KERNEL_FOLDERS and enter(relative)
+        ]
+        yield batch
+
+
+class Names:
+    """A glob over relative paths."""
+
+    def __init__(self, pattern: str) -> None:
+        options = [pattern.strip().rstrip("/") or "*"]
+        while any(braces := [re.search(r"\{([^{}]*,[^{}]*)}", option) for option in options]):
+            options = [
+                expanded
+                for option, found in zip(options, braces, strict=True)
+                for expanded in (
+                    [option[: found.start()] + each + option[found.end() :] for each in found[1].split(",")]
+                    if found
+                    else [option]
+                )
+            ]
+            if len(options) > 100:
+                raise Problem("hosts.bad_pattern", pattern=pattern[:100], reason="more than 100 alternatives")
+        self._options = [
+            [part for part in option.split("/") if part not in ("", ".")] if "/" in option else ["**", option]
+            for option in options
+        ]
+
+    def match(self, relative: str) -> bool:
+        return any(len(parts) in _reached(parts, relative) for parts in self._options)
+
+    def may_hold(self, folder: str) -> bool:
+        return any(_reached(parts, folder) - {len(parts)} for parts in self._options)
+
+
+def _reached(parts: list[str], relative: str) -> set[int]:
+    """How many parts of the pattern the path can use up."""
+
+    def past_stars(places: set[int]) -> set[int]:
+        for index, part in enumerate(parts):
+            if part == "**" and index in places:
+                places.add(index + 1)
+        return places
+
+    places = past_stars({0})
+    for name in relative.split("/"):
+        fitting = (index for index in places if index < len(parts) and fnmatch.fnmatchcase(name, parts[index]))
+        places = past_stars({index + (parts[index] != "**") for index in fitting})
+    return places
