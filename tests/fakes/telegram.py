@@ -104,6 +104,7 @@ class FakeTelegram:
         self.pending = []  # updates that the bot has not confirmed
         self.menus = {}  # by language code; "" is the default
         self.webhook = {}
+        self.webhook_error = ""
         self.migrated = {}
         self.long_polls = True
         self.update_ids = itertools.count(1000)
@@ -268,7 +269,9 @@ class FakeTelegram:
         return True
 
     async def _api_getWebhookInfo(self, params):
-        return {"url": self.webhook.get("url", ""), "pending_update_count": len(self.pending)}
+        info = {"url": self.webhook.get("url", ""), "pending_update_count": len(self.pending)}
+        error = {"last_error_date": int(time.time()), "last_error_message": self.webhook_error}
+        return info | (error if self.webhook_error else {})
 
     async def _api_setMyCommands(self, params):
         require(re.fullmatch("([a-z]{2})?", params.get("language_code", "")), "invalid language code specified")

@@ -19,7 +19,7 @@ DRAFT_SECONDS = 1.0
 REFRESH_SECONDS = 4.5  # the sign lasts five
 FORGOTTEN_SECONDS = 1800
 MOST_AT_ONCE = 8
-MOST_DRAFT_CHARACTERS = 20_000
+MOST_DRAFT_CHARACTERS = 8000  # each draft is rendered afresh
 TYPING, DRAFT = "sendChatAction", "sendMessageDraft"
 
 

@@ -3,11 +3,12 @@
 import asyncio
 import hmac
 import logging
+import time
 
 from aiohttp import web
 
 from bot.channels.telegram.api import Api
-from bot.channels.telegram.driver import ApiError
+from bot.channels.telegram.driver import NO_ANSWER, ApiError
 from bot.channels.telegram.intake import Intake
 from bot.channels.telegram.trouble import Trouble
 from bot.channels.telegram.updates import WANTED
@@ -17,6 +18,7 @@ from bot.domain.problem import Problem
 log = logging.getLogger(__name__)
 
 CHECK_SECONDS = 20
+RECENT_SECONDS = 300
 
 
 class WebhookServer:
@@ -67,12 +69,14 @@ class WebhookServer:
     async def _check(self) -> None:
         """Silence means either that nobody writes or that Telegram can't reach us. Ask which."""
         info = await self._api.call("getWebhookInfo", {})
+        if not isinstance(info, dict) or "url" not in info:
+            raise ApiError(NO_ANSWER, "the answer describes no webhook")
         if info["url"] != self._config.url:
             raise Problem("telegram.webhook_taken")
-        if not info["pending_update_count"]:
+        if not info.get("pending_update_count"):
             await self._intake.heard()
-        elif reason := info.get("last_error_message"):
-            raise Problem("telegram.webhook_failing", reason=reason)
+        elif time.time() - info.get("last_error_date", 0) < RECENT_SECONDS:  # Telegram keeps old errors on show
+            raise Problem("telegram.webhook_failing", reason=info.get("last_error_message", ""))
 
     async def _accept(self, request: web.Request) -> web.Response:
         secret = request.headers.get("X-Telegram-Bot-Api-Secret-Token", "")
