@@ -1,0 +1,1 @@
+"""Executing an approved plan: steps, journal, drift, checks, undo and the receipt."""

@@ -1,0 +1,72 @@
+"""What a run, an undo or a redo has to do, in order."""
+
+from dataclasses import replace
+
+from bot.config.schema import Limits
+from bot.plans.plan import Command, Plan
+from bot.runs.rescue import reloads
+from bot.store.runs import Entry, Progress, Run, Task
+
+
+def scope(run: int, number: int) -> str:
+    """Where a step's snapshots are kept."""
+    return f"run:{run}:{number}"
+
+
+def of_plan(plan: Plan, limits: Limits) -> tuple[Entry, ...]:
+    entries = []
+    for number, step in enumerate(plan.steps, 1):
+        command = step.action.command if isinstance(step.action, Command) else ""
+        task = Task.COMMAND if command else Task.FILE if step.action else Task.OPEN
+        entries.append(Entry(0, task, number, step.text, step.host, command, step.timeout or limits.step_seconds))
+    return _numbered([*entries, *of_checks(plan, limits)])
+
+
+def of_checks(plan: Plan, limits: Limits) -> tuple[Entry, ...]:
+    entries = []
+    for number, check in enumerate(plan.checks, 1):
+        entry = Entry(0, Task.CHECK, number, check.text, check.host, check.command, limits.command_seconds)
+        entries.append(entry if check.command else replace(entry, progress=Progress.MANUAL))
+    return _numbered(entries)
+
+
+def of_undo(run: Run, plan: Plan) -> tuple[Entry, ...]:
+    """In reverse, except that reloads come last: a service must read its files after they are back."""
+    backwards, last = [], []
+    for done in reversed(_tried(run)):
+        step, entry = plan.steps[done.number - 1], _fresh(done)
+        if done.task is not Task.COMMAND:
+            backwards.append(replace(entry, task=Task.RESTORE))
+        if step.undo and reloads(step):
+            last.insert(0, replace(entry, command=step.undo))
+        elif step.undo:
+            backwards.append(replace(entry, command=step.undo))
+        elif done.task is Task.COMMAND:
+            backwards.append(replace(entry, progress=Progress.MANUAL))
+    return _numbered(backwards + last)
+
+
+def of_redo(run: Run, plan: Plan) -> tuple[Entry, ...]:
+    """Files come back and services reload. Any other command has had its one approved run."""
+    entries = []
+    for done in _tried(run):
+        step, entry = plan.steps[done.number - 1], _fresh(done)
+        if done.task is not Task.COMMAND:
+            entries.append(replace(entry, task=Task.RESTORE))
+        elif step.undo and reloads(step):
+            entries.append(replace(entry, command=step.undo))
+        elif step.undo:
+            entries.append(replace(entry, progress=Progress.MANUAL))
+    return _numbered(entries)
+
+
+def _tried(run: Run) -> list[Entry]:
+    return [entry for entry in run.steps if entry.tries and entry.progress is not Progress.ROLLED_BACK]
+
+
+def _fresh(entry: Entry) -> Entry:
+    return Entry(0, Task.COMMAND, entry.number, entry.text, entry.host, seconds=entry.seconds)
+
+
+def _numbered(entries: list[Entry]) -> tuple[Entry, ...]:
+    return tuple(replace(entry, position=position) for position, entry in enumerate(entries))

@@ -1,0 +1,53 @@
+"""One run at a time on a host.
+
+A run has its hosts while a live worker is on it, and for as long as a step or a rollback timer of its is at work there.
+It takes all of them at once or none, so two runs never wait for each other.
+"""
+
+import time
+
+from sqlalchemy import select
+
+from bot.hosts.fleet import Fleet
+from bot.runs import deadman, detached, journal
+from bot.store import runs
+from bot.store.queues import jobs
+from bot.store.runs import Entry, Progress, Run
+from bot.store.schema import Tx
+
+Leftover = tuple[Run, Entry]
+
+
+def holder(tx: Tx, run: Run) -> Run | None:
+    others = (other for other in runs.holders(tx) if other.id != run.id and set(other.hosts) & set(run.hosts))
+    return next((other for other in others if other.lease_until > time.time() or is_attended(tx, other)), None)
+
+
+def is_attended(tx: Tx, run: Run) -> bool:
+    """Whether a worker is on it. A dead worker's claims are cleared within seconds."""
+    its_job = select(jobs.c.worker).filter_by(
+        conversation=run.address.key, lane=journal.lane(run), kind=journal.ADVANCE
+    )
+    return tx.scalar(its_job) is not None
+
+
+def leftovers(tx: Tx, run: Run) -> list[Leftover]:
+    """Other runs' steps on these hosts that nobody has seen end."""
+    now = time.time()
+    others = (other for other in runs.busy(tx, now) if other.id != run.id)
+    return [
+        (other, entry)
+        for other in others
+        for entry in other.entries
+        if entry.in_doubt and entry.busy_until > now and entry.host in run.hosts
+    ]
+
+
+async def still_at_work(fleet: Fleet, found: list[Leftover]) -> Run | None:
+    for other, entry in found:
+        host = fleet.get(entry.host)
+        if entry.folder and (await detached.look(host, entry.folder)).progress is Progress.RUNNING:
+            return other
+        if entry.timer and await deadman.is_ticking(host, entry.timer):
+            return other
+    return None

@@ -1,0 +1,122 @@
+"""Which steps need a rollback timer, and what it puts back: only what the plan's own steps touched."""
+
+import re
+from dataclasses import dataclass
+
+from bot.plans.plan import Command, Plan, Step
+from bot.policy.risks import command_risks, named_paths, path_risks, programs
+
+
+@dataclass(frozen=True)
+class Setting:
+    """State outside files. `save` prints it and `restore` reads it, both as root."""
+
+    save: str
+    restore: str
+
+
+@dataclass(frozen=True)
+class Rescue:
+    steps: tuple[int, ...]  # the numbers of those that it takes back
+    paths: tuple[str, ...]
+    settings: tuple[Setting, ...]
+    commands: tuple[str, ...]
+
+    @property
+    def empty(self) -> bool:
+        return not (self.paths or self.settings or self.commands)
+
+
+_SETTINGS = {
+    r"iptables(-restore)?": Setting(
+        "iptables -S >/dev/null && iptables-save -t filter && iptables-save", "iptables-restore"
+    ),
+    r"ip6tables(-restore)?": Setting(
+        "ip6tables -S >/dev/null && ip6tables-save -t filter && ip6tables-save", "ip6tables-restore"
+    ),
+    r"nft": Setting("echo flush ruleset && nft list ruleset", "nft -f /dev/stdin"),
+    r"ufw": Setting(
+        "LC_ALL=C ufw status",
+        "if grep -q 'Status: active'; then ufw --force enable && ufw reload; else ufw disable; fi",
+    ),
+}
+_UFW_FILES = ("/etc/ufw/user.rules", "/etc/ufw/user6.rules", "/etc/ufw/ufw.conf", "/etc/default/ufw")
+_RELOAD = re.compile(
+    r"(?<![\w./-])(?:(?:daemon-|force-|try-|--)?(?:reload|restart)|reload-or-restart|graceful|-?(?:SIG)?HUP"
+    r"|netplan apply|nft -f|sysctl (?:-p|--system)|ifreload)(?![\w./-])"
+)
+# Only a command that does one thing is reversed or repeated without being told how.
+_PLAIN = re.compile(r"[^;&|\n]*")
+_SERVICE = re.compile(r"(?:sudo (?:-\w+ )*)?(?:systemctl|service|rc-service) ")
+_OPPOSITES = (
+    (r"((?:sudo (?:-\w+ )*)?(?:systemctl|(?:rc-)?service \S+) )stop\b", r"\1start"),
+    (r"((?:sudo (?:-\w+ )*)?systemctl )disable\b", r"\1enable"),
+    (r"((?:sudo (?:-\w+ )*)?ip link set (?:dev )?\S+ )down$", r"\1up"),
+    (r"((?:sudo (?:-\w+ )*)?ip (?:addr|address|route) )add\b", r"\1del"),
+    (r"((?:sudo (?:-\w+ )*)?ip (?:addr|address|route) )del(?:ete)?\b", r"\1add"),
+    (r"((?:sudo (?:-\w+ )*)?)ifdown\b", r"\1ifup"),
+    (r"((?:sudo (?:-\w+ )*)?firewall-cmd (?:\S+ )*?)--remove-", r"\1--add-"),
+)
+
+
+def reloads(step: Step) -> bool:
+    """Whether the step makes a service read its files, so that going back means doing it again afterwards."""
+    if not isinstance(step.action, Command):
+        return False
+    return step.undo.strip() == step.action.command.strip() or bool(_RELOAD.search(step.undo or step.action.command))
+
+
+def for_step(plan: Plan, number: int, skipped: set[int]) -> Rescue | None:
+    """None if the step can't lock anyone out. A changed file stays a danger until something has reloaded it."""
+    host, involved, unloaded = plan.steps[number - 1].host, {}, False
+    if not host:
+        return None
+    for each, step in enumerate(plan.steps[:number], 1):
+        if step.host != host or step.action is None or each in skipped:
+            continue
+        if _locks_out(step) or (involved and reloads(step)):
+            involved[each], unloaded = step, not reloads(step)
+    if number not in involved and not (unloaded and isinstance(plan.steps[number - 1].action, Command)):
+        return None
+    steps = list(involved.values())
+    names = {word for step in steps for word in _programs(step)}
+    paths = [path for step in steps for path in _paths(step)] + (list(_UFW_FILES) if "ufw" in names else [])
+    settings = [each for pattern, each in _SETTINGS.items() if any(re.fullmatch(pattern, name) for name in names)]
+    ordered = [step for step in reversed(steps) if not reloads(step)] + [step for step in steps if reloads(step)]
+    commands = filter(None, (step.undo or _reversal(step) for step in ordered))
+    return Rescue(tuple(involved), tuple(dict.fromkeys(paths)), tuple(settings), tuple(commands))
+
+
+def _locks_out(step: Step) -> bool:
+    if isinstance(step.action, Command):
+        return any(risk.locks_out for risk in command_risks(step.action.command))
+    return bool(_paths(step))
+
+
+def _paths(step: Step) -> list[str]:
+    if step.action is None:
+        return []
+    named = named_paths(step.action.command) if isinstance(step.action, Command) else [step.action.path]
+    return [path for path in named if any(risk.locks_out for risk in path_risks(path))]
+
+
+def _programs(step: Step) -> list[str]:
+    if not (isinstance(step.action, Command) and _locks_out(step)):
+        return []
+    return [name.rpartition("/")[2] for name in programs(step.action.command)]
+
+
+def _reversal(step: Step) -> str:
+    """The way back for a step that names none."""
+    if not isinstance(step.action, Command):
+        return ""
+    command = step.action.command.strip()
+    parts = [part.strip() for part in re.split(r"&&|;|\n", command)]
+    again = [part for part in parts if _RELOAD.search(part) and _SERVICE.match(part) and _PLAIN.fullmatch(part)]
+    if again:  # a service that died of its new settings can't be reloaded
+        return " && ".join(f"{{ {part} || {re.sub(r' reload(?= |$)', ' restart', part)}; }}" for part in again)
+    if not _PLAIN.fullmatch(command):
+        return ""
+    if _RELOAD.search(command):
+        return command
+    return next((re.sub(old, new, command, count=1) for old, new in _OPPOSITES if re.match(old, command)), "")

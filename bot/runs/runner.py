@@ -1,0 +1,287 @@
+"""The way in to runs. A request is a row and a job; the work happens in the job, and its results go to the outbox."""
+
+import contextlib
+import logging
+import secrets
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from bot.bus import jobs, outbox
+from bot.bus.jobs import Job, LostClaim
+from bot.bus.questions import Question
+from bot.bus.worker import Handler
+from bot.config.schema import Config
+from bot.domain.chat import Address, File
+from bot.domain.problem import Problem
+from bot.hosts.fleet import Fleet
+from bot.hosts.sandbox.shell import ReadOnlyShell
+from bot.hosts.snapshots import Snapshots
+from bot.i18n.texts import Texts
+from bot.plans import ledger
+from bot.plans.parse import parse
+from bot.plans.plan import Plan
+from bot.policy.secrets import Masker
+from bot.runs import admission, agenda, answers, detached, drift, journal, locks, report, undo
+from bot.runs.course import Course
+from bot.runs.rehearsal import Rehearsal
+from bot.runs.steps import Steps
+from bot.store import audit, runs
+from bot.store.database import Database, StoreTrouble
+from bot.store.runs import Progress, Purpose, Run, Stage, Task
+from bot.store.schema import Tx, dump, load
+
+log = logging.getLogger(__name__)
+
+STALE_SECONDS = 15 * 60  # a go-ahead that no worker took up for this long is asked about again
+HANDOVER_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Done:
+    """A change that really ran during an open step."""
+
+    description: str
+    ok: bool
+
+
+@dataclass(frozen=True)
+class Active:
+    slug: str
+    step: int
+    steps: int
+
+
+@dataclass(frozen=True)
+class Ended:
+    slug: str
+    state: str  # a plan's state, or "cancelled" for a run that never began
+    ended_at: float
+    receipt: str
+
+
+class Runner:
+    scope = staticmethod(agenda.scope)
+
+    def __init__(
+        self,
+        config: Config,
+        database: Database,
+        fleet: Fleet,
+        masker: Masker,
+        snapshots: Snapshots,
+        shell: ReadOnlyShell,
+    ) -> None:
+        self._config, self._database = config, database
+        self._steps = Steps(config, fleet, masker, snapshots)
+        self._rehearsal = Rehearsal(config, fleet, masker, shell)
+        self.handlers: Mapping[str, Handler] = {
+            journal.ADVANCE: self._advance,
+            journal.TIDY: self._tidy,
+            "run_verify": self._verify,
+            "run_rehearse": self._rehearse,
+            "run_undo_edits": self._undo_edits,
+        }
+
+    async def remember_files(self, slug: str, digest: str, plan: Plan) -> None:
+        await drift.remember(
+            self._database, self._steps.snapshots, drift.baseline_of(slug, digest), drift.watched(plan)
+        )
+
+    def start(
+        self, tx: Tx, slug: str, digest: str, address: Address, texts: Texts, person: str, *, review: bool = False
+    ) -> None:
+        if self.adopt(tx, slug, address):
+            return
+        for other in runs.of_plan(tx, slug):
+            if other.stage is Stage.ASKING and not other.spent:
+                journal.pause(tx, replace(other, ended_at=time.time()), Stage.CANCELLED)
+            elif other.stage in runs.UNDER_WAY:
+                raise Problem("runs.already_running", slug=slug)
+        if not (record := ledger.get(tx, slug)) or record.digest != digest:
+            raise Problem("plans.changed", slug=slug)
+        text = ledger.text_of(tx, slug, record.revision)
+        entries = agenda.of_plan(parse(text), self._config.limits)
+        hosts = tuple(dict.fromkeys(entry.host for entry in entries if entry.task is not Task.CHECK))
+        run = Run(0, slug, digest, address, texts.language, person, text, time.time(), Stage.WORKING)
+        run = replace(run, review=review, revision=record.revision, hosts=hosts, entries=entries)
+        journal.proceed(tx, runs.add(tx, replace(run, baseline=drift.baseline_of(slug, digest))))
+
+    def adopt(self, tx: Tx, slug: str, address: Address) -> bool:
+        """Report here on a run whose process is gone, such as a closed terminal's. False if the plan has none."""
+        for run in runs.of_plan(tx, slug):
+            if run.stage not in runs.UNDER_WAY or run.address == address or locks.is_attended(tx, run):
+                continue
+            job = journal.job_of(tx, run)
+            if (job and not job.attempts and time.time() - job.created_at < HANDOVER_SECONDS) or (
+                not job and run.address.route == run.address.platform
+            ):
+                continue
+            jobs.withdraw(tx, [job.id] if job else [])
+            journal.proceed(tx, replace(run, address=address, round=run.round + 1), recover=True)
+            return True
+        return False
+
+    def answer(self, tx: Tx, question: Question, choice: str, person: str) -> None:
+        answers.answer(tx, question, choice, person)
+
+    def stop(self, tx: Tx, address: Address) -> bool:
+        errands = [job.id for kind in ("run_verify", "run_rehearse") for job in jobs.waiting(tx, address, kind=kind)]
+        left_running = [
+            run
+            for run in runs.busy(tx, time.time())
+            if run.stage is Stage.INTERRUPTED and any(entry.progress is Progress.RUNNING for entry in run.entries)
+        ]
+        here = [run for run in (*runs.under_way(tx), *left_running) if run.address == address]
+        for run in here:
+            if not journal.job_of(tx, run):
+                journal.proceed(tx, run)
+        jobs.stop(tx, errands + [job.id for run in here if (job := journal.job_of(tx, run))])
+        return bool(here or errands)
+
+    def active(self, tx: Tx, address: Address) -> list[Active]:
+        return [
+            Active(
+                run.slug,
+                min(run.current.position + 1, len(run.steps)) if run.current else len(run.steps),
+                len(run.steps),
+            )
+            for run in runs.under_way(tx)
+            if run.address == address
+        ]
+
+    def recent(self, tx: Tx, limit: int) -> list[Ended]:
+        return [_ended(run) for run in runs.ended(tx, limit) if run.receipt]
+
+    def latest(self, tx: Tx, slug: str) -> Ended | None:
+        """None while the plan's newest run is under way, or if it has had none."""
+        run = next(iter(runs.of_plan(tx, slug)), None)
+        return _ended(run) if run and run.stage not in runs.UNDER_WAY else None
+
+    def finish_open_step(
+        self, tx: Tx, run: int, changes: Sequence[Done], summary: str, tokens: int, cost: float
+    ) -> None:
+        """The step is done if its last change went well. After a stop, only the account of it is kept."""
+        found = runs.get(tx, run)
+        entry, texts, mask = found.current, report.texts_of(found), self._steps.masker.mask
+        found = runs.update(tx, found, tokens=found.tokens + tokens, cost=found.cost + cost)
+        if entry is None or entry.task is not Task.OPEN:
+            return
+        lines = [
+            texts("runs.did" if each.ok else "runs.tried", change=mask(each.description)[:300]) for each in changes
+        ]
+        lines += [texts("runs.model_said", summary=" ".join(mask(summary).split())[:300])] if summary.strip() else []
+        entry = replace(entry, note="\n".join(lines))
+        if found.stage is not Stage.DELEGATED:
+            runs.record(tx, found, entry)
+            return
+        progress = Progress.NOT_RUN if not changes else Progress.DONE if changes[-1].ok else Progress.FAILED
+        found = runs.record(tx, found, replace(entry, progress=progress, tries=entry.tries - (not changes)))
+        journal.proceed(tx, replace(found, lease_until=time.time() + HANDOVER_SECONDS))
+
+    def undo(self, tx: Tx, slug: str, address: Address, texts: Texts, person: str) -> None:
+        if self.adopt(tx, slug, address):
+            return
+        if any(run.stage in runs.UNDER_WAY for run in runs.of_plan(tx, slug)):
+            raise Problem("runs.already_running", slug=slug)
+        undo.request(tx, slug, address, texts, person)
+
+    def verify(self, tx: Tx, slug: str, address: Address, texts: Texts) -> None:
+        run = next((each for each in runs.of_plan(tx, slug) if each.spent and each.purpose is Purpose.RUN), None)
+        if run is None:
+            raise Problem("runs.never_ran", slug=slug)
+        if not any(entry.task is Task.CHECK and entry.command for entry in run.entries):
+            raise Problem("runs.no_checks", slug=slug)
+        audit.append(tx, "verify_started", plan=slug, revision=run.revision, conversation=address.key)
+        _post(tx, address, texts, "run_verify", run=run.id)
+
+    def rehearse(self, tx: Tx, slug: str, plan: Plan, address: Address, texts: Texts) -> None:
+        _post(tx, address, texts, "run_rehearse", slug=slug, plan=dump(plan))
+
+    def undo_edits(self, tx: Tx, scope: str, address: Address, texts: Texts) -> None:
+        request = {"language": texts.language, "scope": scope}
+        jobs.post(tx, address, "run_undo_edits", "run_undo_edits", request)
+
+    async def _advance(self, job: Job) -> None:
+        run = await self._database.do(runs.get, job.payload["run"])
+        course = Course(self._database, self._steps, job, run)
+        if job.stopped:
+            return await course.halt(Stage.STOPPED)
+        if job.attempts > 1 or job.payload["recover"] or time.time() - job.created_at > STALE_SECONDS:
+            return await course.halt(Stage.INTERRUPTED)
+        try:
+            if await admission.admit(course):
+                await course.go()
+        except (StoreTrouble, LostClaim):
+            raise
+        except Problem as problem:
+            await course.halt(Stage.FAILED, problem)
+        except Exception:
+            log.exception("The run of %s broke off", run.slug)
+            await course.halt(Stage.INTERRUPTED)
+        return None
+
+    async def _tidy(self, job: Job) -> None:
+        """Note the files of a run that waits, and remove folders that nothing needs any more."""
+        run = await self._database.do(runs.get, job.payload["run"])
+        if run.purpose is Purpose.RUN and run.spent and run.baseline and run.stage not in (Stage.DONE, Stage.WORKING):
+            places = admission.remaining_files(parse(run.text), run)
+            await drift.remember(self._database, self._steps.snapshots, run.baseline, places)
+        if run.stage in runs.UNDER_WAY:
+            return
+        folders = [(host, folder) for host, folder in run.folders.items() if not admission.needs_folder(run, host)]
+        if run.stage is Stage.UNDONE:
+            folders += (await self._database.do(runs.get, run.parent)).folders.items()
+        for host, folder in folders:
+            with contextlib.suppress(Problem):
+                await detached.remove_folder(self._steps.fleet.get(host), folder)
+
+    async def _verify(self, job: Job) -> None:
+        run, texts = await self._database.do(runs.get, job.payload["run"]), _texts(job)
+        if job.stopped:
+            return
+        if job.attempts > 1:  # a check is a command like any other: it is not repeated unasked
+            return await self._reply(job, texts("runs.verify_cut", slug=run.slug))
+        checks = agenda.of_checks(parse(run.text), self._config.limits)
+        results = [await self._steps.check(entry, texts) if entry.command else entry for entry in checks]
+        passed, total = (
+            sum(each.progress is Progress.DONE for each in results),
+            sum(bool(each.command) for each in checks),
+        )
+        head = texts("runs.verified", slug=run.slug, revision=run.revision, passed=passed, total=total)
+        body = "\n\n".join(report.block(entry, None, texts) for entry in results)
+        return await self._reply(job, *report.fitted(head, body, f"{run.slug}-checks.md"))
+
+    async def _rehearse(self, job: Job) -> None:
+        if not job.stopped:
+            slug, texts = job.payload["slug"], _texts(job)
+            body = await self._rehearsal.describe(load(Plan, job.payload["plan"]), texts)
+            await self._reply(job, *report.fitted(texts("runs.rehearsed", slug=slug), body, f"{slug}-rehearsal.md"))
+
+    async def _undo_edits(self, job: Job) -> None:
+        scope, texts, snapshots = job.payload["scope"], _texts(job), self._steps.snapshots
+        if (redo := job.payload.get("redo")) is None:
+            redo = not await snapshots.pending(scope)  # fixed first, or a second attempt would undo the undo
+            await self._database.do(jobs.note, job, {**job.payload, "redo": redo})
+        body = report.restored(await snapshots.restore(scope, redo=redo), texts)
+        head = texts("runs.no_edits" if not body else "runs.edits_redone" if redo else "runs.edits_undone")
+        await self._reply(job, *report.fitted(head, body, "undo.md"))
+
+    async def _reply(self, job: Job, text: str, file: File | None = None) -> None:
+        def reply(tx: Tx) -> None:
+            jobs.finish(tx, job)
+            outbox.say(tx, job.address, text, file)
+
+        await self._database.do(reply)
+
+
+def _post(tx: Tx, address: Address, texts: Texts, kind: str, **request: object) -> None:
+    jobs.post(tx, address, f"{kind}:{secrets.token_hex(4)}", kind, {"language": texts.language, **request})
+
+
+def _texts(job: Job) -> Texts:
+    return Texts(job.payload["language"], job.address.platform)
+
+
+def _ended(run: Run) -> Ended:
+    return Ended(run.slug, run.stage.value, run.ended_at, run.receipt)
