@@ -1,0 +1,120 @@
+"""`planbot plans`: the saved plans, from a shell."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from bot.cli._options import config_option, current_config
+
+if TYPE_CHECKING:
+    from bot.config.schema import Config
+    from bot.plans.ledger import PlanRecord
+    from bot.plans.listing import Listed
+    from bot.plans.plan import Plan
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+@click.group()
+@config_option
+def command() -> None:
+    """List, show, check and run plan files."""
+
+
+@command.command("list")
+@json_option
+@config_option
+def list_plans(as_json: bool) -> None:
+    """List every plan with its state, newest first."""
+    from bot.plans.folder import PlanFolder
+    from bot.plans.listing import listing
+
+    config = current_config()
+    rows = [_summary(plan) for plan in listing(PlanFolder(config.workspace), _records(config))]
+    if as_json:
+        _print(rows)
+    elif not rows:
+        click.echo(f"No plans in {config.workspace / 'plans'}. Ask for one with /plan in a chat.")
+    else:
+        width = max(len(row["slug"]) for row in rows)
+        line = "{slug:{width}}  {state:11}  r{revision:<3} {note}"
+        click.echo("\n".join(line.format(**row, width=width, note=row["problem"] or row["title"]) for row in rows))
+
+
+@command.command()
+@click.argument("slug")
+@json_option
+@config_option
+def show(slug: str, as_json: bool) -> None:
+    """Print a plan, named by its slug or file."""
+    from bot.plans.characters import visible
+    from bot.plans.folder import PlanFolder
+    from bot.plans.listing import listed
+    from bot.plans.parse import parse
+
+    config = current_config()
+    folder = PlanFolder(config.workspace)
+    found = folder.resolve(slug)
+    if found is None:
+        raise click.ClickException(
+            f"There is no plan {slug!r} in {config.workspace / 'plans'}. Try `planbot plans list`."
+        )
+    text = folder.read(found)
+    if as_json:
+        record = next((record for record in _records(config) if record.slug == found), None)
+        _print(_summary(listed(folder, found, record)) | _parsed(parse(text)))
+    else:
+        click.echo(visible(text).rstrip("\n"))
+
+
+@command.command()
+@click.argument("file", type=click.Path(path_type=Path))
+@click.option("--json", is_flag=True, expose_value=False, hidden=True)
+@config_option
+def check(file: Path) -> None:
+    """Parse any plan file and print it as JSON, or name the faulty line."""
+    from bot.plans.folder import read_plan_file
+    from bot.plans.parse import parse
+
+    _print(_parsed(parse(read_plan_file(file))))
+
+
+def _records(config: Config) -> list[PlanRecord]:
+    from contextlib import closing
+
+    from bot.plans import ledger
+    from bot.store.database import Database
+
+    with closing(Database(config.state_dir, config.database or "")) as database:
+        return database.blocking(ledger.find, limit=None)
+
+
+def _summary(plan: Listed) -> dict[str, Any]:
+    from datetime import UTC, datetime
+
+    from bot.i18n.texts import ENGLISH
+
+    updated_at = datetime.fromtimestamp(plan.updated_at, UTC).isoformat(timespec="seconds")
+    return vars(plan) | {"updated_at": updated_at, "problem": plan.problem and ENGLISH.tell_plain(plan.problem)}
+
+
+def _parsed(plan: Plan) -> dict[str, Any]:
+    """In the shape that `create_plan` takes."""
+    from dataclasses import asdict
+
+    parts = asdict(plan)
+    for item in (*parts["steps"], *parts["checks"], *parts["dependencies"]):
+        item.update(item.pop("action", None) or {})
+        for name in ("host", "command", "undo", "timeout"):
+            if not item.get(name):
+                item.pop(name, None)
+    parts["verification"] = parts.pop("checks")
+    return parts
+
+
+def _print(value: object) -> None:
+    click.echo(json.dumps(value, ensure_ascii=False, indent=2))

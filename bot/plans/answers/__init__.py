@@ -1,0 +1,1 @@
+"""Reading typed answers to a plan card, without a model."""
