@@ -10,6 +10,7 @@ from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
 WIDEST_TABLE = 42  # what a phone shows in a code block without wrapping
+DEEPEST = 40
 INDENT = "    "
 HIGHLIGHTED = ("diff", "bash", "json", "yaml", "python", "sql")
 STYLES = {"strong": "bold", "em": "italic", "s": "strike"}
@@ -34,13 +35,16 @@ class Passage:
 
 
 def read(markdown: str) -> list[Passage]:
-    passages: list[Passage] = []
-    for gap, passage in _leaves(iter(_parser().parse(markdown))):
-        if passages and passage.kind == passages[-1].kind != "code":
-            passage = replace(passage, spans=(*passages.pop().spans, Span(gap), *passage.spans))
-        if passage.text:
-            passages.append(passage)
-    return [replace(passage, spans=joined(passage.spans)) for passage in passages]
+    tokens = _parser().parse(markdown)
+    if any(token.level >= DEEPEST - 1 for token in tokens):  # the parser drops what lies deeper
+        return [_code(markdown)]
+    runs: list[tuple[Passage, list[Span]]] = []
+    for gap, passage in _leaves(iter(tokens)):
+        if runs and passage.kind == runs[-1][0].kind != "code":
+            runs[-1][1].extend((Span(gap), *passage.spans))
+        elif passage.text:
+            runs.append((passage, list(passage.spans)))
+    return [replace(first, spans=joined(spans)) for first, spans in runs]
 
 
 def plain(passages: Iterable[Passage]) -> str:
@@ -55,8 +59,8 @@ def joined(spans: Iterable[Span]) -> tuple[Span, ...]:
 
 @cache
 def _parser() -> MarkdownIt:
-    # Link definitions stay text, since they would vanish. So would anything nested deeper than the limit.
-    options = {"html": False, "maxNesting": 100}
+    # Link definitions stay text, since they would vanish.
+    options = {"html": False, "maxNesting": DEEPEST}
     return MarkdownIt("commonmark", options).enable(["table", "strikethrough"]).disable("reference")
 
 

@@ -60,10 +60,15 @@ def _pages(passages: Sequence[Passage], room: int) -> Iterator[list[Passage]]:
         if page and _cost(passage) > left and (_cost(passage) <= room or left < room // 2):
             yield page
             page, left = [], room
-        while (end := _fitting(passage, left)) < len(passage.text):
-            first, passage = _cut(passage, end)
+        while True:
+            # Look at no more spans than could fit, or a long text would take quadratic time.
+            most = max(left, 0) // SPAN_COST + 2
+            window, later = replace(passage, spans=passage.spans[:most]), passage.spans[most:]
+            if (end := _fitting(window, left)) >= len(window.text):
+                break
+            first, rest = _cut(window, end)
             yield [*page, first]
-            page, left = [], room
+            page, left, passage = [], room, replace(rest, spans=rest.spans + later)
         if passage.spans:
             page.append(passage)
             left -= _cost(passage)

@@ -62,6 +62,7 @@ def test_emphasis_and_links_survive_a_cut():
         ("3. one\n   ```\n   ls\n   ```\n4. two\n   - deep", "3. one\nls\n4. two\n    • deep"),
         ("|host|disk|\n|-|-|\n|web10|9%|", "host   disk\n-----  ----\nweb10  9%"),
         (f"|host|note|\n|-|-|\n|a|{'x' * 50}|\n|b|ok|", f"host: a\nnote: {'x' * 50}\n\nhost: b\nnote: ok"),
+        (">" * 200 + " deep", ">" * 200 + " deep"),
         ("[error]: disk\n<b>x</b>", "[error]: disk\n<b>x</b>"),
         ("[plan](plans/a.md) ![chart](https://example.com/c)", "plan (plans/a.md) chart (https://example.com/c)"),
         (escape("# *a* __init__ [b](c) 1. `d`"), "# *a* __init__ [b](c) 1. `d`"),
