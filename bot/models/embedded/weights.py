@@ -43,7 +43,7 @@ def download_size(config: ModelConfig) -> str:
 
 
 def prepare(config: ModelConfig) -> Path:
-    """Download and convert whatever is missing, with progress on stderr. Blocks. Finished files are not fetched again."""
+    """Download and convert whatever is missing, with progress on stderr. Blocks until it is done."""
     require_runtime()
     target = model_file(config)
     if target.is_file():

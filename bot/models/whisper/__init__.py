@@ -1,0 +1,1 @@
+"""Local speech recognition. Everything here runs in a process of its own."""
