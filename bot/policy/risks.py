@@ -132,7 +132,7 @@ def programs(command: str) -> list[str]:
 def named_paths(command: str) -> list[str]:
     """Literal arguments that look like paths, and the targets of redirects."""
     found = outline(command)
-    return [path for path in _paths(found.commands, found.targets) if not re.search(r"[$`*?{]", path)]
+    return [path for path in _paths(found.commands, found.targets + found.sources) if not re.search(r"[$`*?{]", path)]
 
 
 def syntax_error(command: str) -> str | None:

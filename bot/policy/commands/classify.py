@@ -74,15 +74,13 @@ class _Judge:
             raise Refusal("policy.empty", "Give a command.")
         needs = _Needs()
         for simple in commands:
-            needs |= self._command(simple.words, depth, simple.silent)
+            needs |= self._command(_without_settings(simple.words), depth, simple.silent)
         return needs
 
     def _command(self, words: Sequence[Word], depth: int, silent: bool = False) -> _Needs:
         self.steps += 1
         if depth > MAX_WRAPPERS or self.steps > MAX_STEPS:
             raise too_complex()
-        while words and words[0].literal and HARMLESS_SETTING.fullmatch(words[0].text):
-            words = words[1:]
         if not words:
             raise Refusal("policy.empty", "Give a command.")
         program = self._program(require_literal(words[0]))
@@ -154,14 +152,19 @@ class _Judge:
         if form.check == "shell":
             if len(words) > 1:
                 raise wrong_arguments(call.title, "Give one quoted script and nothing after it.")
-            script = require_literal(words[0])
-            if script.startswith("+"):
-                raise wrong_arguments(call.title, "Give one quoted script.")
-            return self.line(script, call.depth + 1)
+            return self.line(require_literal(words[0]), call.depth + 1)
         if form.check == "xargs":
             marks = options.values("-I")
             words = [ANYTHING if any(mark in word.text for mark in marks) else word for word in words] + [ANYTHING]
+        if call.name in (("env",), ("sudo",)):
+            return self._command(_without_settings(words), call.depth + 1, call.silent)
         return self._command(words, call.depth + 1, call.silent)
+
+
+def _without_settings(words: Sequence[Word]) -> Sequence[Word]:
+    while words and words[0].assigns and HARMLESS_SETTING.fullmatch(words[0].text):
+        words = words[1:]
+    return words
 
 
 def _check_positionals(call: _Call, form: Form, options: Options) -> None:
@@ -177,5 +180,6 @@ def _check_positionals(call: _Call, form: Form, options: Options) -> None:
     if form.args is not None and len(texts) > form.args:
         raise wrong_arguments(call.title, f"As a read it takes at most {form.args} besides flags. {IN_THE_PLAN}")
     # Spaces inside an argument are hidden, so that one argument can't pass for two.
-    if form.match is not None and not re.fullmatch(form.match, " ".join(text.replace(" ", "\0") for text in texts)):
+    joined = " ".join(text.replace(" ", "\0") or "\0" for text in texts)
+    if form.match is not None and not re.fullmatch(form.match, joined):
         raise wrong_arguments(call.title, f"The arguments must match {form.match}  {IN_THE_PLAN}")

@@ -36,7 +36,8 @@ WRAPPERS = {
 class Outline:
     commands: list[list[str]] = field(default_factory=list)  # with wrappers taken off
     wrappers: list[str] = field(default_factory=list)
-    targets: list[str] = field(default_factory=list)  # of redirects
+    targets: list[str] = field(default_factory=list)  # of output redirects
+    sources: list[str] = field(default_factory=list)  # of input redirects
     input_texts: list[str] = field(default_factory=list)  # here-documents and here-strings
 
 
@@ -73,7 +74,8 @@ def _add_script(found: Outline, script: str, depth: int) -> None:
             _add_command(found, [_unquoted(part) for part in parts + strays.get(node.end_byte, [])], depth)
         elif node.type == "file_redirect" and (target := node.child_by_field_name("destination")):
             if target.type != "number":
-                found.targets.append(_unquoted(target))
+                reads = any(child.type == "<" for child in node.children)
+                (found.sources if reads else found.targets).append(_unquoted(target))
         elif node.type in ("heredoc_body", "herestring_redirect"):
             found.input_texts.append((node.text or b"").decode(errors="replace"))
     if any(base_name(words[0]) in SHELLS and set(words[1:]) <= {"-s", "-e"} for words in found.commands[first_command:]):

@@ -148,7 +148,7 @@ def _form(entry: Any, sets: Mapping[str, str]) -> Form:
         values["access"] = Access[values["access"].upper()]
     if "check" in values and values["check"] not in CHECKS:
         raise _bad_value("check", values["check"])
-    if "*" in values["flags"] and values.keys() & {"args", "match", "check", "wraps", "group"}:
+    if "*" in values["flags"] and isinstance(entry, dict) and entry.keys() - {"flags", "access", "hint"}:
         raise Problem("policy.rule_star")
     _require_pattern("match", values.get("match", ""))
     return Form(**values)

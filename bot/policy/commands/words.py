@@ -31,6 +31,7 @@ class Word:
     text: str
     known: str | None = None  # None for a literal; else the start that every expansion shares
     several: bool = False  # may expand to any number of words
+    assigns: bool = False  # starts with an unquoted NAME=
 
     @property
     def literal(self) -> bool:
@@ -129,7 +130,7 @@ def _word(source: str, start: int, variables: Mapping[str, str]) -> tuple[Word, 
         return Word(text, "", several=splits or bool(expands)), at
     if expands:
         return Word(text, text[: len(re.split(r"[*?\[{]", shape)[0])], several=True), at
-    return Word(text), at
+    return Word(text, assigns=bool(re.match(r"\w+=", source[start:at]))), at
 
 
 def _double_quoted(source: str, variables: Mapping[str, str]) -> tuple[str, bool]:
