@@ -61,6 +61,8 @@ class Transport:
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         if not all(value.isascii() and value.isprintable() for value in headers.values()):
             raise ApiFailure(401, "the key holds characters that no key has")
+        if "Authorization" in headers and "@" in url.partition("//")[2].partition("/")[0]:
+            raise ApiFailure(400, "base_url can't hold a password when api_key is set")
         if self._session is None:
             connector = aiohttp.TCPConnector(limit=0)
             self._session = aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())

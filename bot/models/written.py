@@ -12,8 +12,10 @@ from bot.models.repair import repair_arguments
 _OPENING = re.compile(r" {0,3}(?:(?P<fence>`{3,}|~{3,})[ \t]*(?P<label>[^`\s]*)[^`]*$|<tool_call>)")
 _MARKER = re.compile(r"^ {0,3}(```+[ \t]*tool_call|<tool_call>)", re.MULTILINE)
 _EXAMPLE = re.compile(
-    r"example|\be\.g\.|for instance|would|could|looks? like|like this|such as|syntax|sample|\bnot\b|n't|never"
-    r"|p[řr][ií]klad|ukázk|beispiel|ejemplo|exempl|przykład|пример|приклад",
+    r"(?<![\w./-])(?:(?:examples?|e\.g|for instance|(?:na)?p[řr][ií]klad\w*|ukázk\w+|beispiel|ejemplo|exempl[eo]"
+    r"|(?:na )?przykład|(?:на)?пример|(?:на)?приклад)(?![\w/-]|\.\w)"
+    r"|looks? like(?: this)?:|like this|such as:|[wc]ould (?:look|be|write|call|use|send|run)\b"
+    r"|(?:don't|won't|not|never) (?:actually )?(?:run|execut|call))",
     re.IGNORECASE,
 )
 _NAME = re.compile(r"""["']name["']\s*:\s*["']([\w.-]+)""")
@@ -28,9 +30,9 @@ def with_written_calls(completion: Completion, prompt: Prompt, invited: bool) ->
     if not blocks and message.text.lstrip().startswith("{"):
         lead, blocks = "", [("json", message.text)]
     calls = [_call(label, body, lead, prompt) for label, body in blocks]
-    if not calls or None in calls or _EXAMPLE.search(re.split(r"(?<=[.!?])\s+(?=[A-Z])|\n", lead)[-1]):
+    if not calls or None in calls or _EXAMPLE.search(lead.rpartition("\n\n")[2]):
         return completion
-    if not invited and any(_is_echo(body, prompt) for _, body in blocks):
+    if any(_is_echo(body, prompt, invited) for _, body in blocks):
         return completion
     return replace(completion, message=replace(message, text=lead, calls=tuple(filter(None, calls))))
 
@@ -77,7 +79,8 @@ def _call(label: str, body: str, lead: str, prompt: Prompt) -> ToolCall | None:
     return ToolCall(new_call_id(), name, text)
 
 
-def _is_echo(body: str, prompt: Prompt) -> bool:
-    """Whether the model is only showing what a person or a file said."""
+def _is_echo(body: str, prompt: Prompt, invited: bool) -> bool:
+    """Whether the model is only showing what a file said or, having a better way to call, what a person said."""
+    sources = (Role.TOOL,) if invited else (Role.TOOL, Role.USER)
     bare = "".join(body.split())
-    return any(bare in "".join(m.text.split()) for m in prompt.messages if m.role != Role.ASSISTANT)
+    return any(bare in "".join(m.text.split()) for m in prompt.messages if m.role in sources and not m.failed)

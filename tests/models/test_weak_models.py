@@ -71,6 +71,7 @@ def test_no_truncated_call_is_ever_repaired(value, spell):
         BLOCK.replace("\n", "\r\n"),
         f"I'll list them.\n\n{BLOCK}\n",
         f"<tool_call>\n{CALL}\n</tool_call>",
+        f"I could not find config.example.yaml on example.com, so I'll look here.\n{BLOCK}",
         f"<tool_call>{CALL}",
         f"```json\n{CALL}\n```",
         CALL.replace("arguments", "parameters"),

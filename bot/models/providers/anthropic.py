@@ -39,7 +39,9 @@ class Messages(ApiModel):
         body["cache_control"] = {"type": "ephemeral"}
         if prompt.system.strip():
             body["system"] = [{"type": "text", "text": prompt.system, "cache_control": {"type": "ephemeral"}}]
-        tools = [{"name": t.name, "description": t.description, "input_schema": t.parameters} for t in prompt.tools]
+        tools: list[Json] = [
+            {"name": t.name, "description": t.description, "input_schema": t.parameters} for t in prompt.tools
+        ]
         if prompt.hosted_search:  # names must be unique, so theirs takes the place of ours
             tools = [*(tool for tool in tools if tool["name"] != SEARCH["name"]), SEARCH]
         if tools:
