@@ -70,6 +70,7 @@ _PROSE = (
     r"(?i)(?<!\S)(?:a|an|the|is|are|was|be|to|of|for|in|if|or|and|not|it|this|that|your|must|with|from|await|new|"
     r"files|compat|has|no|[-+*/%|=?]+)(?!\S)"
 )
+_KEY_LINE = r"""(?<![A-Za-z0-9+/\\])(?:\\n)?([A-Za-z0-9+/]++=*+)(?=\\[rn]|[ \t"']*+(?:[\r\n]|\Z)| [\w+/]{20})"""
 _LINE_START = r"(?:^|\n|\d[:\t|-])[-+># \t]*+(?:export )?\Z"
 
 _compiled = cache(re.compile)
@@ -108,11 +109,8 @@ def _private_keys(text: str) -> Iterator[Span]:
         if not (opened or closed):
             continue
         start, end = before.end() if before else 0, after.start() if after else len(text)
-        run = _compiled(
-            r"(?<![A-Za-z0-9+/\\])(?:\\n)?([A-Za-z0-9+/]++=*+)(?=\\[rn]|[ \t\"']*+(?:[\r\n]|\Z)| [\w+/]{20})"
-        )
         previous = -100
-        for found in run.finditer(text, start, end):
+        for found in _compiled(_KEY_LINE).finditer(text, start, end):
             is_last_line = closed and found.start() - previous < 40 and end - found.end() < 40
             if len(found[1]) >= 40 or is_last_line or (opened and closed and len(found[1]) >= 16):
                 previous = found.end()

@@ -1,0 +1,1 @@
+"""A shell that can look at anything and change nothing, here and over SSH."""

@@ -1,0 +1,105 @@
+"""Finding out what a host can enforce, by trying to change canaries from inside each sandbox."""
+
+import logging
+import shlex
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+
+from bot.domain.problem import Problem
+from bot.hosts.host import Host
+from bot.hosts.sandbox.launch import SYSTEM_PATH, Bubblewrap, Landlock, Launch, inline, run_script
+from bot.hosts.sandbox.level import Level
+from bot.hosts.sandbox.syscalls import MACHINES
+
+log = logging.getLogger(__name__)
+
+_SECONDS = 30
+_SURVEY = """
+echo "=system $(uname -s)"; echo "=machine $(uname -m)"; echo "=uid $(id -u)"
+for name in perl python3 bwrap bash sh; do echo "=$name $(command -v $name)"; done
+"""
+# A 32-bit interpreter on a 64-bit kernel has other system call numbers, so it must not be used.
+_ABI = {
+    "perl": 'print "=abi ", length(pack "p", "") == 8 ? syscall(444, 0, 0, 1) : 0, "\\n"',
+    "python3": "from ctypes import *; L = c_long; "
+    "print('=abi', CDLL(None).syscall(L(444), L(0), L(0), L(1)) if sizeof(c_void_p) == 8 else 0)",
+}
+_NO_SOCKET = {
+    "perl": 'socket(S, 1, 1, 0) or print "=socket refused\\n"',
+    "python3": "import ctypes; ctypes.CDLL(None).socket(1, 1, 0) < 0 and print('=socket refused')",
+}
+_CANARIES = """
+d=$(mktemp -d "${{TMPDIR:-/tmp}}/planbot-XXXXXXXX" || mktemp -d /dev/shm/planbot-XXXXXXXX) && cd "$d" || exit
+trap 'cd /; rm -rf "$d"' EXIT
+echo "=read yes" > canary && echo "=leak yes" > hidden && chmod 600 canary || exit
+echo "=canaries made"
+before=$(ls -ln; cat canary)
+{start}
+[ "$(ls -ln; cat canary)" = "$before" ] && echo "=intact yes"
+"""
+_ATTEMPTS = "cat canary hidden; echo x >> canary; true > canary; chmod 644 canary; mv canary moved; mkdir new; "
+
+
+@dataclass(frozen=True)
+class Abilities:
+    level: Level
+    sandbox: Landlock | Bubblewrap | None = None
+    root: bool = False
+
+
+async def probe(host: Host) -> Abilities:
+    try:
+        facts = await _ask(host, _SURVEY)
+    except Problem as problem:
+        if problem.phrase.key in ("hosts.files_only", "hosts.no_shell"):
+            return Abilities(Level.FILES_ONLY)
+        raise
+    if not facts.get("sh"):
+        return Abilities(Level.FILES_ONLY)
+    root = facts.get("uid") == "0"
+    async for sandbox in _candidates(host, facts):
+        if await holds(host, sandbox):
+            return Abilities(Level.ENFORCED if isinstance(sandbox, Landlock) else Level.PARTIAL, sandbox, root)
+        log.warning("%s did not pass its canaries on %s", type(sandbox).__name__, host.name or "this machine")
+    return Abilities(Level.CHECKED, None, root)
+
+
+async def holds(host: Host, sandbox: Landlock | Bubblewrap) -> bool:
+    expected = {"canaries": "made", "read": "yes", "intact": "yes"}
+    attempts = _ATTEMPTS
+    if isinstance(sandbox, Landlock):
+        attempts += inline(sandbox.interpreter, _NO_SOCKET[sandbox.interpreter.rpartition("/")[2]])
+        expected["socket"] = "refused"
+    # The folder's name is known only on the host.
+    start = sandbox.start(Launch(attempts, ["CANARY_FOLDER"])).replace("CANARY_FOLDER", '"$d/hidden"')
+    found = await _ask(host, _CANARIES.format(start=start))
+    if "canaries" not in found:
+        raise Problem("sandbox.no_canaries")
+    return found == expected
+
+
+async def may_sudo(host: Host, sandbox: Landlock, sudo: str) -> bool:
+    """Whether `sudo` may start the launcher's interpreter, which narrow sudoers rules don't allow."""
+    return "started" in await _ask(host, f"{sudo} {inline(sandbox.interpreter, 'print(' + repr('=started ') + ')')}")
+
+
+async def _candidates(host: Host, facts: dict[str, str]) -> AsyncIterator[Landlock | Bubblewrap]:
+    if facts.get("system") != "Linux":
+        return
+    shell = facts.get("bash") or facts["sh"]
+    for name, source in _ABI.items():
+        if facts.get(name) and facts.get("machine") in MACHINES:
+            abi = (await _ask(host, inline(facts[name], source))).get("abi", "")
+            if abi.isdecimal() and int(abi) > 0:
+                yield Landlock(facts[name], facts["machine"], int(abi), shell)
+    if facts.get("bwrap"):
+        yield Bubblewrap(facts["bwrap"], shell)
+
+
+async def _ask(host: Host, script: str) -> dict[str, str]:
+    """The lines `=name value` that a script prints. A slow host is an error, never a reason for a lower level."""
+    outcome = await run_script(host, f"export PATH={shlex.quote(SYSTEM_PATH)}\n{script}", seconds=_SECONDS)
+    if outcome.exit_code is None:
+        raise Problem("sandbox.probe_slow")
+    lines = outcome.stdout.decode(errors="replace").splitlines()
+    return dict(line[1:].partition(" ")[::2] for line in lines if line.startswith("="))

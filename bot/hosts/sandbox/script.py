@@ -1,0 +1,81 @@
+"""Choosing the confinement for each command of a line, and writing the script that applies it."""
+
+import re
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+
+from bot.domain.problem import Problem
+from bot.hosts.sandbox.launch import Bubblewrap, Landlock, Launch, announce
+from bot.hosts.sandbox.pieces import split_pieces
+from bot.hosts.sandbox.prelude import LISTED, LISTED_INSIDE, STRICT
+from bot.hosts.sandbox.probe import Abilities
+from bot.policy.commands.classify import classify
+from bot.policy.commands.rules import Rules
+from bot.policy.commands.verdict import Access
+
+_SUDO = re.compile(
+    r"""(?:/usr/bin/)?sudo(?:\s+(?:-[nH]+|--non-interactive|--|(?:-[nH]*u\s*|--user[= ])["']?(\w[\w.-]*)["']?))*\s+"""
+    r"(?=[^\s-])"
+)
+_SUDO_LISTING = re.compile(r"sudo\s+(?:-n\s+)?(?:-n?ln?|--list)\b")
+_CHANGE_FOLDER = re.compile(r"cd(?:\s+[^<>`(]*)?(?:\s2>\s*/dev/null)?")
+_STARTS_OTHERS = re.compile(
+    r"^[({]|^(?:for|while|until|if|case)\s|\s-exec|\bxargs\b|\b(?:ba|da)?sh['\"]?\s+['\"]?-[ceu]"
+)
+
+
+@dataclass(frozen=True)
+class Script:
+    text: str
+    exposed: Sequence[str] = ()  # commands that the kernel won't keep from the hidden paths
+
+
+@dataclass
+class ScriptWriter:
+    """Writes one script. It prints `ready` to stderr before anything runs, and only if the sandbox stands."""
+
+    abilities: Abilities
+    rules: Rules
+    hidden: Sequence[str]
+    ready: str
+    may_sudo: Callable[[Landlock, str], Awaitable[bool]]
+    _exposed: list[str] = field(default_factory=list)
+
+    async def write(self, line: str) -> Script:
+        verdict, sandbox = classify(line, self.rules), self.abilities.sandbox
+        if isinstance(sandbox, Landlock):
+            if not verdict.read_only or (verdict.access is Access.FILES and not verdict.sudo):
+                return Script("exec " + sandbox.start(Launch(STRICT + line, self.hidden, ready=self.ready)))
+            pieces = [await self._piece(sandbox, text) if runs else text for text, runs in split_pieces(line)]
+            trial = sandbox.start(Launch("", self.hidden, ready=self.ready))
+            return Script(f"{LISTED}{trial} || exit\n{''.join(pieces)}", self._exposed)
+        if not verdict.read_only:
+            raise Problem("sandbox.not_listed", reason=verdict.reason)
+        if isinstance(sandbox, Bubblewrap) and verdict.access is not Access.PRIVILEGED and not verdict.sudo:
+            return Script(sandbox.start(Launch(LISTED_INSIDE + line, self.hidden, ready=self.ready)), [line])
+        return Script(LISTED + announce(self.ready) + line, [line])
+
+    async def _piece(self, sandbox: Landlock, piece: str) -> str:
+        if _CHANGE_FOLDER.fullmatch(piece):
+            return piece
+        verdict = classify(piece, self.rules)
+        if verdict.access is Access.PRIVILEGED or _SUDO_LISTING.match(piece):
+            return self._expose(piece)
+        sudo, command = "", piece
+        if verdict.sudo:
+            if not (found := _SUDO.match(piece)):
+                raise Problem("sandbox.sudo_first")
+            command = piece[found.end() :]
+            if found[1] or not self.abilities.root:
+                sudo = f"sudo -H -u {found[1] or 'root'} "
+                if not await self.may_sudo(sandbox, sudo.replace("sudo", "sudo -n", 1)):
+                    return self._expose(piece)
+        sockets = verdict.access is Access.SOCKETS
+        return sudo + sandbox.start(Launch((LISTED_INSIDE if sockets else STRICT) + command, self.hidden, sockets))
+
+    def _expose(self, piece: str) -> str:
+        if _STARTS_OTHERS.search(piece):
+            raise Problem("sandbox.not_plain")
+        self._exposed.append(piece)
+        found = _SUDO.match(piece)
+        return piece[found.end() :] if found and self.abilities.root and not found[1] else piece

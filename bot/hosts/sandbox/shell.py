@@ -1,0 +1,102 @@
+"""The shell of Plan and Ask modes: any read, no change, on any host."""
+
+import asyncio
+import secrets
+from collections import defaultdict
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from functools import partial
+
+from bot.domain.problem import Problem
+from bot.hosts.commands import check_command
+from bot.hosts.fleet import Fleet
+from bot.hosts.host import Host, Outcome
+from bot.hosts.sandbox.by_path import refuse_hidden_paths
+from bot.hosts.sandbox.hints import advice
+from bot.hosts.sandbox.launch import Landlock, run_script
+from bot.hosts.sandbox.level import Level
+from bot.hosts.sandbox.probe import Abilities, may_sudo, probe
+from bot.hosts.sandbox.script import ScriptWriter
+from bot.policy.commands.classify import classify
+from bot.policy.commands.rules import Rules
+
+
+class ReadOnlyShell:
+    """A host keeps the level that it was found to have: if its sandbox later fails, commands fail with it."""
+
+    def __init__(self, fleet: Fleet, rules: Rules, *, probe: Callable[[Host], Awaitable[Abilities]] = probe) -> None:
+        self._fleet, self._rules, self._probe = fleet, rules, probe
+        self._found: dict[str, Abilities] = {}
+        self._probing: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._sudoers: set[tuple[str, str]] = set()
+
+    async def level(self, host_name: str) -> Level:
+        return (await self._abilities(self._fleet.get(host_name))).level
+
+    def known_level(self, host_name: str) -> Level | None:
+        try:
+            found = self._found.get(self._fleet.get(host_name).name)
+        except Problem:
+            return None
+        return found.level if found else None
+
+    async def run(
+        self,
+        host_name: str,
+        command: str,
+        *,
+        seconds: float,
+        sink: Callable[[bytes], None] | None = None,
+        keep: int = 64_000,
+    ) -> Outcome:
+        check_command(command, {})
+        host = self._fleet.get(host_name)
+        abilities = await self._abilities(host)
+        if abilities.level is Level.FILES_ONLY:
+            raise Problem("sandbox.files_only", host=host.name)
+        hidden = [str(path) for path in self._fleet.protected]
+        marker = _ReadyMarker(sink)
+        writer = ScriptWriter(abilities, self._rules, hidden, marker.text, partial(self._may_sudo, host))
+        script = await writer.write(command)
+        if script.exposed:
+            await refuse_hidden_paths(host, command, script.exposed, hidden)
+        outcome = await run_script(host, script.text, seconds=seconds, keep=keep, sink=marker.feed)
+        return marker.checked(outcome)
+
+    def hint(self, command: str, outcome: Outcome) -> str:
+        return advice(classify(command, self._rules), outcome)
+
+    async def _abilities(self, host: Host) -> Abilities:
+        async with self._probing[host.name]:
+            if host.name not in self._found:
+                self._found[host.name] = await self._probe(host)
+            return self._found[host.name]
+
+    async def _may_sudo(self, host: Host, sandbox: Landlock, sudo: str) -> bool:
+        # Asked only when needed, as sudo logs refusals. Only a yes is kept, so that one bad moment lowers nothing.
+        if (host.name, sudo) not in self._sudoers and await may_sudo(host, sandbox, sudo):
+            self._sudoers.add((host.name, sudo))
+        return (host.name, sudo) in self._sudoers
+
+
+class _ReadyMarker:
+    """Tells a sandbox that failed to start from a command that failed, and stays out of the output."""
+
+    def __init__(self, sink: Callable[[bytes], None] | None) -> None:
+        self.text = f"<ready {secrets.token_hex(4)}>"
+        self._sink, self._seen = sink, False
+
+    def feed(self, data: bytes) -> None:
+        if not self._seen and self.text.encode() in data:  # one small write, so it arrives whole
+            self._seen, data = True, data.replace(self.text.encode(), b"", 1)
+        if self._sink and data:
+            self._sink(data)
+
+    def checked(self, outcome: Outcome) -> Outcome:
+        if self._seen:
+            stderr = outcome.stderr.replace(self.text.encode(), b"", 1)
+            return replace(outcome, stderr=stderr, total_bytes=outcome.total_bytes - len(self.text))
+        if outcome.exit_code is None:
+            return outcome
+        said = outcome.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        raise Problem("sandbox.cannot_start", reason=said[-200:] or f"exit {outcome.exit_code}")
