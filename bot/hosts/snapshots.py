@@ -88,7 +88,7 @@ class Snapshots:
         return "".join([await self.compare(*span, mask) for span in spans])
 
     async def restore(self, scope: str, *, redo: bool | None = None) -> Restored:
-        """Take back the scope's changes, or if there are none, its last undo. With `redo` given it is safe to repeat."""
+        """Take back the scope's changes, or without any, its last undo. With `redo` given, it can be repeated."""
         if redo is None:
             redo = not await self.pending(scope)
         source, target = (Standing.REVERSAL, Standing.CHANGE) if redo else (Standing.CHANGE, Standing.REVERSAL)

@@ -9,7 +9,6 @@ from bot.config.schema import Config
 from bot.domain.markdown import fence
 from bot.domain.problem import Problem
 from bot.plans import ledger
-from bot.plans.parse import parse
 from bot.plans.plan import Edit, Plan, Write
 from bot.policy.secrets import fill_secrets
 from bot.runs import detached, drift, journal, locks, report, rescue
@@ -44,13 +43,12 @@ def remaining_files(plan: Plan, run: Run) -> list[drift.Place]:
     return drift.watched(plan, (entry.number for entry in run.steps if entry.settled))
 
 
-def needs_folder(run: Run, host: str) -> bool:
+def needs_folder(plan: Plan, run: Run, host: str) -> bool:
     """Whether an ended run's folder still holds a step's outcome, or copies that a later timer would restore."""
     if any(entry.in_doubt and entry.host == host for entry in run.entries):
         return True
     if run.purpose is not Purpose.RUN or not run.current or any(e.progress is Progress.ROLLED_BACK for e in run.steps):
         return False
-    plan = parse(run.text)
     return any(rescue.for_step(plan, entry.number, set()) for entry in run.steps if entry.host == host and entry.tries)
 
 

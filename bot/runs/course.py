@@ -28,7 +28,7 @@ CLOCK_SLACK_SECONDS = 3600
 class Course:
     def __init__(self, database: Database, steps: Steps, job: Job, run: Run) -> None:
         self.database, self.steps, self.job, self.run = database, steps, job, run
-        self.plan, self.texts = parse(run.text), report.texts_of(run)
+        self.plan, self.texts = steps.named(parse(run.text)), report.texts_of(run)
 
     async def write(self, turn: Callable[[Tx, Run], Run], *, unless_stopped: bool = False) -> None:
         """One journal transaction. It fails if another worker has taken the job."""

@@ -85,7 +85,10 @@ class Runner:
 
     async def remember_files(self, slug: str, digest: str, plan: Plan) -> None:
         await drift.remember(
-            self._database, self._steps.snapshots, drift.baseline_of(slug, digest), drift.watched(plan)
+            self._database,
+            self._steps.snapshots,
+            drift.baseline_of(slug, digest),
+            drift.watched(self._steps.named(plan)),
         )
 
     def start(
@@ -101,7 +104,7 @@ class Runner:
         if not (record := ledger.get(tx, slug)) or record.digest != digest:
             raise Problem("plans.changed", slug=slug)
         text = ledger.text_of(tx, slug, record.revision)
-        entries = agenda.of_plan(parse(text), self._config.limits)
+        entries = agenda.of_plan(self._steps.named(parse(text)), self._config.limits)
         hosts = tuple(dict.fromkeys(entry.host for entry in entries if entry.task is not Task.CHECK))
         run = Run(0, slug, digest, address, texts.language, person, text, time.time(), Stage.WORKING)
         run = replace(run, review=review, revision=record.revision, hosts=hosts, entries=entries)
@@ -224,12 +227,15 @@ class Runner:
     async def _tidy(self, job: Job) -> None:
         """Note the files of a run that waits, and remove folders that nothing needs any more."""
         run = await self._database.do(runs.get, job.payload["run"])
+        plan = self._steps.named(parse(run.text))
         if run.purpose is Purpose.RUN and run.spent and run.baseline and run.stage not in (Stage.DONE, Stage.WORKING):
-            places = admission.remaining_files(parse(run.text), run)
+            places = admission.remaining_files(plan, run)
             await drift.remember(self._database, self._steps.snapshots, run.baseline, places)
         if run.stage in runs.UNDER_WAY:
             return
-        folders = [(host, folder) for host, folder in run.folders.items() if not admission.needs_folder(run, host)]
+        folders = [
+            (host, folder) for host, folder in run.folders.items() if not admission.needs_folder(plan, run, host)
+        ]
         if run.stage is Stage.UNDONE:
             folders += (await self._database.do(runs.get, run.parent)).folders.items()
         for host, folder in folders:
@@ -239,7 +245,7 @@ class Runner:
     async def _verify(self, job: Job) -> None:
         run, texts = await self._database.do(runs.get, job.payload["run"]), _texts(job)
         if job.stopped:
-            return
+            return None
         if job.attempts > 1:  # a check is a command like any other: it is not repeated unasked
             return await self._reply(job, texts("runs.verify_cut", slug=run.slug))
         checks = agenda.of_checks(parse(run.text), self._config.limits)
@@ -255,7 +261,7 @@ class Runner:
     async def _rehearse(self, job: Job) -> None:
         if not job.stopped:
             slug, texts = job.payload["slug"], _texts(job)
-            body = await self._rehearsal.describe(load(Plan, job.payload["plan"]), texts)
+            body = await self._rehearsal.describe(self._steps.named(load(Plan, job.payload["plan"])), texts)
             await self._reply(job, *report.fitted(texts("runs.rehearsed", slug=slug), body, f"{slug}-rehearsal.md"))
 
     async def _undo_edits(self, job: Job) -> None:

@@ -74,7 +74,7 @@ echo "}" >>"$s/c${file#"$root"}"
 async def validate(
     shell: ReadOnlyShell, host: str, path: str, files: Mapping[str, str], masked: Mapping[str, str]
 ) -> Verdict | None:
-    """`files` are the host's files as the plan leaves them. Only masked text goes to a host. None without a validator."""
+    """`files` are the host's as the plan leaves them; only masked text goes there. None without a validator."""
     if parser := _PARSERS.get(PurePosixPath(path).suffix.lower()):
         try:
             parser[1](files[path])
@@ -86,7 +86,7 @@ async def validate(
     name, script = chosen
     if len(script) > MOST_CHARACTERS:
         return Verdict(name, None)
-    outcome = await shell.run(_START.format(name.split()[0]) + script, host=host, seconds=SECONDS)
+    outcome = await shell.run(host, _START.format(name.split()[0]) + script, seconds=SECONDS)
     if outcome.exit_code == 3:
         return None
     return Verdict(
