@@ -49,8 +49,10 @@ ANY = r"(?:\S+ )*?"
 # Matched against the start of a command's words, up to a word's end.
 COMMANDS = {
     Risk.WIPES_DISK: rf"mkfs\S*|mke2fs|mkswap|wipefs|blkdiscard|[sc]?fdisk|s?gdisk|parted|(?:lv|vg|pv)remove|pvcreate"
-    rf"|dd {ANY}of=/dev/(?!null|std)\S+|shred {ANY}/dev/\S+|cryptsetup {ANY}(?:luksFormat|erase)|zpool (?:destroy|create)",
-    Risk.DELETES_RECURSIVELY: rf"rm {ANY}(?:-[a-zA-Z]*[rR][a-zA-Z]*|--r[a-z]*)|find {ANY}(?:-delete|-exec(?:dir)? \S*rm)"
+    rf"|dd {ANY}of=/dev/(?!null|std)\S+|shred {ANY}/dev/\S+|cryptsetup {ANY}(?:luksFormat|erase)"
+    r"|zpool (?:destroy|create)",
+    Risk.DELETES_RECURSIVELY: rf"rm {ANY}(?:-[a-zA-Z]*[rR][a-zA-Z]*|--r[a-z]*)"
+    rf"|find {ANY}(?:-delete|-exec(?:dir)? \S*rm)"
     rf"|rsync {ANY}--del\S*|git {ANY}clean {ANY}(?:-[a-z]*f[a-zX]*|--force)",
     Risk.DROPS_DATA: rf"dropdb|shred|truncate|mysqladmin {ANY}drop|redis-cli {ANY}(?i:flushall|flushdb|del|unlink)"
     rf"|zfs (?:destroy|rollback)|(?:docker|podman) (?:volume rm|(?:volume|system) prune)|kubectl {ANY}delete"
@@ -58,7 +60,8 @@ COMMANDS = {
     rf"|(?:terraform|tofu) {ANY}-?destroy|crontab {ANY}-r",
     Risk.REBOOTS: rf"reboot|shutdown(?! -c)|poweroff|halt|kexec|(?:tel)?init [016]"
     rf"|systemctl {ANY}(?:reboot|soft-reboot|poweroff|halt|kexec|suspend|hibernate|rescue|emergency)",
-    Risk.CHANGES_LOGIN: rf"passwd|chpasswd|usermod|userdel|deluser|chsh|chage|gpasswd|visudo|pam-auth-update|ssh-copy-id"
+    Risk.CHANGES_LOGIN: rf"passwd|chpasswd|usermod|userdel|deluser|chsh|chage|gpasswd|visudo|pam-auth-update"
+    r"|ssh-copy-id"
     rf"|{_unit_change('sshd?|dropbear')}",
     Risk.CHANGES_FIREWALL: r"ip6?tables(?:-nft|-legacy)?(?:-restore|-apply)?|nft|ufw|firewall-cmd|ipset|pfctl"
     rf"|netfilter-persistent|{_unit_change('ufw|nftables|firewalld|ip6?tables|netfilter-persistent|fail2ban')}",
@@ -66,7 +69,8 @@ COMMANDS = {
     rf"|ifconfig \S+ \S+|netplan {ANY}(?:apply|try|set)|nmcli|dhclient|wg-quick|networkctl"
     rf"|{_unit_change('networking|network|NetworkManager|systemd-networkd|tailscaled')}",
     Risk.FORCE_PUSHES: rf"git {ANY}push {ANY}(?:-[a-z]*f[a-z]*|--force\S*|--mirror|--delete|[+:]\S+)",
-    Risk.DISCARDS_WORK: rf"git {ANY}(?:reset {ANY}--hard|checkout {ANY}(?:--|\.|-f)|restore(?! --staged)|stash (?:drop|clear)"
+    Risk.DISCARDS_WORK: rf"git {ANY}(?:reset {ANY}--hard|checkout {ANY}(?:--|\.|-f)|restore(?! --staged)"
+    r"|stash (?:drop|clear)"
     rf"|branch {ANY}-D)",
     Risk.STOPS_SERVICE: rf"(?:systemctl|service|rc-service|supervisorctl|pm2|docker|podman|docker-compose|apache2?ctl)"
     rf" {ANY}(?:stop|[a-z-]*restart|kill|down|mask|disable {ANY}--now)|nginx -s (?:stop|quit)"
@@ -80,15 +84,19 @@ PATHS = {
     Risk.CHANGES_LOGIN: r"(?:^|/)(?:sshd_config[^/]*(?:/|$)|authorized_keys2?$|sudoers(?:\.d)?(?:/|$)|\.ssh$)"
     r"|(?:^|/)etc/(?:ssh$|ssh/ssh_host_|pam\.(?:d|conf)|security(?:/|$)|(?:passwd|g?shadow|group|nologin|nsswitch\.conf)$"
     r"|hosts\.(?:allow|deny)$)",
-    Risk.CHANGES_FIREWALL: r"(?:^|/)etc/(?:sysconfig/|default/)?(?:nftables|ufw|ip6?tables|firewalld|fail2ban|pf\.conf)\b",
+    Risk.CHANGES_FIREWALL: r"(?:^|/)etc/(?:sysconfig/|default/)?(?:nftables|ufw|ip6?tables|firewalld|fail2ban"
+    r"|pf\.conf)\b",
     Risk.CHANGES_NETWORK: r"(?:^|/)etc/(?:(?:netplan|network|NetworkManager|systemd/network|wireguard)(?:/|$)"
     r"|sysconfig/network|systemd/networkd\.conf|dhcpcd\.conf)",
 }
-DESTRUCTIVE_SQL = r"(?i)\b(?:drop\s+(?:table|database|schema|column|owned)|truncate\s|delete\s+from)|\.drop(?:Database)?\("
+DESTRUCTIVE_SQL = (
+    r"(?i)\b(?:drop\s+(?:table|database|schema|column|owned)|truncate\s|delete\s+from)|\.drop(?:Database)?\("
+)
 DATABASE_CLIENTS = {"psql", "mysql", "mariadb", "sqlite3", "mongo", "mongosh", "clickhouse-client"}
 INTERPRETER = r"(?:(?:ba|da|z|k)?sh|python[\d.]*|perl|ruby|node)"
 DOWNLOAD_RUN = (
-    rf"\b(?:curl|wget)\b[^;\n]{{0,2000}}\|\s*(?:(?:sudo|env)\s+(?:-\S+\s+|\w+=\S*\s+)*)?(?:\S*/)?{INTERPRETER}\b(?! -[mc] )"
+    rf"\b(?:curl|wget)\b[^;\n]{{0,2000}}\|\s*(?:(?:sudo|env)\s+(?:-\S+\s+|\w+=\S*\s+)*)?"
+    rf"(?:\S*/)?{INTERPRETER}\b(?! -[mc] )"
     rf"|(?:\b(?:{INTERPRETER}|eval|source)|(?:^|\s)\.)\s+(?:-\w+\s+)*[\"']?(?:[<$]\(|`)\s*(?:curl|wget)\b"
 )
 BUILTIN = re.compile(
@@ -156,11 +164,11 @@ def is_validation(command: str, rules: Rules) -> bool:
 
 def _paths(commands: list[list[str]], targets: list[str]) -> list[str]:
     values = (re.sub(r"^[\w-]+=", "", word) for words in commands for word in words[1:] if not _is_script(words, word))
-    paths = [value for value in values if re.fullmatch(r"(?:~|\.{0,2})/.*|[\w.][\w.@*-]*[/.][\w./@*-]*", value)]
+    paths = [value for value in values if re.fullmatch(r"(?:~|\.{0,2})/.*|[\w.][\w@*-]*[/.][\w./@*-]*", value)]
     paths += [word for words in commands for word in words[1:] if re.fullmatch(r"\w+", word) and path_risks(word)]
     paths += [word for words in commands for word in words[1:] if word.startswith("$") and "/" in word]
     ignored = r"/dev/(?:null|std\w+)|[\d./]*\d"
-    return list(dict.fromkeys(path for path in [*paths, *targets] if not re.fullmatch(ignored, path)))
+    return list(dict.fromkeys(path for path in [*paths, *targets] if path and not re.fullmatch(ignored, path)))
 
 
 def _is_script(words: list[str], word: str) -> bool:

@@ -68,7 +68,9 @@ def _add_script(found: Outline, script: str, depth: int) -> None:
         if node.type == "redirected_statement" and (body := node.child_by_field_name("body")):
             # The grammar takes arguments after a redirect for more destinations.
             redirects = node.children_by_field_name("redirect")
-            strays[body.end_byte] = [word for each in redirects for word in each.children_by_field_name("destination")[1:]]
+            strays[body.end_byte] = [
+                word for each in redirects for word in each.children_by_field_name("destination")[1:]
+            ]
         elif node.type == "command":
             parts = [*node.children_by_field_name("name"), *node.children_by_field_name("argument")]
             _add_command(found, [_unquoted(part) for part in parts + strays.get(node.end_byte, [])], depth)
@@ -78,7 +80,9 @@ def _add_script(found: Outline, script: str, depth: int) -> None:
                 (found.sources if reads else found.targets).append(_unquoted(target))
         elif node.type in ("heredoc_body", "herestring_redirect"):
             found.input_texts.append((node.text or b"").decode(errors="replace"))
-    if any(base_name(words[0]) in SHELLS and set(words[1:]) <= {"-s", "-e"} for words in found.commands[first_command:]):
+    if any(
+        base_name(words[0]) in SHELLS and set(words[1:]) <= {"-s", "-e"} for words in found.commands[first_command:]
+    ):
         for text in found.input_texts[first_text:]:
             _add_script(found, text, depth + 1)
 

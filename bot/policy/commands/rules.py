@@ -102,7 +102,9 @@ def _merge(*tables: Table) -> Table:
             merged[name] = merged.get(name, ()) + forms
     for name in list(merged):
         for length in range(1, len(name)):
-            merged.setdefault(name[:length], ())
+            parent = merged.get(name[:length], ())
+            if not any(form.group for form in parent):
+                merged[name[:length]] = (Form(group=True), *parent)
     return merged
 
 
@@ -120,7 +122,9 @@ def _read(file: Path) -> Table:
     table: Table = {}
     for key in (key for key in entries if key not in sets):
         try:
-            forms = tuple(_form(each, sets) for each in (entries[key] if type(entries[key]) is list else [entries[key]]))
+            forms = tuple(
+                _form(each, sets) for each in (entries[key] if type(entries[key]) is list else [entries[key]])
+            )
         except Problem as problem:
             raise Problem("policy.rule_invalid", file=str(file), rule=key, fault=problem.phrase) from None
         if not key.split():

@@ -6,7 +6,8 @@ from bot.policy.commands.verdict import Refusal
 
 # No comments, backslashes, dollar quotes or brackets: the dialects disagree on where those end.
 TOKEN = re.compile(
-    r"""'[^'\\]*'|"[\w -]*"|`[\w-]*`|@@[\w.]+|\d+(?:\.\d+)?(?![\w.])|[a-z_]\w*|::|-(?!-)|/(?!\*)|[(),;.*+=<>!%|~]|\s+""",
+    r"""'[^'\\]*'|"[\w -]*"|`[\w-]*`|@@[\w.]+|\d+(?:\.\d+)?(?![\w.])|[a-z_]\w*"""
+    r"|::|-(?!-)|/(?!\*)|[(),;.*+=<>!%|~]|\s+",
     re.ASCII,
 )
 EFFECTS = re.compile(
