@@ -61,7 +61,7 @@ _SECRET_NAME = (
 _NOT_A_SECRET_NAME = r"(?:^|_)(?:max|min|num|next|page|eos|bos|pad|unk|proxy|fastcgi|uwsgi|nopasswd)_(?:token|pass)$"
 # A stand-in for a value: a variable, a template, a path, a blank to fill in.
 _REFERENCE = (
-    r"\$[{(]|\$[A-Z_][A-Z0-9_]*+$|\$[a-z_]++$|\$\d$|\{\{|\{%|<%|\{[\w.]*+\}$|%\(|%s$|%\w++%$|<[\w -]++>$|`"
+    r"\$[{(]|\$[A-Z_][A-Z0-9_]*+$|\$[a-z_]++$|\$\d$|\{\{|\{%|<%|\{[\w.]*+\}(?!\w)|%\(|%s\b|%\w++%$|<[\w -]++>$|`"
     r"|(?:~|\.\.?)/|/(?:[a-z_.][a-z0-9_.-]*+(?:/|$)|Users/)|[A-Z]:\\|[*.•…]++$|\W$|$"
 )
 _KEYWORD = r"(?i)(?:true|false|yes|no|on|off|none|null|nil|undefined|required|optional|str|string|bytes|int|bool|any)\b"
@@ -70,7 +70,7 @@ _PROSE = (
     r"(?i)(?<!\S)(?:a|an|the|is|are|was|be|to|of|for|in|if|or|and|not|it|this|that|your|must|with|from|await|new|"
     r"files|compat|has|no|[-+*/%|=?]+)(?!\S)"
 )
-_KEY_LINE = r"""(?<![A-Za-z0-9+/\\])(?:\\n)?([A-Za-z0-9+/]++=*+)(?=\\[rn]|[ \t"']*+(?:[\r\n]|\Z)| [\w+/]{20})"""
+_KEY_LINE = r"""(?:\\n|(?<![A-Za-z0-9+/\\]))([A-Za-z0-9+/]++=*+)(?=\\[rn]|[ \t"']*+(?:[\r\n]|\Z)| [\w+/]{20})"""
 _LINE_START = r"(?:^|\n|\d[:\t|-])[-+># \t]*+(?:export )?\Z"
 
 _compiled = cache(re.compile)

@@ -57,6 +57,7 @@ ORDINARY = [
     "connect(user=user, password=password)",
     "def login(password: str, token: str | None = None):",
     "if token == expected:",
+    "credentials = '%s:%s' % pair",
     "PasswordAuthentication no",
     "max_tokens: 100",
     "password_file: /run/secrets/db",

@@ -14,7 +14,9 @@ _DENIED = re.compile(
 )
 
 
-def advice(verdict: Verdict, outcome: Outcome) -> str:
+def advice(verdict: Verdict, outcome: Outcome | None) -> str:
+    if outcome is None:
+        return verdict.hint
     # After `;` or `|` the exit code is the last command's, so a complaint on stderr counts by itself.
     said = outcome.stderr if outcome.ok else outcome.stdout[-2000:] + outcome.stderr
     if not _DENIED.search(said.decode(errors="replace")):

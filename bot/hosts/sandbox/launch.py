@@ -24,7 +24,6 @@ class Launch:
     command: str
     hidden: Sequence[str] = ()
     sockets: bool = False
-    ready: str = ""  # written to stderr once the sandbox stands
 
 
 @dataclass(frozen=True)
@@ -40,7 +39,7 @@ class Landlock:
         numbers += [handled, _SCOPE_SIGNALS if self.abi >= 6 else 0]
         code = build_filter(self.machine, self.abi, sockets=launch.sockets)
         source = _source("perl" if self.interpreter.endswith("perl") else "python")
-        arguments = [launch.ready, ",".join(map(str, numbers)), code.hex(), self.shell, launch.command, *launch.hidden]
+        arguments = [",".join(map(str, numbers)), code.hex(), self.shell, launch.command, *launch.hidden]
         return f"{inline(self.interpreter, source)} {shlex.join(arguments)}"
 
 
@@ -55,7 +54,7 @@ class Bubblewrap:
             folder, file = f'set -- "$@" --tmpfs {path}', f'set -- "$@" --ro-bind /dev/null {path}'
             steps.append(f"if [ -d {path} ]; then {folder}; elif [ -e {path} ]; then {file}; fi")
         options = "--ro-bind / / --dev /dev --cap-drop ALL --die-with-parent --setenv TMPDIR /dev/shm"
-        inside = shlex.join([self.shell, "-c", announce(launch.ready) + launch.command])
+        inside = shlex.join([self.shell, "-c", launch.command])
         return f'({"; ".join(steps)}; {shlex.quote(self.program)} {options} "$@" {inside})'
 
 
@@ -70,10 +69,6 @@ async def run_script(
 def inline(interpreter: str, source: str) -> str:
     flags = ["-e"] if interpreter.endswith("perl") else ["-I", "-S", "-c"]
     return shlex.join([interpreter, *flags, source])
-
-
-def announce(ready: str) -> str:
-    return f"printf %s {shlex.quote(ready)} >&2\n" if ready else ""
 
 
 @cache

@@ -1,5 +1,5 @@
 # Confines a command, runs it, and clears up after it. Needs no modules. Keep in step with launcher.python.
-my ($ready, $numbers, $filter, $shell, $command, @hidden) = @ARGV;
+my ($numbers, $filter, $shell, $command, @hidden) = @ARGV;
 my ($openat, $close, $prctl, $capget, $capset, $handled, $scoped) = map $_ + 0, split /,/, $numbers;
 my ($tmp, $rules, %hidden, %above);
 $0 = "planbot-sandbox";
@@ -69,7 +69,6 @@ syscall($prctl, 36, 1, 0, 0, 0);
 my $child = fork // fail("fork");
 if (!$child) {
     confine();
-    syswrite STDERR, $ready;
     exec $shell, "-c", $command or fail($shell);
 }
 close STDIN;

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 
 from bot.domain.problem import Problem
-from bot.hosts.sandbox.launch import Bubblewrap, Landlock, Launch, announce
+from bot.hosts.sandbox.launch import Bubblewrap, Landlock, Launch
 from bot.hosts.sandbox.pieces import split_pieces
 from bot.hosts.sandbox.prelude import LISTED, LISTED_INSIDE, STRICT
 from bot.hosts.sandbox.probe import Abilities
@@ -43,17 +43,18 @@ class ScriptWriter:
 
     async def write(self, line: str) -> Script:
         verdict, sandbox = classify(line, self.rules), self.abilities.sandbox
+        announce = f"printf %s '{self.ready}' >&2; "
         if isinstance(sandbox, Landlock):
             if not verdict.read_only or (verdict.access is Access.FILES and not verdict.sudo):
-                return Script("exec " + sandbox.start(Launch(STRICT + line, self.hidden, ready=self.ready)))
+                return Script("exec " + sandbox.start(Launch(announce + STRICT + line, self.hidden)))
             pieces = [await self._piece(sandbox, text) if runs else text for text, runs in split_pieces(line)]
-            trial = sandbox.start(Launch("", self.hidden, ready=self.ready))
+            trial = sandbox.start(Launch(announce, self.hidden))
             return Script(f"{LISTED}{trial} || exit\n{''.join(pieces)}", self._exposed)
         if not verdict.read_only:
             raise Problem("sandbox.not_listed", reason=verdict.reason)
         if isinstance(sandbox, Bubblewrap) and verdict.access is not Access.PRIVILEGED and not verdict.sudo:
-            return Script(sandbox.start(Launch(LISTED_INSIDE + line, self.hidden, ready=self.ready)), [line])
-        return Script(LISTED + announce(self.ready) + line, [line])
+            return Script(sandbox.start(Launch(announce + LISTED_INSIDE + line, self.hidden)), [line])
+        return Script(LISTED + announce + line, [line])
 
     async def _piece(self, sandbox: Landlock, piece: str) -> str:
         if _CHANGE_FOLDER.fullmatch(piece):

@@ -63,7 +63,8 @@ class ReadOnlyShell:
         outcome = await run_script(host, script.text, seconds=seconds, keep=keep, sink=marker.feed)
         return marker.checked(outcome)
 
-    def hint(self, command: str, outcome: Outcome) -> str:
+    def hint(self, command: str, outcome: Outcome | None = None) -> str:
+        """English advice for the model, or "". Without an outcome, for a command that `run` refused."""
         return advice(classify(command, self._rules), outcome)
 
     async def _abilities(self, host: Host) -> Abilities:

@@ -95,7 +95,8 @@ async def test_the_bots_own_files_are_hidden_under_every_name(visit, where, inte
     (place.folder / "hard").hardlink_to(place.secret)
     (place.root / "hard").hardlink_to(place.state / "database")
     (place.root / "beside").write_text("readable")
-    names = f"../config.yaml ../state/database soft hard ../hard /proc/self/root{place.secret} /proc/$PPID/root{place.secret}"
+    names = "../config.yaml ../state/database soft hard ../hard"
+    names += f" /proc/self/root{place.secret} /proc/$PPID/root{place.secret}"
     assert (await place.unconfined(f"cat {names}")).text.count(SECRET) >= 6
     outcome = await place.confined(f'cat {names} ../beside; ln ../config.yaml "$TMPDIR/a"; cat "$TMPDIR/a"')
     assert outcome.stdout == b"readable"
@@ -155,6 +156,22 @@ async def test_sudo_reads_roots_files_inside_the_sandbox(visit):
     assert (place.folder / "private").exists()
 
 
+async def test_narrow_sudoers_run_the_listed_command_as_it_is(visit):
+    place = await visit("sudoer")
+    (place.folder / "private").write_text("root's")
+    (place.folder / "private").chmod(0o600)
+    sudoers = place.server.folder / "sudoers"
+    broad = sudoers.read_text()
+    sudoers.write_text(broad.replace("NOPASSWD: ALL", f"NOPASSWD: {program('cat')}"))
+    try:
+        assert (await place.confined("sudo cat private | tr a-z A-Z")).stdout == b"ROOT'S"
+        for path in ("../config.yaml", "../stat?/*", f"/proc/{os.getpid()}/environ"):
+            with pytest.raises(Problem, match="hidden"):
+                await place.confined(f"sudo cat {path}")
+    finally:
+        sudoers.write_text(broad)
+
+
 async def test_sudo_never_waits_for_a_password(visit):
     place = await visit("guest")
     outcome = await place.confined("sudo cat /etc/hostname")
@@ -208,6 +225,7 @@ async def test_without_landlock_only_listed_commands_run(visit, lower):
     with pytest.raises(Problem) as refusal:
         await place.confined("touch made")
     assert "only listed commands" in ENGLISH.tell_plain(refusal.value)
+    assert "plan" in place.shell.hint("touch made")
     hidden = [
         "cat soft",
         "cat ../c*.yaml",
