@@ -61,7 +61,7 @@ def new_call_id() -> str:
 
 def seal(message: Message) -> str:
     """Tells whether a message still says what the provider's state in it says: callers redact text and drop calls."""
-    said = (message.text, [(call.id, call.name, call.arguments) for call in message.calls])
+    said = (message.text.strip(), [(call.id, call.name, call.arguments) for call in message.calls])
     return hashlib.sha256(ascii(said).encode()).hexdigest()[:16]
 
 

@@ -187,9 +187,6 @@ class Responses(Chat):
 class Anthropic(Chat):
     provider = "anthropic"
 
-    def key(self, headers):
-        return headers.get("x-api-key") or super().key(headers)
-
     def error(self, status, message, code):
         kinds = {401: "authentication_error", 404: "not_found_error", 429: "rate_limit_error", 529: "overloaded_error"}
         kind = code or kinds.get(status, "invalid_request_error" if status < 500 else "api_error")

@@ -106,13 +106,13 @@ def test_a_missing_extra_is_named(monkeypatch):
 
 
 def test_a_plain_answer_is_allowed_unless_one_tool_is_offered():
-    assert "answer" not in json.dumps(grammar.schema_for((PLAN,)))
-    assert "answer" in grammar.schema_for((PLAN, PLAN))["anyOf"][-1]["required"]
+    assert "reply" not in json.dumps(grammar.schema_for((PLAN,)))
+    assert "reply" in json.dumps(grammar.schema_for((PLAN, PLAN)))
 
 
 @given(st.text(st.characters(max_codepoint=0xD7FF), max_size=12), st.booleans())
 def test_an_answer_is_readable_at_every_length(text, escaped):
-    written = json.dumps({"answer": text}, ensure_ascii=escaped)
+    written = json.dumps({"name": "reply", "arguments": {"text": text}}, ensure_ascii=escaped)
     assert all(text.startswith(grammar.answer_so_far(written[:end])) for end in range(len(written)))
     assert grammar.read(written).text == text
 

@@ -27,7 +27,7 @@ THOUGHT = {"role": "assistant", "content": [{"type": "thinking", "thinking": "hm
     ],
 )
 async def test_a_faulty_request_is_refused(fake, path, body, reason):
-    headers = {"Authorization": f"Bearer {KEY}", "x-api-key": KEY, "anthropic-version": "2023-06-01"}
+    headers = {"Authorization": f"Bearer {KEY}", "anthropic-version": "2023-06-01"}
     body = {"model": "m", "stream": True, "max_tokens": 9, **body}
     async with aiohttp.ClientSession() as session, session.post(fake.url + path, json=body, headers=headers) as answer:
         assert answer.status == 400

@@ -9,30 +9,41 @@ from bot.models.history import new_call_id
 from bot.models.repair import repair_arguments
 from bot.models.text_protocol import call_json
 
-MAX_ANSWER = 1200  # characters
-MAX_STRING = 300
-MAX_ITEMS = 4
+MAXREPLY = ToolSpec(
+    "reply",
+    "Say something to the user: a greeting, or what a tool's result showed.",
+    {"type": "object", "properties": {"text": {"type": "string", "minLength": 1}}, "required": ["text"]},
+)
+AFTER_RESULT = "Now use reply to tell the user what the result shows, unless you need a different tool first."
+_ANSWER = re.compile(
+    r'\s*\{\s*"name"\s*:\s*"reply"\s*,\s*"arguments"\s*:\s*\{\s*"text"\s*:\s*("(?:[^"\\]|\\[^u]|\\u[0-9a-fA-F]{4})*)'
+)
 
-Json = dict[str, Any]
-_ANSWER = re.compile(r'\s*\{\s*"answer"\s*:\s*("(?:[^"\\]|\\[^u]|\\u[0-9a-fA-F]{4})*)')
+
+def choices(tools: tuple[ToolSpec, ...]) -> tuple[ToolSpec, ...]:
+    """A lone tool must be called: that is how code leads a small model through a task.
+
+    A plain answer is one more tool, because given a form of its own the model takes it and makes up the facts.
+    """
+    return tools if len(tools) == 1 else (*tools, REPLY)
 
 
 def schema_for(tools: tuple[ToolSpec, ...]) -> Json:
-    """A lone tool must be called: that is how code leads a small model through a task."""
-    calls = [_record(name={"const": tool.name}, arguments=_bounded(tool.parameters)) for tool in tools]
-    answer = _record(answer={"type": "string", "minLength": 1, "maxLength": MAX_ANSWER})
-    return calls[0] if len(calls) == 1 else {"anyOf": [*calls, answer]}
+    def arguments(tool: ToolSpec) -> Json:
+        answer = {"type": "string", "minLength": 1, "maxLength": MAX_ANSWER}
+        return _record(text=answer) if tool is REPLY else _bounded(tool.parameters)
+
+    return {"anyOf": [_record(name={"const": tool.name}, arguments=arguments(tool)) for tool in choices(tools)]}
 
 
 def instructions(tools: tuple[ToolSpec, ...]) -> str:
-    lines = [f"- {tool.name}({_outline(tool.parameters)[1:-1]}): {tool.description}" for tool in tools]
-    how = 'Reply in JSON. To use a tool: {"name": "<tool>", "arguments": {...}}'
-    return "\n".join(["Tools:", *lines, how + ('. To answer the user: {"answer": "<text>"}' * (len(tools) > 1))])
+    lines = [f"- {tool.name}({_outline(tool.parameters)[1:-1]}): {tool.description}" for tool in choices(tools)]
+    return "\n".join(["Tools:", *lines, 'Pick the one tool that fits, as JSON: {"name": "<tool>", "arguments": {...}}'])
 
 
 def written(message: Message) -> str:
     """An earlier message, in the form that the next one must take."""
-    return "\n".join(map(call_json, message.calls)) or json.dumps({"answer": message.text}, ensure_ascii=False)
+    return "\n".join(map(call_json, message.calls or [ToolCall("", REPLY.name, json.dumps({"text": message.text}))]))
 
 
 def read(text: str) -> Message:
@@ -59,8 +70,8 @@ def _bounded(schema: Any) -> Json:
     """Keeps only what llama.cpp's grammars enforce, with an end to everything that could go on."""
     schema = schema if isinstance(schema, dict) else {}
     kind = schema.get("type", "string")
-    if choices := {key: schema[key] for key in ("const", "enum") if key in schema}:
-        return choices
+    if fixed := {key: schema[key] for key in ("const", "enum") if key in schema}:
+        return fixed
     options = schema.get("anyOf") or schema.get("oneOf")
     if options := options or (isinstance(kind, list) and [schema | {"type": each} for each in kind]):
         return {"anyOf": [_bounded(option) for option in options]}

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from bot.config.schema import ModelConfig
 from bot.domain.problem import Problem
-from bot.domain.transcript import Completion, Prompt
+from bot.domain.transcript import Completion, Message, Prompt, Role
 from bot.models.embedded import grammar
 from bot.models.embedded.server import Server
 from bot.models.embedded.weights import DEFAULT, model_file, require_runtime
@@ -69,7 +69,10 @@ class _Constrained(ChatCompletions):
         schema = {"name": "reply", "schema": grammar.schema_for(prompt.tools)}
         self._format = {"response_format": {"type": "json_schema", "json_schema": schema}}
         system = f"{prompt.system}\n\n{grammar.instructions(prompt.tools)}".strip()
-        completion = await self.complete(Prompt(system, as_text(blind, grammar.written)), show)
+        messages = as_text(blind, grammar.written)
+        if len(prompt.tools) > 1 and prompt.messages and prompt.messages[-1].role == Role.TOOL:
+            messages += (Message(Role.USER, grammar.AFTER_RESULT),)  # or it repeats the call
+        completion = await self.complete(Prompt(system, messages), show)
         return replace(completion, message=grammar.read(completion.message.text))
 
     def body(self, prompt: Prompt) -> Json:

@@ -18,6 +18,7 @@ def main() -> None:
 
 
 def _serve(settings: dict[str, str | int]) -> None:
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # spinning threads crawl on a busy machine
     import xllamacpp
 
     params = xllamacpp.CommonParams()

@@ -30,7 +30,7 @@ class Messages(ApiModel):
         return base.removesuffix("/v1") + "/v1" + self.PATH
 
     def headers(self) -> dict[str, str]:
-        return {"anthropic-version": "2023-06-01"} | ({"x-api-key": self.config.api_key} if self.config.api_key else {})
+        return {"anthropic-version": "2023-06-01"} | super().headers()
 
     def body(self, prompt: Prompt) -> Json:
         limit = self.config.max_output_tokens or OUTPUT_TOKENS
