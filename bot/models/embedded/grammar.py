@@ -9,7 +9,12 @@ from bot.models.history import new_call_id
 from bot.models.repair import repair_arguments
 from bot.models.text_protocol import call_json
 
-MAXREPLY = ToolSpec(
+MAX_ANSWER = 1200  # characters
+MAX_STRING = 300
+MAX_ITEMS = 4
+
+Json = dict[str, Any]
+REPLY = ToolSpec(
     "reply",
     "Say something to the user: a greeting, or what a tool's result showed.",
     {"type": "object", "properties": {"text": {"type": "string", "minLength": 1}}, "required": ["text"]},
