@@ -8,6 +8,7 @@ import stat
 from collections import deque
 from collections.abc import AsyncIterator, Callable
 from datetime import UTC, datetime
+from pathlib import PurePosixPath
 
 from bot.domain.problem import Problem
 from bot.hosts.files import printable
@@ -89,7 +90,7 @@ async def glob(host: Host, pattern: str, path: str, *, characters: int) -> str:
 
 
 def shown_path(root: str, relative: str) -> str:
-    return printable(posixpath.join(root, relative).removeprefix("./"))
+    return printable(str(PurePosixPath(root, relative)))
 
 
 async def walk(

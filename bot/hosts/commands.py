@@ -7,6 +7,7 @@ from bot.domain.problem import Problem
 from bot.hosts.host import Outcome
 
 LONGEST = 120_000  # Linux takes 128 KiB in one argument or variable
+NESTED_SHELL = {"SHLVL": "2"}  # else, under sshd, every `bash -c` reads ~/.bashrc again
 
 # For `sh -c`, with a session leader's id and, to reach root's processes too, the word sudo. A process group is not
 # enough: `timeout`, `setsid` and job control all leave it.

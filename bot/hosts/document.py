@@ -121,7 +121,8 @@ class Window:
         # A secret that the window's edge cuts is not recognised, so nothing near an edge is shown.
         first = self.data.count(b"\n", 0, self.offset - self.start)
         safe = self.data.count(b"\n", 0, MARGIN // 2) + 1 if self.start else 0
-        lines, position = [], self.offset
+        lines: list[Line] = []
+        position = self.offset
         for index in range(first, len(masked)):
             if position >= self.end:
                 break

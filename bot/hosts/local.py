@@ -11,7 +11,7 @@ from contextlib import suppress
 
 from bot.config.schema import Config
 from bot.domain.problem import Problem
-from bot.hosts.commands import END_FAMILY, Capture, check_command
+from bot.hosts.commands import END_FAMILY, NESTED_SHELL, Capture, check_command
 from bot.hosts.environment import scrubbed_environment
 from bot.hosts.files import GuardedFiles
 from bot.hosts.host import LOCAL, Outcome
@@ -45,7 +45,8 @@ class LocalHost(GuardedFiles):
         try:
             transport, watcher = await asyncio.shield(starting)
             with suppress(TimeoutError):
-                await asyncio.wait_for(watcher.settled.wait(), seconds)
+                async with asyncio.timeout(seconds):
+                    await watcher.settled.wait()
             code = transport.get_returncode()
         finally:
             await asyncio.shield(self._finish(starting))
@@ -64,7 +65,7 @@ class LocalHost(GuardedFiles):
                 *(self._shell, "-c", "--", command),
                 stdin=PIPE if stdin else DEVNULL,
                 cwd=self._config.workspace,
-                env={**scrubbed_environment(self._config), **env},
+                env={**scrubbed_environment(self._config), **NESTED_SHELL, **env},
                 start_new_session=True,
             )
         except OSError as error:
@@ -84,7 +85,8 @@ class LocalHost(GuardedFiles):
             with suppress(OSError):
                 os.killpg(transport.get_pid(), signal.SIGKILL)
         with suppress(TimeoutError):
-            await asyncio.wait_for(watcher.drained.wait(), _LINGER_SECONDS)
+            async with asyncio.timeout(_LINGER_SECONDS):
+                await watcher.drained.wait()
         with suppress(PermissionError):
             transport.close()
 

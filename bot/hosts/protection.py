@@ -25,14 +25,14 @@ class Survey:
     """The protected files as they are now. It blocks, and is good for one operation."""
 
     def __init__(self, paths: tuple[Path, ...]) -> None:
-        self._roots = {str(path) for path in paths}
+        self.roots = {str(path) for path in paths}
         self._identities = {identity(found) for path in paths if (found := look(path))}
         self._contents: list[os.stat_result] | None = None
         self._folders: dict[str, bool] = {}
 
     def covers(self, path: str) -> bool:
         """`path` is absolute, with no links before its last part."""
-        if path in self._roots or _MEMORY.fullmatch(path):
+        if path in self.roots or _MEMORY.fullmatch(path):
             return True
         if (found := look(path, follow=False)) and self.holds(found):
             return True
@@ -51,7 +51,7 @@ class Survey:
     def contents(self) -> list[os.stat_result]:
         """Every protected file and folder, at any depth."""
         if self._contents is None:
-            self._contents = [found for root in self._roots for found in _tree(root)]
+            self._contents = [found for root in self.roots for found in _tree(root)]
         return self._contents
 
 

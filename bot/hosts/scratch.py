@@ -12,6 +12,7 @@ import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import Self
 
 from bot.config.schema import Config
 from bot.domain.problem import Problem
@@ -25,14 +26,22 @@ _PIECE = 1 << 20
 
 
 class Spool:
-    """A sink for `Host.run`. The file appears with the first output, and can be read while it grows."""
+    """`write` is a sink for `Host.run`. The file appears with the first output, and can be read while it grows."""
 
-    def __init__(self, path: Path, limit: int) -> None:
-        self.path, self._limit = path, limit
+    def __init__(self, path: Path, limit: int, small: int) -> None:
+        self.path, self._limit, self._small = path, limit, small
         self.size = 0
         self.cut = False  # output was dropped: past the limit, or on a full disk
 
-    def __call__(self, data: bytes) -> None:
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        """Output too short for any excerpt to cut is not worth a file."""
+        if self.size <= self._small:
+            self.path.unlink(missing_ok=True)
+
+    def write(self, data: bytes) -> None:
         if self.cut:
             return
         if self.size + len(data) > self._limit:
@@ -42,9 +51,6 @@ class Spool:
                 self.size += file.write(data)
         except OSError:  # no reason to end the command
             self.cut = True
-
-    def discard(self) -> None:
-        self.path.unlink(missing_ok=True)
 
 
 class Scratch:
@@ -67,7 +73,8 @@ class Scratch:
         raise Problem("hosts.scratch_unsafe", path=str(folder))
 
     def spool(self) -> Spool:
-        return Spool(self.folder / f"output-{secrets.token_hex(6)}.txt", self._limit)
+        path = self.folder / f"output-{secrets.token_hex(6)}.txt"
+        return Spool(path, self._limit, small=self._config.limits.output_characters // 8)
 
     async def fetch(self, host: Host, path: str) -> str:
         """Copy a file or folder, and tell the model where to. Links inside a folder are named, not followed."""

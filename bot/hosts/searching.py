@@ -70,7 +70,7 @@ class _Pattern:
         # A host's grep sees bytes. Where that could hide a match, every line that is not ASCII is worth a look.
         by_bytes = not re.search(r"[.[]|\\[A-Za-z]", re.sub(r"\\\W|\.[*+]", "", text)) and text.isascii()
         foreign = r"^\xff\xfe|^\xfe\xff|^\xef\xbb\xbf|^\x00\x00\xfe\xff" if by_bytes else r"[\x80-\xff]"
-        self.for_host = f"(*ANYCRLF){foreign}|(?{'i' if ignore_case else ''}:{text})"
+        self.for_host = f"(*ANYCRLF)(?m){foreign}|(?{'i' if ignore_case else ''}:{text})"
 
     @property
     def seconds_left(self) -> float:

@@ -70,7 +70,7 @@ def _load(path: Path, passphrase: str) -> paramiko.PKey:
             return paramiko.PKey.from_path(path)
         except (TypeError, paramiko.PasswordRequiredException):  # cryptography's word for "encrypted"
             with suppress(TypeError, ValueError, paramiko.SSHException):
-                return paramiko.PKey.from_path(path, passphrase.encode() or None)
+                return paramiko.PKey.from_path(path, passphrase.encode() or None)  # type: ignore[arg-type]
             raise Problem("hosts.key_locked", path=str(path)) from None
     except Problem:
         raise

@@ -33,12 +33,27 @@ class OwnMachine:
             ours = {f"{each.st_dev}:{each.st_ino}" for each in contents}
             hits = {path for path, identity in zip(folders + paths, identities, strict=True) if identity in ours}
             return set(paths) if hits & set(folders) else found | hits
+        for folder in folders:
+            if await self._looks_like_one_of(folder, survey.roots):
+                return set(paths)
         marks = {_local_mark(each) for each in contents if stat.S_ISREG(each.st_mode)}
         for path in paths:
             with suppress(OSError):
-                if (there := await self._disk.describe(path)).kind == "file" and _mark(there) in marks:
+                if _mark(await self._disk.describe(path)) in marks:
                     found.add(path)
         return found
+
+    async def _looks_like_one_of(self, folder: str, roots: set[str]) -> bool:
+        """Folders made in the same second look alike, so their names or what they hold must agree too."""
+        with suppress(OSError):
+            there = _mark(await self._disk.describe(folder))
+            for root in roots:
+                if (here := await asyncio.to_thread(look, root)) and _local_mark(here) == there:
+                    names = {PurePosixPath(entry.path).name for entry in await self._disk.entries(folder)}
+                    same_content = names and names == set(await asyncio.to_thread(os.listdir, root))
+                    if same_content or PurePosixPath(folder).name == Path(root).name:
+                        return True
+        return False
 
     async def _is_this_one(self) -> bool:
         """Asked again for each connection, since a name can come to mean another machine."""

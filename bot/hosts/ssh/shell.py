@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from bot.domain.problem import Problem
-from bot.hosts.commands import END_FAMILY, Capture
+from bot.hosts.commands import END_FAMILY, NESTED_SHELL, Capture
 from bot.hosts.host import ConnectionLost, Outcome
 from bot.hosts.ssh.pool import MOST_COMMANDS, Pool
 from bot.hosts.ssh.session import Session, quote
@@ -29,13 +29,14 @@ class Shell:
         self, command: str, seconds: float, stdin: bytes, env: Mapping[str, str], capture: Capture
     ) -> Outcome:
         try:
-            await asyncio.wait_for(self._slots.acquire(), max(seconds, 1))
+            async with asyncio.timeout(max(seconds, 1)):  # Python 3.11's `wait_for` can swallow a cancellation
+                await self._slots.acquire()
         except TimeoutError:
             raise Problem("hosts.busy", host=self._pool.name, limit=MOST_COMMANDS) from None
         try:
             programs = await self._probe()
             backstop = f"timeout -k 5 {math.ceil(seconds) + _BACKSTOP_SECONDS} " if b"timeout" in programs else ""
-            exports = "".join(f"export {name}={quote(value)}; " for name, value in env.items())
+            exports = "".join(f"export {name}={quote(value)}; " for name, value in {**NESTED_SHELL, **env}.items())
             script = f"{exports}{backstop}{'bash' if b'bash' in programs else 'sh'} -c -- {quote(command)}"
             return await self._execute(script, seconds, stdin, capture)
         finally:
@@ -73,7 +74,8 @@ class Shell:
             session.close_soon()
             return
         try:
-            await asyncio.wait_for(self._pool.call(self._end, session), self._pool.seconds + 3)
+            async with asyncio.timeout(self._pool.seconds + 3):
+                await self._pool.call(self._end, session)
         except (Problem, TimeoutError):
             log.warning("Could not end a command on %s; the host's own timeout will", self._pool.name)
         finally:

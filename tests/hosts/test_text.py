@@ -1,0 +1,53 @@
+import codecs
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bot.domain.problem import Problem
+from bot.hosts.text import TextFile, replace_once
+from tests.fakes.machines import refused
+
+ENCODINGS = [
+    (b"", "utf-8"),
+    (b"", "cp1250"),
+    (codecs.BOM_UTF8, "utf-8"),
+    (codecs.BOM_UTF16_LE, "utf-16-le"),
+    (codecs.BOM_UTF16_BE, "utf-16-be"),
+]
+
+
+@pytest.mark.parametrize(("mark", "encoding"), ENCODINGS)
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_an_edit_keeps_encoding_mark_and_endings(mark, encoding, ending):
+    def saved(text):
+        return mark + text.replace("\n", ending).encode(encoding)
+
+    file = TextFile.decode(saved("# žluťoučký\nport = 80\nend"))
+    edited = replace_once(file.text, "port = 80\r\n", "port = 81\r\nhost = a\n")
+    assert file.encode(edited) == saved("# žluťoučký\nport = 81\nhost = a\nend")
+
+
+def test_untouched_lines_keep_their_own_endings():
+    file = TextFile.decode(b"a\r\nb\nc\r\nd\ne\r\n")
+    assert file.encode("new\na\nb\nC\nd\ne\n") == b"new\r\na\r\nb\nC\r\nd\ne\r\n"
+
+
+@given(st.lists(st.sampled_from([b"a", b"\r", b"\n", b"\r\n", b"\xe9", b"\xff\xfe", codecs.BOM_UTF8])) | st.just([]))
+def test_an_unchanged_file_comes_back_byte_for_byte(pieces):
+    try:
+        file = TextFile.decode(data := b"".join(pieces))
+    except Problem:
+        assert data.startswith(b"\xff\xfe")
+    else:
+        assert file.encode(file.text) == data
+
+
+def test_what_cannot_be_edited_is_refused():
+    with refused("binary"):
+        TextFile.decode(b"\x7fELF\0\0")
+    with refused("unencodable"):
+        TextFile.decode(b"caf\xe9\n").encode("ž\n")
+    for old, key in [("", "old_empty"), ("b", "old_absent"), ("aa", "old_repeated")]:
+        with refused(key):
+            replace_once("aaa", old, "x")
