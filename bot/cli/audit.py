@@ -42,7 +42,7 @@ def command(plan: str, since: float | None, until: float | None) -> None:
 
     config = current_config()
     slug, after = plan and (PlanFolder(config.workspace).resolve(plan) or plan), 0
-    with closing(Database(config.state_dir, config.database or "")) as database:
+    with closing(Database(config.state_dir, config.database)) as database:
         while page := database.blocking(audit.entries, plan=slug, since=since, until=until, after=after):
             click.echo("\n".join(json.dumps(entry) for entry in page))
             after = page[-1]["id"]

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -23,6 +25,10 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON."
 @config_option
 def command() -> None:
     """List, show, check and run plan files."""
+
+
+if find_spec("bot.cli._run_plan"):
+    command.add_command(import_module("bot.cli._run_plan").command, "run")
 
 
 @command.command("list")
@@ -89,7 +95,7 @@ def _records(config: Config) -> list[PlanRecord]:
     from bot.plans import ledger
     from bot.store.database import Database
 
-    with closing(Database(config.state_dir, config.database or "")) as database:
+    with closing(Database(config.state_dir, config.database)) as database:
         return database.blocking(ledger.find, limit=None)
 
 

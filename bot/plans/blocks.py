@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from bot.domain.problem import Problem
+from bot.plans.characters import visible
 from bot.plans.prose import FENCE_MARK, HIDING_HTML
 
 ITEM = re.compile(r"(?:(?P<number>\d{1,9})[.)](?!\d)|[-*+•–](?=\s|$))\s*(?P<text>.*)")
@@ -53,10 +54,12 @@ def blocks(text: str) -> list[Block]:
     for number, line in lines:
         if opening := _OPENING.fullmatch(line):
             found.append(_fence(number, opening, lines))
+        elif "\x1b" in line:
+            raise Problem("plans.hidden", line=number, character="U+001B")
         elif _UNDERLINE.fullmatch(line.rstrip()):
             _underline(found, 1 if line[0] == "=" else 2)
         else:
-            found.append(_prose(number, _without_comments(number, line, lines)))
+            found.append(_prose(number, visible(_without_comments(number, line, lines))))
     return found
 
 

@@ -1,6 +1,5 @@
 """The approval card. It is built from the parsed file, so it shows what would run and nothing else."""
 
-import difflib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
@@ -11,8 +10,8 @@ from bot.domain.markdown import Markdown, code, escape, fence
 from bot.domain.problem import Phrase
 from bot.i18n.texts import Texts
 from bot.plans.characters import visible
+from bot.plans.difference import diff_lines
 from bot.plans.plan import Check, Command, Edit, Plan, Step, Write
-from bot.plans.render import diff_lines
 from bot.policy.commands.classify import classify
 from bot.policy.commands.rules import load_rules
 from bot.policy.risks import Risk, command_risks, path_risks
@@ -67,9 +66,9 @@ def step_text(number: int, step: Step, texts: Texts) -> Markdown:
     match step.action:
         case Command(command):
             action = [texts("plans.card_command", place=place), fence(command + "\n", "sh")]
-        case Edit() as edit:
-            lines = "\n".join(diff_lines(edit))
-            action = [texts("plans.card_edit", place=place, path=edit.path), fence(lines, "diff")]
+        case Edit(path, old, new):
+            lines = "\n".join(diff_lines(old, new))
+            action = [texts("plans.card_edit", place=place, path=path), fence(lines, "diff")]
         case Write(path, ""):
             action = [texts("plans.card_write_empty", place=place, path=path)]
         case Write(path, content):
@@ -152,9 +151,8 @@ def _may_change(step: Step) -> bool:
 
 
 def _difference(previous: str, text: str, texts: Texts) -> str:
-    old, new = visible(previous).split("\n"), visible(text).split("\n")
-    changes = list(difflib.unified_diff(old, new, n=0, lineterm=""))[2:] if previous else []
-    lines = [_clipped_line(line) for line in changes if not line.startswith("@@")]
+    compared = diff_lines(visible(previous), visible(text)) if previous else []
+    lines = [_clipped_line(line) for line in compared if not line.startswith(" ")]
     shown = _first_within(lines, _DIFFERENCE)
     more = texts("plans.card_more", count=len(lines) - len(shown)) if len(shown) < len(lines) else ""
     return _lines(texts("plans.card_changed"), fence("\n".join(shown), "diff"), more) if lines else ""

@@ -27,9 +27,14 @@ def visible(text: str) -> str:
 
 def _hidden(found: re.Match[str]) -> bool:
     if _JOINERS.match(found[0]):  # part of the spelling in emoji, Persian and Indic scripts
-        before = found.string[max(0, found.start() - 1) : found.start()]
-        return before.isascii() or (bool(_JOINERS.match(before)) and before + found[0] != "\ufe0f\u200d")
-    return unicodedata.category(found[0]) in ("Cc", "Cf", "Cs", "Zl", "Zp") or bool(_BLANK_LETTERS.match(found[0]))
+        before = found.string[max(0, found.start() - 2) : found.start()]
+        base = (before.removesuffix("\ufe0f") if found[0] == "\u200d" else before)[-1:]
+        return base.isascii() or base.isspace() or _is_blank(base) or bool(_JOINERS.match(base))
+    return _is_blank(found[0])
+
+
+def _is_blank(character: str) -> bool:
+    return unicodedata.category(character) in ("Cc", "Cf", "Cs", "Zl", "Zp") or bool(_BLANK_LETTERS.match(character))
 
 
 def folded(text: str) -> str:

@@ -37,7 +37,8 @@ _ATTRIBUTES = {
     Kind.DEPENDS: ("host",),
 }
 _CHOICES = {"eol": ("lf", "crlf"), "final-newline": ("yes", "no")}
-_WORD = re.compile(r"""\s*(?:([\w-]+)\s*=\s*("(?:[^"\\]|\\.)*"|'[^']*'|[^\s"'“”„‘’=][^\s]*)(?=\s|$)|(\S+))""")
+_VALUE = r""""(?:[^"\\]|\\.)*"|'[^']*'|[^\s"'“”„‘’=]\S*"""
+_WORD = re.compile(rf"\s*(?:([\w-]+)\s*=(?:\s+(?![\w-]+=))?({_VALUE})(?=\s|$)|(\S+))")
 _DURATION = re.compile(r"([0-9]{1,9})([smh]?)")
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600}
 

@@ -226,4 +226,4 @@ def _wrong_state(plan: PlanRecord) -> Problem:
 
 
 def _record(row: Row[Any]) -> PlanRecord:
-    return PlanRecord(row.slug, row.title, State(row.state), *row[3:])
+    return PlanRecord(**row._asdict() | {"state": State(row.state)})

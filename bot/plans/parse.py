@@ -14,6 +14,7 @@ from bot.plans.plan import Action, Check, Command, Dependency, Edit, Plan, Step,
 from bot.plans.prose import SETTINGS_LINE, unescaped
 
 MAX_ITEMS = 200
+MAX_LINES = 20_000
 
 
 @dataclass
@@ -30,7 +31,10 @@ class _Item:
 def parse(text: str) -> Plan:
     if len(text) > MAX_BYTES or len(text.encode(errors="replace")) > MAX_BYTES:
         raise Problem("plans.too_big", limit=MAX_BYTES // 1000)
-    found = blocks(normalised(text))
+    text = normalised(text)
+    if text.count("\n") > MAX_LINES:
+        raise Problem("plans.too_long", limit=MAX_LINES)
+    found = blocks(text)
     relied_on = {block.line: block for block in found if isinstance(block, Fence) and _kind(block) is Kind.DEPENDS}
     title, sections = _outline([block for block in found if block.line not in relied_on])
     before_steps, steps = _items(sections[Section.STEPS])
@@ -40,7 +44,7 @@ def parse(text: str) -> Plan:
         raise Problem("plans.no_steps", line=sections[Section.STEPS][0].line if sections[Section.STEPS] else title.line)
     remark = _context(before_checks)
     return Plan(
-        unescaped(title.text),
+        " ".join(unescaped(title.text).split()),
         context,
         tuple(map(_step, steps)),
         (*([Check(remark)] if remark else []), *map(_check, checks)),
@@ -88,6 +92,8 @@ def _items(section: list[Block]) -> tuple[list[Block], list[_Item]]:
                 raise Problem("plans.too_many", line=block.line, limit=MAX_ITEMS)
         elif isinstance(block, Heading):
             current = None
+        elif isinstance(block, Fence) and not current and _kind(block) is not Kind.QUOTE:
+            raise Problem("plans.outside_step", line=block.line)
         else:
             (current.rest if current else loose).append(block)
     return loose, items

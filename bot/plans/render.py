@@ -1,6 +1,5 @@
 """Writing a plan file, with proof that it reads back as the same actions."""
 
-import difflib
 import itertools
 import re
 from dataclasses import replace
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from bot.domain.problem import Problem
 from bot.plans.characters import hidden_character, normalised, visible
+from bot.plans.difference import diff_lines
 from bot.plans.folder import read_plan_file
 from bot.plans.headings import HEADINGS
 from bot.plans.parse import parse
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from jinja2 import Template
 
 _TEMPLATE = Path("templates/plan.md.j2")
-_LONGEST_ALIGNED_EDIT = 500  # lines; aligning is quadratic
 
 
 def render(plan: Plan, *, workspace: Path, headings: str = "cs") -> str:
@@ -44,17 +43,6 @@ def render(plan: Plan, *, workspace: Path, headings: str = "cs") -> str:
             raise Problem("plans.template_alters", path=str(override))
         raise Problem("plans.not_writable")
     return text
-
-
-def diff_lines(edit: Edit) -> list[str]:
-    old, new = edit.old.split("\n"), edit.new.split("\n") if edit.new else []
-    if max(len(old), len(new)) > _LONGEST_ALIGNED_EDIT:
-        return [*(f"-{line}" for line in old), *(f"+{line}" for line in new)]
-    lines = []
-    for tag, old_start, old_end, new_start, new_end in difflib.SequenceMatcher(None, old, new).get_opcodes():
-        lines += [(" " if tag == "equal" else "-") + line for line in old[old_start:old_end]]
-        lines += [f"+{line}" for line in new[new_start:new_end] if tag != "equal"]
-    return lines
 
 
 @lru_cache(maxsize=4)
@@ -107,7 +95,7 @@ def _action(action: Action, place: dict[str, str]) -> list[str]:
         return _fence("sh", place, action.command.split("\n"))
     attributes = {"host": place["host"], "path": action.path, "timeout": place["timeout"]}
     if isinstance(action, Edit):
-        return _fence("diff", attributes, diff_lines(action))
+        return _fence("diff", attributes, diff_lines(action.old, action.new))
     content = action.content.replace("\r\n", "\n")
     attributes["eol"] = "crlf" if _is_crlf(action.content) else ""
     attributes["final-newline"] = "no" if content and not content.endswith("\n") else ""

@@ -36,7 +36,7 @@ _SAVED_FIRST = re.compile(f"(?P<approval>[OEP@]*S[OEP@LW]*)(?P<rest>[,B]{_NOT_NO
 
 
 def meaning(roles: str, free_order: bool) -> Intent:
-    roles = re.sub(",+", ",", roles).strip(",")
+    roles = _with_infinitives_settled(re.sub(",+", ",", roles).strip(","))
     if "Q" in roles:
         return Intent.OTHER
     if _is_go_ahead(roles, free_order):
@@ -56,6 +56,11 @@ def meaning(roles: str, free_order: bool) -> Intent:
     if re.fullmatch("[YA,]+N", roles) or _is_go_ahead(roles.replace("D", "N"), free_order):
         return Intent.MAYBE_RUN
     return Intent.UNCLEAR
+
+
+def _with_infinitives_settled(roles: str) -> str:
+    permitted = re.sub("M([OEP@N]*)J", r"\1R", roles)
+    return re.sub("(?<![OEP@N])J", "R", permitted).replace("J", "V")
 
 
 def _is_go_ahead(roles: str, free_order: bool) -> bool:

@@ -115,9 +115,9 @@ def _with_a_name(tagged: list[_Token], vocabulary: Vocabulary) -> list[_Token] |
     if roles.count(_UNKNOWN) != 1 or tagged[index].word in known_words():
         return None
     if re.search(r"[-_]", tagged[index].word):
-        fits = re.search(r"[RIAKS][EOP]*\?" + (r"|\?N*[RI]" if vocabulary.free_order else ""), roles)
+        fits = re.search(r"[RJIAKS][EOP]*\?" + (r"|\?N*[RJI]" if vocabulary.free_order else ""), roles)
     else:
-        fits = re.search(r"R(?:E?P)?\?|RE\?P", roles) and not re.search("[XZ]", roles)
+        fits = None if re.search("[XZ]", roles) else re.search(r"[RJ](?:E?P)?\?|[RJ]E\?P", roles)
     return [*tagged[:index], replace(tagged[index], role="@"), *tagged[index + 1 :]] if fits else None
 
 

@@ -15,6 +15,8 @@ ROLES = {
     "run": "R",  # an order to run, which can name a plan
     "go": "G",  # a complete go-ahead: "do it"
     "start": "I",  # an order only with an object or "now"
+    "to_run": "J",  # an infinitive: an order after "may" or ahead of its object, else perhaps a question
+    "may": "M",
     "running": "V",  # other forms of those verbs, which order nothing
     "particle": "C",  # the detached half of a verb
     "it": "O",
@@ -55,7 +57,7 @@ class Vocabulary:
 
     @cached_property
     def _slips(self) -> dict[str, str]:
-        wanted = [words[0] for words, role in self.phrases.items() if len(words) == 1 and role in set("YAEPNGR")]
+        wanted = [words[0] for words, role in self.phrases.items() if len(words) == 1 and role in set("YAEPNGRJ")]
         return {key: word for word in wanted if word[2:] for key in _shortened(word)}
 
 

@@ -1,0 +1,93 @@
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from markdown_it import MarkdownIt
+
+from bot.domain.chat import File
+from bot.domain.problem import Phrase
+from bot.i18n.texts import ENGLISH, Texts
+from bot.plans.card import LENGTH, card
+from bot.plans.plan import Check, Command, Edit, Plan, Step, Write
+from bot.plans.render import render
+from bot.policy.risks import Risk
+
+PLAN = Plan(
+    "Move the shop",
+    "The port is taken.",
+    (
+        Step("Change the port.", "web1", Edit("/etc/shop.ini", "port = 8080", "port = 8081")),
+        Step("Reload.", "web1", Command("sudo systemctl reload shop"), undo="rm -rf /srv/new"),
+        Step("Note it.", "", Write("notes.txt", "moved\n")),
+        Step("Tidy up.", "web2"),
+    ),
+    (Check("It answers.", "web1", "curl -fsS localhost:8081"),),
+)
+
+
+def text_of(plan):
+    return render(plan, workspace=Path(__file__).parent)
+
+
+def card_of(plan, texts=ENGLISH, **options):
+    return card(plan, texts, slug="a_b", revision=2, path="workspace/plans/a_b.md", text=text_of(plan), **options)
+
+
+def blocks_in(markdown):
+    return [token.content.removesuffix("\n") for token in MarkdownIt().parse(markdown) if token.type == "fence"]
+
+
+def test_the_card_leads_with_places_and_risks_then_shows_every_action():
+    shown = card_of(PLAN, levels={"web1": Phrase("plans.state_done")}, findings=[Phrase("plans.not_writable")])
+    head = shown.text.partition("The port is taken.")[0]
+    risks = [ENGLISH.tell(risk.phrase) for risk in (Risk.RUNS_AS_ROOT, Risk.DELETES_RECURSIVELY)]
+    assert all(part in head for part in ("revision 2", "`web1`: `/etc/shop.ini`, 1 command", "**Note:**", *risks))
+    assert blocks_in(shown.text) == [
+        "-port = 8080\n+port = 8081",
+        "sudo systemctl reload shop",
+        "rm -rf /srv/new",
+        "moved",
+        "curl -fsS localhost:8081",
+    ]
+    notes = ("`web2`, open step", "No undo for step 4.", "Steps 2, 4 can't be rehearsed.", "read-only planning: done")
+    assert all(note in shown.text for note in notes)
+    assert shown.file is None
+
+
+def test_the_czech_card_ends_with_the_skills_question():
+    assert card_of(PLAN, Texts("cs")).text.endswith(
+        "\nPlán uložen do workspace/plans/a_b.md. Schvaluješ? Mám ho vykonat teď?"
+    )
+
+
+def test_one_step_gets_the_light_card_with_all_that_runs():
+    shown = card_of(replace(PLAN, steps=PLAN.steps[1:2])).text
+    assert shown.endswith("Shall I just do it?")
+    assert len(blocks_in(shown)) == 3
+
+
+def test_a_revision_shows_what_changed():
+    earlier = text_of(PLAN).replace("reload shop", "restart shop")
+    difference = blocks_in(card_of(PLAN, previous_text=earlier).text)[0]
+    assert difference == "-   sudo systemctl restart shop\n+   sudo systemctl reload shop"
+
+
+@pytest.mark.parametrize("language", ["en", "cs"])
+def test_what_does_not_fit_is_attached_and_its_risks_still_lead(language):
+    filler = [Step("😀" * 50, f"host{number}", Command(f"touch {number}")) for number in range(100)]
+    plan = Plan("*" * 500, "*" * 900, (*filler, Step("Key.", "", Write("~/.ssh/authorized_keys", "k\n"))))
+    findings = [Phrase("plans.unknown", slug="x" * 900)] * 9
+    shown = card_of(plan, texts := Texts(language), previous_text=text_of(PLAN), findings=findings)
+    assert shown.file == File("a_b.md", text_of(plan))
+    assert len(shown.text.encode("utf-16-le")) // 2 <= LENGTH
+    assert texts("plans.card_attached") in shown.text
+    assert texts("plans.card_lockout") in shown.text
+
+
+def test_words_in_a_plan_cannot_forge_or_hide_part_of_its_card():
+    forged = "x\n\n**2.** Safe\n```sh\nls\n```\n<!-- [a](http://b)"
+    step = Step(forged, "", Command("echo '\n```\n'"))
+    shown = card_of(Plan(forged, forged, (step, step), (Check(forged),))).text
+    assert blocks_in(shown) == [step.action.command] * 2
+    html = MarkdownIt().render(shown)
+    assert html.count("<strong>2.") == 1 and "<a " not in html and "<!--" not in html

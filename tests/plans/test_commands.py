@@ -1,0 +1,67 @@
+import json
+from datetime import UTC, datetime
+
+import pytest
+from click.testing import CliRunner
+
+from bot.cli.main import main
+from bot.plans import ledger
+from bot.plans.folder import PlanFolder
+
+TEXT = "# Tidy\n## Steps\n1. List.\n```sh host=web1\nls\n```\n"
+
+
+@pytest.fixture
+def planbot(tmp_path, database):
+    def file_plans(tx):
+        for slug in ("kept", "edited", "deleted"):
+            digest = ledger.record(tx, folder.create(slug, TEXT), TEXT, "Tidy", author="a").digest
+            ledger.mark_shown(tx, slug, digest)
+            ledger.approve(tx, slug, digest, "a", "chat")
+
+    config = tmp_path / "config.yaml"
+    config.write_text(f"workspace: {tmp_path / 'workspace'}\nstate_dir: {tmp_path / 'state'}\n")
+    folder = PlanFolder(tmp_path / "workspace")
+    database.blocking(file_plans)
+    folder.replace("edited", TEXT + "2. More.\n")
+    folder.path("deleted").unlink()
+    folder.replace("By_Hand", TEXT)
+    folder.replace("broken", TEXT + "```sh\n")
+    return lambda *arguments: CliRunner().invoke(main, [*arguments, "--config", str(config)])
+
+
+def test_the_list_sets_the_ledger_against_the_files(planbot):
+    rows = json.loads(planbot("plans", "list", "--json").output)
+    assert {row["slug"]: (row["state"], row["revision"], bool(row["problem"])) for row in rows} == {
+        "kept": ("approved", 1, False),
+        "edited": ("pending", 2, False),
+        "deleted": ("approved", 1, True),
+        "By_Hand": ("pending", 1, False),
+        "broken": ("pending", 1, True),
+    }
+    assert len(planbot("plans", "list").output.splitlines()) == 5
+
+
+def test_show_prints_the_file_or_the_parsed_plan(planbot):
+    assert planbot("plans", "show", "by_hand.md").output == TEXT
+    shown = json.loads(planbot("plans", "show", "kept", "--json").output)
+    assert (shown["state"], shown["steps"]) == ("approved", [{"text": "List.", "host": "web1", "command": "ls"}])
+    assert planbot("plans", "show", "missing").exit_code == 1
+
+
+def test_check_prints_json_or_names_the_faulty_line(planbot, tmp_path):
+    good, broken, missing = (
+        planbot("plans", "check", f"{tmp_path}/workspace/plans/{slug}.md") for slug in ("kept", "broken", "deleted")
+    )
+    assert json.loads(good.output)["title"] == "Tidy"
+    assert (broken.exit_code, missing.exit_code) == (1, 1)
+    assert "Line 7" in broken.output and "No such file" in missing.output
+
+
+def test_the_audit_log_is_filtered_by_plan_and_date(planbot):
+    entries = [json.loads(line) for line in planbot("audit", "--plan", "kept.md").output.splitlines()]
+    assert [(entry["event"], entry["person"]) for entry in entries] == [("created", "a"), ("approved", "a")]
+    today = str(datetime.now(UTC).date())
+    assert len(planbot("audit", "--since", "2020-01-01", "--until", today).output.splitlines()) == 6
+    assert planbot("audit", "--until", "2020-01-01").output == planbot("audit", "--since", "2999-01-01").output == ""
+    assert planbot("audit", "--since", "01/02/2024").exit_code == 2
