@@ -19,7 +19,7 @@ family() {
   else
     ps -A -o pid= -o ppid= -o pgid= -o stat=
   fi | awk -v leader="$leader" -v known="$known" '
-    $4 !~ /^Z/ { parent[$1] = $2; if ($3 == leader || index(" " known " ", " " $1 " ")) ours[$1] = 1 }
+    $4 !~ /^Z/ { parent[$1] = $2; if ($1 == leader || $3 == leader || index(" " known " ", " " $1 " ")) ours[$1] = 1 }
     END {
       do { more = 0; for (id in parent) if (!(id in ours) && (parent[id] in ours)) more = ours[id] = 1 } while (more)
       for (id in ours) printf "%s ", id
@@ -28,7 +28,8 @@ family() {
 send() {
   for id in $known; do
     kill -s "$1" "$id" && continue
-    [ -n "$sudo" ] && ps -p "$id" >/dev/null && sudo -n sh -c 'kill -s "$@"' sh "$1" $known && return
+    [ -d "/proc/$id" ] || ps -p "$id" >/dev/null || continue
+    [ -n "$sudo" ] && sudo -n sh -c 'kill -s "$@"' sh "$1" $known && return
   done
 }
 exec 2>/dev/null

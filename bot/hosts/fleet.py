@@ -36,7 +36,7 @@ class Fleet:
         if config.file:
             paths += [config.file, config.file.with_name(".env")]
         for name, host in config.hosts.items():
-            paths += filter(None, [host.key_file, host.known_hosts])
+            paths += filter(None, [host.key_file, host.known_hosts, host.ssh_config])
             with suppress(Problem):  # it is reported when the host is used
                 for hop in route_to(name, config):
                     paths += [path for path in (*hop.key_files, *hop.known_hosts) if _is_file(path)]

@@ -16,9 +16,9 @@ from typing import Self
 
 from bot.config.schema import Config
 from bot.domain.problem import Problem
-from bot.hosts.browsing import Report, walk
 from bot.hosts.files import printable
 from bot.hosts.host import FileInfo, Host
+from bot.hosts.walking import Report, walk
 
 MOST_FILES = 2000  # in one fetch
 _MOST_BYTES = 1 << 30  # in all; the oldest go first
@@ -46,6 +46,7 @@ class Spool:
             return
         if self.size + len(data) > self._limit:
             data, self.cut = data[: self._limit - self.size], True
+            data = data[: data.rfind(b"\n") + 1] or data  # half a secret can't be recognised and masked
         try:
             with os.fdopen(os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "ab") as file:
                 self.size += file.write(data)

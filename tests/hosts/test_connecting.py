@@ -160,7 +160,8 @@ async def test_an_alias_with_include_and_a_jump_host(tmp_path, own_home, fleet_o
         (own_home / ".ssh/parts").mkdir()
         for name, server, more in [("gate", gate, ""), ("web? !web2", plain_server, "ProxyJump gate # the way in")]:
             (own_home / f".ssh/parts/{name[:3]}.conf").write_text(
-                f'host {name}\r\n PORT={server.port}\r\n User {server.user}\r\n IdentityFile "{server.key_file}"\r\n{more}'
+                f"host {name}\r\n PORT={server.port}\r\n User {server.user}\r\n"
+                f' IdentityFile "{server.key_file}"\r\n{more}'
             )
         (own_home / ".ssh/known_hosts").write_text(plain_server.known_hosts.read_text())
         fleet = fleet_of({"web1": {}, "proxied": {**plain_server.config, "ssh_config": tmp_path / "proxied"}})

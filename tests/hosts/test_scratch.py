@@ -19,7 +19,7 @@ async def test_long_output_is_kept_up_to_a_limit_and_expires(scratch, fleet_of):
         await host.run("echo hi", seconds=30, sink=short.write)
     with scratch.spool() as spool:
         await host.run("seq 500000", seconds=30, sink=spool.write)
-    assert spool.cut and (await host.stat(str(spool.path))).size == 1 << 20 and not short.path.exists()
+    assert spool.cut and 1_000_000 < (await host.stat(str(spool.path))).size <= 1 << 20 and not short.path.exists()
     scratch.expire(1)
     assert spool.path.exists()
     os.utime(spool.path, (0, 0))

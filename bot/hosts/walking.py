@@ -1,20 +1,16 @@
-"""Listing folders and finding files by name, in words for the model."""
+"""Going through folders: the walk, name patterns, and a report of bounded size."""
 
-import asyncio
 import fnmatch
 import posixpath
 import re
-import stat
 from collections import deque
 from collections.abc import AsyncIterator, Callable
-from datetime import UTC, datetime
 from pathlib import PurePosixPath
 
 from bot.domain.problem import Problem
 from bot.hosts.files import printable
 from bot.hosts.host import FileInfo, Host
 
-_GLOB_SECONDS = 30
 _NOTE_ROOM = 300
 _NEVER_ENTERED = {".git", ".hg", ".svn"}
 _KERNEL_FOLDERS = {"/proc", "/sys", "/dev"}  # endless, and only wanted when named
@@ -45,48 +41,6 @@ class Report:
     def text(self, nothing: str, *notes: str) -> str:
         notes += (f"Skipped as unreadable: {self.unreadable}." if self.unreadable else "",)
         return "\n".join([*(self.lines or [nothing]), *(f"[{note}]" for note in notes if note)])
-
-
-async def list_dir(host: Host, path: str, *, characters: int) -> str:
-    found = await host.stat(path)
-    entries = [found] if found and found.kind != "folder" else await host.entries(path)
-    report = Report(characters)
-    for entry in sorted(entries, key=lambda entry: entry.kind != "folder"):
-        report.add(_listed(entry))
-        if report.full:
-            break
-    cut = f"Cut: {len(report.lines)} of {len(entries):,} entries. Use `glob` to pick some." if report.full else ""
-    return report.text("The folder is empty.", cut)
-
-
-def _listed(entry: FileInfo) -> str:
-    name = printable(posixpath.basename(entry.path))
-    name += {"folder": "/", "link": f" -> {printable(entry.target)}", "other": " (special)"}.get(entry.kind, "")
-    when = datetime.fromtimestamp(min(max(entry.modified, 0), 2**35), UTC)
-    size = f" {entry.size:,} B" if entry.kind == "file" else ""
-    return f"{name}  {stat.filemode(entry.mode)[1:]} {entry.uid}:{entry.gid}{size} {when:%Y-%m-%d %H:%MZ}"
-
-
-async def glob(host: Host, pattern: str, path: str, *, characters: int) -> str:
-    """`**` spans folders and `{a,b}` is either. A pattern with no slash matches a name at any depth."""
-    parts, anchored = pattern.strip().split("/"), "/" in pattern.strip().rstrip("/")
-    fixed = next((index for index, part in enumerate(parts) if re.search(r"[*?[{]", part)), len(parts) - 1)
-    if fixed and anchored:
-        if not await host.stat(path := posixpath.join(path, "/".join(parts[:fixed]) or "/")):
-            return f"No match: {printable(path)} does not exist."
-        pattern = "./" + "/".join(parts[fixed:])
-    names, report, late = Names(pattern), Report(characters), ""
-    try:
-        async with asyncio.timeout(_GLOB_SECONDS):
-            async for batch in walk(host, path, report, names.may_hold):
-                for relative, entry in batch:
-                    if names.match(relative):
-                        report.add(shown_path(path, relative) + "/" * (entry.kind == "folder"))
-                if report.full:
-                    break
-    except TimeoutError:
-        late = f"Stopped after {_GLOB_SECONDS} s, so there may be more. Name a smaller folder."
-    return report.text("No match.", late, "Cut: there are more. Narrow the pattern or the path." if report.full else "")
 
 
 def shown_path(root: str, relative: str) -> str:
