@@ -32,7 +32,8 @@ def of_checks(plan: Plan, limits: Limits) -> tuple[Entry, ...]:
 
 def of_undo(run: Run, plan: Plan) -> tuple[Entry, ...]:
     """In reverse, except that reloads come last: a service must read its files after they are back."""
-    backwards, last = [], []
+    backwards: list[Entry] = []
+    last: list[Entry] = []
     for done in reversed(_tried(run)):
         step, entry = plan.steps[done.number - 1], _fresh(done)
         if done.task is not Task.COMMAND:

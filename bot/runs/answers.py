@@ -15,8 +15,10 @@ def answer(tx: Tx, question: Question, choice: str, person: str) -> None:
     run = runs.get(tx, question.subject["run"])
     if choice not in question.choices or not questions.close(tx, question, choice):
         raise Problem("runs.answered")
-    about = {"plan": run.slug, "revision": run.revision, "conversation": question.address.key}
-    audit.append(tx, "run_answered", person=person, choice=choice, **about)
+    place = question.address.key
+    audit.append(
+        tx, "run_answered", person=person, plan=run.slug, revision=run.revision, conversation=place, choice=choice
+    )
     if run.stage is Stage.ASKING:
         _while_asking(tx, replace(run, person=person), question, choice)
     elif choice in ("undo", "earlier"):

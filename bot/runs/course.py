@@ -1,6 +1,7 @@
 """One stretch of a run, from taking its hosts until it ends or needs somebody."""
 
 import asyncio
+import contextlib
 import secrets
 import time
 from collections.abc import Callable
@@ -29,6 +30,10 @@ class Course:
     def __init__(self, database: Database, steps: Steps, job: Job, run: Run) -> None:
         self.database, self.steps, self.job, self.run = database, steps, job, run
         self.plan, self.texts = steps.named(parse(run.text)), report.texts_of(run)
+
+    @property
+    def _rolled_back(self) -> bool:
+        return any(entry.progress is Progress.ROLLED_BACK for entry in self.run.entries)
 
     async def write(self, turn: Callable[[Tx, Run], Run], *, unless_stopped: bool = False) -> None:
         """One journal transaction. It fails if another worker has taken the job."""
@@ -90,13 +95,13 @@ class Course:
                 await self.write(self._shown)
                 await self._conclude(await self.steps.follow(entry, self.texts))
                 decision = ""  # it was chosen without knowing this outcome
-            if (entry := self.run.entries[entry.position]).progress is Progress.ROLLED_BACK:
+            if (entry := self.run.entries[entry.position]).timer or self._rolled_back:
                 return False
         if entry.settled or not decision:
             return await self._decided("", entry)
         if decision == "skip":
             return await self._decided("", replace(entry, progress=Progress.SKIPPED, timer=""))
-        if decision in ("retry", "unguarded") or (entry.task is Task.CHECK and decision == "continue"):
+        if decision in ("retry", "unguarded") or (entry.task in journal.REPEATABLE and decision == "continue"):
             return await self._decided("step" if decision == "retry" else decision, journal.afresh(entry))
         return True
 
@@ -127,7 +132,10 @@ class Course:
         )
         await self.write(lambda tx, run: self._intend(tx, run, entry), unless_stopped=True)
         if way_back and (problem := await self._arm(entry, name, way_back)):
-            unarmed = replace(entry, tries=entry.tries - 1, timer="", unarmed=True)
+            unarmed = replace(entry, tries=entry.tries - 1, unarmed=True)
+            with contextlib.suppress(Problem):  # it may be ticking although the answer was lost
+                await deadman.disarm(self.steps.fleet.get(entry.host), entry.timer)
+                unarmed = replace(unarmed, timer="")
             why = Phrase("runs.not_armed", reason=problem.phrase)
             return await self.record(self.steps.troubled(unarmed, why, self.texts))
         return await self._conclude(await self._act(entry))
@@ -138,7 +146,7 @@ class Course:
         if entry.task is Task.CHECK:
             return await self.steps.check(entry, self.texts)
         if entry.task is Task.RESTORE:
-            return await self.steps.restore(self.run, entry)
+            return await self.steps.restore(self.run, entry, self.plan.steps[entry.number - 1])
         action = self.plan.steps[entry.number - 1].action
         assert isinstance(action, Write | Edit)
         return await self.steps.file(self.run, entry, action)

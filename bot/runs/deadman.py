@@ -43,6 +43,7 @@ until [ -e "$t/armed" ] || [ -s "$t/files" ]; do sleep 0.05 2>/dev/null || sleep
 """
 
 _VERDICT = """
+mkdir "$t" 2>/dev/null  # so that it can't be armed late
 [ -d "$t" ] || { echo "planbot-timer lost "; exit; }
 ln -s kept "$t/verdict" 2>/dev/null
 verdict=$(readlink "$t/verdict") left=15
@@ -65,19 +66,21 @@ async def arm(
 ) -> None:
     """Save what the timer would restore, and start it. `timer` and `step` are folders within the run's."""
     paths = [await host.resolve(path) for path in rescue.paths]
-    filled = "\n".join(f'"${{BASH:-sh}}" -c {shlex.quote(each)} || failed=1' for each in _filled(rescue, secrets)[0])
+    lines, env = _filled(rescue, secrets)
+    filled = "\n".join(f'"${{BASH:-sh}}" -c {shlex.quote(each)} || failed=1' for each in lines)
     can_write = ['[ "$(id -u)" = 0 ]'] if rescue.settings else []
     for path in paths:
         file, parent = shlex.quote(path), shlex.quote(str(PurePosixPath(path).parent))
         can_write.append(f"{{ [ -w {file} ] || {{ [ ! -e {file} ] && [ -w {parent} ]; }}; }}")
     keeper, commands = _keeper(timer, paths, rescue), f"failed=0\n{filled}\nexit $failed"
     words = f'{shlex.join([step, str(seconds)])} "$as" {shlex.quote(keeper)} "${{BASH:-sh}}" {shlex.quote(commands)}'
+    otherwise = "as='sudo -n'" if sudo else "{ echo 'it needs root, and sudo is off for this host'; exit 1; }"
     script = (
         f't={shlex.quote(timer)} as=\nmkdir "$t" || exit\n'
-        f'{" && ".join(can_write) or ":"} || [ "$(id -u)" = 0 ] || {"as=" + repr("sudo -n") if sudo else "exit"}\n'
+        f'{" && ".join(can_write) or ":"} || [ "$(id -u)" = 0 ] || {otherwise}\n'
         f'{DETACH}(detach sh -c {shlex.quote(_TIMER)} planbot "$t" {words}) >/dev/null{_WAIT_UNTIL_ARMED}'
     )
-    if not (outcome := await host.run(script, seconds=WATCH_SECONDS, env=_filled(rescue, secrets)[1])).ok:
+    if not (outcome := await host.run(script, seconds=WATCH_SECONDS, env=env)).ok:
         raise trouble(outcome)
 
 
@@ -96,7 +99,8 @@ async def is_ticking(host: Host, timer: str) -> bool:
 
 def _filled(rescue: Rescue, secrets: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
     """The commands with their secrets in variables, numbered apart since they share one environment."""
-    commands, env = [], {}
+    commands: list[str] = []
+    env: dict[str, str] = {}
     for index, each in enumerate(rescue.commands):
         command, own = shell_with_secrets(each, secrets)
         env |= {f"{name}_{index}": value for name, value in own.items()}

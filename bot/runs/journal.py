@@ -18,6 +18,7 @@ from bot.store.schema import Tx
 
 ADVANCE, TIDY = "run", "run_tidy"
 QUESTION = "run"
+REPEATABLE = (Task.CHECK, Task.RESTORE)  # one that was cut short is part of going on
 _STYLES = {"continue": "primary", "step": "primary", "replan": "primary", "anyway": "danger", "unguarded": "danger"}
 
 
@@ -40,6 +41,8 @@ def resume(tx: Tx, run: Run, decision: str, person: str, address: Address) -> Ru
     """Go on after a failure, a stop or a crash, because this person said so."""
     if any(other.stage in runs.UNDER_WAY for other in runs.of_plan(tx, run.slug)):
         raise Problem("runs.already_running", slug=run.slug)
+    if run.purpose is Purpose.RUN and _is_superseded(tx, run):
+        raise Problem("runs.superseded", slug=run.slug)
     if run.purpose is Purpose.RUN and run.spent:
         permit = ledger.resume(tx, run.slug, run.digest, person)
         run = replace(run, approvers=tuple(dict.fromkeys((*run.approvers, *permit.approvers))))
@@ -48,7 +51,8 @@ def resume(tx: Tx, run: Run, decision: str, person: str, address: Address) -> Ru
         for entry in again:
             run = runs.record(tx, run, afresh(entry))
         decision = ""
-    return proceed(tx, replace(run, decision=decision, person=person, address=address, round=run.round + 1))
+    run = replace(run, decision=decision, person=person, address=address, round=run.round + 1)
+    return proceed(tx, run, recover=decision == "look")
 
 
 def afresh(entry: Entry) -> Entry:
@@ -94,16 +98,22 @@ def cancel(tx: Tx, run: Run, text: str, failure: str = "") -> None:
 def end(tx: Tx, run: Run, stage: Stage, remark: str = "") -> None:
     run = replace(run, stage=stage, ended_at=time.time())
     run = pause(tx, replace(run, receipt="\n\n".join(filter(None, [report.receipt(run), remark]))), stage)
-    _conclude(tx, run)
+    latest = not _is_superseded(tx, run)
+    if latest:
+        _conclude(tx, run)
     if any(entry.tries for entry in run.entries):
         show(tx, run)
     text, file = report.receipt_message(run)
     outbox.say(tx, run.address, f"{text}\n\n{remark}" if file and remark else text, file)
-    if stage in runs.RESUMABLE and (names := _ways_on(run)):
+    if latest and stage in runs.RESUMABLE and (names := _ways_on(run)):
         texts, entry = report.texts_of(run), run.current
         where = report.line(entry, run, texts) if entry else ""
         ask(tx, run, f"{where}\n{texts('runs.what_next', slug=run.slug)}".strip(), names)
     _announce(tx, run, report.failure(run))
+
+
+def _is_superseded(tx: Tx, run: Run) -> bool:
+    return any(other.id > run.id and other.spent for other in runs.of_plan(tx, run.slug))
 
 
 def _ways_on(run: Run) -> list[str]:
@@ -113,8 +123,10 @@ def _ways_on(run: Run) -> list[str]:
         return []  # the same steps would lock us out again
     if entry is None:
         return ["continue" if all(each.settled for each in run.entries) else "retry", *undo]
-    if entry.progress in (Progress.WAITING, Progress.RUNNING) or entry.task is Task.CHECK:
+    if entry.progress in (Progress.WAITING, Progress.RUNNING) or entry.task in REPEATABLE:
         return ["continue", *undo, "leave"]
+    if entry.timer:
+        return ["look", *undo]
     if entry.in_doubt:
         return ["look", "retry", "skip", *undo]
     return ["retry", *(["unguarded"] if entry.unarmed else []), "skip", *undo]

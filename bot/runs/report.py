@@ -66,7 +66,7 @@ def block(entry: Entry, run: Run | None, texts: Texts, *, brief: bool = False) -
     output = entry.output[-600:] if brief else entry.output
     if entry.progress is Progress.DONE:
         output = "\n".join(output.splitlines()[-SUCCESS_LINES:])[-300:]
-    parts = [line(entry, run, texts), entry.note[:600] if brief and "`" not in entry.note else entry.note]
+    parts = [line(entry, run, texts), "\n".join(entry.note.splitlines()[:2]) if brief else entry.note]
     parts += [
         fence(output) if output.strip() else "",
         fence(entry.difference, "diff") if entry.difference and not brief else "",

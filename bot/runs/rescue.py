@@ -68,7 +68,8 @@ def reloads(step: Step) -> bool:
 
 def for_step(plan: Plan, number: int, skipped: set[int]) -> Rescue | None:
     """None if the step can't lock anyone out. A changed file stays a danger until something has reloaded it."""
-    host, involved, unloaded = plan.steps[number - 1].host, {}, False
+    host, unloaded = plan.steps[number - 1].host, False
+    involved: dict[int, Step] = {}
     if not host:
         return None
     for each, step in enumerate(plan.steps[:number], 1):

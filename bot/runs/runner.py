@@ -2,17 +2,16 @@
 
 import contextlib
 import logging
-import secrets
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from bot.bus import jobs, outbox
+from bot.bus import jobs
 from bot.bus.jobs import Job, LostClaim
 from bot.bus.questions import Question
 from bot.bus.worker import Handler
 from bot.config.schema import Config
-from bot.domain.chat import Address, File
+from bot.domain.chat import Address
 from bot.domain.problem import Problem
 from bot.hosts.fleet import Fleet
 from bot.hosts.sandbox.shell import ReadOnlyShell
@@ -24,12 +23,13 @@ from bot.plans.plan import Plan
 from bot.policy.secrets import Masker
 from bot.runs import admission, agenda, answers, detached, drift, journal, locks, report, undo
 from bot.runs.course import Course
+from bot.runs.errands import Errands, post
 from bot.runs.rehearsal import Rehearsal
 from bot.runs.steps import Steps
 from bot.store import audit, runs
 from bot.store.database import Database, StoreTrouble
 from bot.store.runs import Progress, Purpose, Run, Stage, Task
-from bot.store.schema import Tx, dump, load
+from bot.store.schema import Tx, dump
 
 log = logging.getLogger(__name__)
 
@@ -74,13 +74,13 @@ class Runner:
     ) -> None:
         self._config, self._database = config, database
         self._steps = Steps(config, fleet, masker, snapshots)
-        self._rehearsal = Rehearsal(config, fleet, masker, shell)
+        errands = Errands(database, self._steps, Rehearsal(config, fleet, masker, shell))
         self.handlers: Mapping[str, Handler] = {
             journal.ADVANCE: self._advance,
             journal.TIDY: self._tidy,
-            "run_verify": self._verify,
-            "run_rehearse": self._rehearse,
-            "run_undo_edits": self._undo_edits,
+            "run_verify": errands.verify,
+            "run_rehearse": errands.rehearse,
+            "run_undo_edits": errands.undo_edits,
         }
 
     async def remember_files(self, slug: str, digest: str, plan: Plan) -> None:
@@ -196,10 +196,10 @@ class Runner:
         if not any(entry.task is Task.CHECK and entry.command for entry in run.entries):
             raise Problem("runs.no_checks", slug=slug)
         audit.append(tx, "verify_started", plan=slug, revision=run.revision, conversation=address.key)
-        _post(tx, address, texts, "run_verify", run=run.id)
+        post(tx, address, texts, "run_verify", run=run.id)
 
     def rehearse(self, tx: Tx, slug: str, plan: Plan, address: Address, texts: Texts) -> None:
-        _post(tx, address, texts, "run_rehearse", slug=slug, plan=dump(plan))
+        post(tx, address, texts, "run_rehearse", slug=slug, plan=dump(plan))
 
     def undo_edits(self, tx: Tx, scope: str, address: Address, texts: Texts) -> None:
         request = {"language": texts.language, "scope": scope}
@@ -241,52 +241,6 @@ class Runner:
         for host, folder in folders:
             with contextlib.suppress(Problem):
                 await detached.remove_folder(self._steps.fleet.get(host), folder)
-
-    async def _verify(self, job: Job) -> None:
-        run, texts = await self._database.do(runs.get, job.payload["run"]), _texts(job)
-        if job.stopped:
-            return None
-        if job.attempts > 1:  # a check is a command like any other: it is not repeated unasked
-            return await self._reply(job, texts("runs.verify_cut", slug=run.slug))
-        checks = agenda.of_checks(parse(run.text), self._config.limits)
-        results = [await self._steps.check(entry, texts) if entry.command else entry for entry in checks]
-        passed, total = (
-            sum(each.progress is Progress.DONE for each in results),
-            sum(bool(each.command) for each in checks),
-        )
-        head = texts("runs.verified", slug=run.slug, revision=run.revision, passed=passed, total=total)
-        body = "\n\n".join(report.block(entry, None, texts) for entry in results)
-        return await self._reply(job, *report.fitted(head, body, f"{run.slug}-checks.md"))
-
-    async def _rehearse(self, job: Job) -> None:
-        if not job.stopped:
-            slug, texts = job.payload["slug"], _texts(job)
-            body = await self._rehearsal.describe(self._steps.named(load(Plan, job.payload["plan"])), texts)
-            await self._reply(job, *report.fitted(texts("runs.rehearsed", slug=slug), body, f"{slug}-rehearsal.md"))
-
-    async def _undo_edits(self, job: Job) -> None:
-        scope, texts, snapshots = job.payload["scope"], _texts(job), self._steps.snapshots
-        if (redo := job.payload.get("redo")) is None:
-            redo = not await snapshots.pending(scope)  # fixed first, or a second attempt would undo the undo
-            await self._database.do(jobs.note, job, {**job.payload, "redo": redo})
-        body = report.restored(await snapshots.restore(scope, redo=redo), texts)
-        head = texts("runs.no_edits" if not body else "runs.edits_redone" if redo else "runs.edits_undone")
-        await self._reply(job, *report.fitted(head, body, "undo.md"))
-
-    async def _reply(self, job: Job, text: str, file: File | None = None) -> None:
-        def reply(tx: Tx) -> None:
-            jobs.finish(tx, job)
-            outbox.say(tx, job.address, text, file)
-
-        await self._database.do(reply)
-
-
-def _post(tx: Tx, address: Address, texts: Texts, kind: str, **request: object) -> None:
-    jobs.post(tx, address, f"{kind}:{secrets.token_hex(4)}", kind, {"language": texts.language, **request})
-
-
-def _texts(job: Job) -> Texts:
-    return Texts(job.payload["language"], job.address.platform)
 
 
 def _ended(run: Run) -> Ended:

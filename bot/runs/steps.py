@@ -90,13 +90,16 @@ class Steps:
             return self.troubled(entry, problem, texts) if entry.progress is Progress.WAITING else entry
         return await self.with_difference(run, replace(entry, progress=Progress.DONE))
 
-    async def restore(self, run: Run, entry: Entry) -> Entry:
+    async def restore(self, run: Run, entry: Entry, step: Step) -> Entry:
         scope = agenda.scope(run.parent, entry.number)
         result = await self.snapshots.restore(scope, redo=run.purpose is Purpose.REDO)
         progress = Progress.FAILED if result.not_revertible else Progress.KEPT if result.kept else Progress.DONE
-        if note := report.restored(result, texts := report.texts_of(run)):
-            return replace(entry, progress=progress, note=note)
-        return replace(entry, progress=Progress.SKIPPED, note=texts("runs.no_snapshot"))
+        texts = report.texts_of(run)
+        if not (note := report.restored(result, texts)):
+            progress, note = Progress.KEPT, texts("runs.no_snapshot")
+        if step.action is None and not step.undo:
+            note += "\n" + texts("runs.commands_stay")
+        return replace(entry, progress=progress, note=note)
 
     async def check(self, entry: Entry, texts: Texts) -> Entry:
         try:

@@ -27,7 +27,7 @@ def request(tx: Tx, slug: str, address: Address, texts: Texts, person: str) -> N
     journal.withdraw_questions(tx, target)
     names, subject = (["redo", "earlier", "leave"], {"earlier": str(before.id)}) if before else (["redo", "leave"], {})
     here = replace(target, address=address, language=texts.language)
-    return journal.ask(tx, here, texts("runs.already_undone", slug=slug), names, **subject)
+    return journal.ask(tx, here, texts("runs.already_undone", slug=slug), names, None, **subject)
 
 
 def take_back(tx: Tx, run: Run, address: Address, language: str, person: str) -> None:

@@ -53,7 +53,7 @@ class Snapshot:
     new_folders: list[str]  # made for the file, deepest first
 
 
-def add(tx: Tx, scope: str, standing: Standing, **values: Any) -> int:
+def add(tx: Tx, scope: str, standing: Standing, /, **values: Any) -> int:
     row = {"scope": scope, "standing": standing, "created_at": time.time(), **values}
     return int(tx.execute(snapshots.insert().returning(snapshots.c.id), row).scalar_one())
 

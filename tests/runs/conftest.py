@@ -1,0 +1,25 @@
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from tests.fakes.sshd import Sshd
+from tests.runs.rig import Rig
+
+
+@pytest.fixture(scope="session")
+def web1(tmp_path_factory):
+    with Sshd(tmp_path_factory.mktemp("web1")) as server:
+        yield server
+
+
+@pytest.fixture
+def remote(web1):
+    """A scratch folder on web1."""
+    return Path(tempfile.mkdtemp(dir=web1.home))
+
+
+@pytest.fixture
+async def rig(tmp_path, web1):
+    async with Rig(tmp_path, hosts={"web1": web1.config}, secrets={"db": "s3cr3t-'pa$$ word"}) as rig:
+        yield rig

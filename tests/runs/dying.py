@@ -1,0 +1,45 @@
+"""A bot in a process of its own, which SIGKILL ends at a chosen write to the journal."""
+
+import asyncio
+import os
+import re
+import signal
+
+from sqlalchemy import Engine, event
+
+from bot.store.database import Database
+from tests.runs.rig import Rig
+
+
+def die():
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+class DyingDatabase(Database):
+    def __init__(self, folder, writes, after_commit):
+        self._left, self._after_commit, self._writing = writes, after_commit, False
+        super().__init__(folder)
+        event.listen(Engine, "before_cursor_execute", self._watch)
+        event.listen(Engine, "commit", self._committing)
+
+    def _watch(self, connection, cursor, statement, *rest):
+        self._writing |= bool(re.match(r"(INSERT INTO|UPDATE) (runs|run_entries|snapshots)\b", statement))
+
+    def _committing(self, connection):
+        self._left, self._writing = self._left - self._writing, False
+        if not self._left and not self._after_commit:
+            die()
+
+    async def do(self, work, /, *args, **kwargs):
+        result = await super().do(work, *args, **kwargs)
+        if not self._left:
+            die()
+        return result
+
+
+def work(folder, settings, writes=10**6, after_commit=False):
+    async def serve():
+        async with Rig(folder, DyingDatabase(folder / "state", writes, after_commit), **settings) as rig:
+            await rig.settled()
+
+    asyncio.run(serve())
