@@ -38,7 +38,7 @@ class Masker:
         """Put back the values that `original` holds, and refuse a mask that stands for anything else."""
         if not has_mask(text):
             return text
-        values = {mask: {mask} for mask in _MASK.findall(original)}
+        values: dict[str, set[str]] = {mask: {mask} for mask in _MASK.findall(original)}
         self._mask(original, values)
         self._cover(original, self._find_known(original), values)
 

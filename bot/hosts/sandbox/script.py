@@ -47,8 +47,13 @@ class ScriptWriter:
         if isinstance(sandbox, Landlock):
             if not verdict.read_only or (verdict.access is Access.FILES and not verdict.sudo):
                 return Script("exec " + sandbox.start(Launch(announce + STRICT + line, self.hidden)))
-            pieces = [await self._piece(sandbox, text) if runs else text for text, runs in split_pieces(line)]
-            trial = sandbox.start(Launch(announce, self.hidden))
+            parts = list(split_pieces(line))
+            if verdict.access is Access.SOCKETS and not verdict.sudo and sum(runs for _, runs in parts) == 1:
+                return Script(
+                    "exec " + sandbox.start(Launch(announce + LISTED_INSIDE + line, self.hidden, sockets=True))
+                )
+            pieces = [await self._piece(sandbox, text) if runs else text for text, runs in parts]
+            trial = sandbox.start(Launch(announce))
             return Script(f"{LISTED}{trial} || exit\n{''.join(pieces)}", self._exposed)
         if not verdict.read_only:
             raise Problem("sandbox.not_listed", reason=verdict.reason)

@@ -116,11 +116,12 @@ async def test_only_a_listed_line_gets_sockets(visit, site):
     try:
         outcome = await place.confined(f"curl -s {url} 2>/dev/null | tr a-z A-Z && timeout 9 curl -s {url}")
         assert outcome.stdout == b"UP\nup\n"
+        assert (await place.shell.run("web1", f"curl -s {url}", seconds=60)).stdout == b"up\n"
         outcome = await place.confined(post := f"curl -sS -d x {url}")
     finally:
         curlrc.unlink()
     assert "allow-list" in place.shell.hint(post, outcome)
-    assert seen == ["GET", "GET"]
+    assert seen == ["GET"] * 3
 
 
 @pytest.mark.parametrize("where", ["local", "sudoer"])
