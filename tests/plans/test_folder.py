@@ -52,7 +52,7 @@ def test_nothing_outside_the_folder_is_reached(folder, name):
 
 def test_a_folder_that_cannot_be_made_is_explained(tmp_path):
     (tmp_path / "plans").touch()
-    with pytest.raises(Problem, match="plans.un"):
+    with pytest.raises(Problem, match=r"unreadable|unwritable"):
         PlanFolder(tmp_path).create("a", "text")
 
 

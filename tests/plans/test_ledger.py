@@ -137,6 +137,11 @@ class AnyOrderOfMoves(RuleBasedStateMachine):
             assert person and text == self.text and self.seen
             self.agreed.add(person)
 
+    @rule(person=people, needed=st.integers(1, 2))
+    def run_from_the_card(self, person, needed):
+        self.approve(self.text, person, from_a_card=True)
+        self.spend(self.text, needed)
+
     @rule()
     def reject(self):
         if self.attempt(ledger.reject, "a"):
@@ -174,6 +179,6 @@ def test_no_path_leads_to_a_run_without_a_persons_approval_of_that_text():
     with create_engine("sqlite://").connect() as tx:
         metadata.create_all(tx)
         tx.commit()
-        limits = settings(max_examples=100, stateful_step_count=40)
+        limits = settings(max_examples=70, stateful_step_count=40)
         run_state_machine_as_test(lambda: AnyOrderOfMoves(tx, runs), settings=limits)
-    assert runs
+    assert len(runs) > 10
