@@ -55,9 +55,9 @@ async def memory(fleet, shell, log):
     for place, name in PLACES.items():
         excerpt = partial(read_excerpt, fleet.get(name), str(log), characters=12_000, mask=mask)
         ways = {
-            "`cat` in the shell": partial(shell.run, name, f"cat {log}", seconds=900),
             "first excerpt": excerpt,
             "last excerpt": partial(excerpt, start_line=-100),
+            "`cat` in the shell": partial(shell.run, name, f"cat {log}", seconds=900),
         }
         for label, read in ways.items():
             Path("/proc/self/clear_refs").write_text("5")  # resets this process's peak
