@@ -226,4 +226,4 @@ def _wrong_state(plan: PlanRecord) -> Problem:
 
 
 def _record(row: Row[Any]) -> PlanRecord:
-    return PlanRecord(**row._asdict() | {"state": State(row.state)})
+    return replace(PlanRecord(*row), state=State(row.state))
