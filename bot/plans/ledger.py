@@ -226,4 +226,5 @@ def _wrong_state(plan: PlanRecord) -> Problem:
 
 
 def _record(row: Row[Any]) -> PlanRecord:
-    return replace(PlanRecord(*row), state=State(row.state))
+    columns: dict[str, Any] = {**row._asdict(), "state": State(row.state)}
+    return PlanRecord(**columns)
