@@ -75,8 +75,8 @@ class Document:
         return await self.host.read(self.path, offset=offset, limit=min(limit, self.size - offset))
 
     async def ask_host(self, script: str, *arguments: str, seconds: float) -> bytes | None:
-        """Have a remote shell go through the file, `$1`, to save pulling it. None if that can't be done."""
-        if self.held is not None or self.size < 4 * BLOCK or not self.host.name or self.host.files_only:
+        """Have the host's shell go through the file, `$1`, to save pulling it. None if that can't be done."""
+        if self.held is not None or self.size < 4 * BLOCK or self.host.files_only:
             return None
         with suppress(Problem):
             words = ["sh", "-c", f'[ -r "$1" ] && {{ {script}; }}', "sh", await self.host.resolve(self.path)]

@@ -20,6 +20,7 @@ from bot.hosts.walking import Names, Report, shown_path, walk
 
 _WIDEST_LINE = 400
 _MOST_PLACES = 500
+_OR_A_BYTE_ORDER_MARK = r"|^(?:\xff\xfe|\xfe\xff|\xef\xbb\xbf|\x00\x00\xfe\xff)"
 _PLACES = f'{{ grep -anbP -m {_MOST_PLACES} -e "$2" -- "$1"; echo "exit:$?"; }} | cut -b 1-50 | cut -d : -f 1,2'
 
 
@@ -37,8 +38,8 @@ class Pattern:
         self._sees_past_lines = bool(re.search(r"\\[AZzG]|\(\?<?!|\(\?>|[*+?}]\+", text))
         # A host's grep sees bytes. Where that could hide a match, every line that is not ASCII is worth a look.
         by_bytes = not re.search(r"[.[]|\\[A-Za-z]", re.sub(r"\\\W|\.[*+]", "", text)) and text.isascii()
-        foreign = r"^\xff\xfe|^\xfe\xff|^\xef\xbb\xbf|^\x00\x00\xfe\xff" if by_bytes else r"[\x80-\xff]"
-        self.for_host = f"(*ANYCRLF)(?m){foreign}|(?{'i' if ignore_case else ''}:{text})"
+        foreign = "" if by_bytes else r"[\x80-\xff]|"
+        self.for_host = f"(*ANYCRLF)(?m){foreign}(?{'i' if ignore_case else ''}:{text})"
 
     @property
     def seconds_left(self) -> float:
@@ -96,10 +97,10 @@ class Search:
                     self._report.skip(problem)
 
     async def _without_match(self, paths: list[str]) -> set[str]:
-        if len(paths) < 3 or not self._host.name or self._host.files_only:
+        if len(paths) < 3 or self._host.files_only:
             return set()
         with suppress(Problem):
-            command = shlex.join(["grep", "-aLZP", "-e", self._pattern.for_host, "--", *paths])
+            command = shlex.join(["grep", "-aLZP", "-e", self._pattern.for_host + _OR_A_BYTE_ORDER_MARK, "--", *paths])
             seconds = self._pattern.seconds_left
             outcome = await self._host.run(command, seconds=seconds, env={"LC_ALL": "C"}, keep=1 << 20)
             return set(outcome.stdout.decode(errors="surrogateescape").split("\0"))
@@ -132,7 +133,9 @@ class Search:
         if not answer or not re.fullmatch(rb"(\d+:\d+\n)*exit:[01]\n", answer):
             return deque(), False
         places = deque((int(number), int(offset)) for number, offset in re.findall(rb"(\d+):(\d+)", answer))
-        return places, len(places) < _MOST_PLACES
+        complete = len(places) < _MOST_PLACES
+        places.appendleft((1, 0))  # a byte order mark would hide the first line from `^`
+        return places, complete
 
     def _scan(self, window: Window, name: str, number: int) -> tuple[list[str], int, int]:
         """The lines to report, then the number and offset to go on from. It blocks."""

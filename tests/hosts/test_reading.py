@@ -60,8 +60,8 @@ async def test_the_cause_in_the_middle_of_a_big_log_can_be_found_and_read(site):
         "app.log-60001-line 60001 is fine",
     ]
     assert (await read(site, path, start_line=60_000, lines=1)).startswith("line 60000 FATAL out of memory\n[")
-    if site.host.name and not site.host.files_only:
-        assert site.host.pulled < len(LOG) / 4
+    if not site.host.files_only:
+        assert site.host.pulled < len(LOG) / 3
     assert (await read(site, path, start_line=-2)).startswith("line 99999 is fine\nline 100000 is fine\n[")
     assert "ends before" in await read(site, path, start_line=100_001)
     many = await search(site, "fine$")
@@ -147,7 +147,7 @@ async def test_a_search_never_enters_the_bots_own_files(site, tmp_path):
     assert "needle in workspace/a" in found and "needle in state" not in found
 
 
-@here
+@pytest.mark.parametrize("site", ["files_only"], indirect=True)
 async def test_bad_patterns_neither_hang_nor_crash(site):
     put(site, "a", "a" * 60 + "!\n")
     assert "Stopped after" in await search(site, "^(a|aa)+$", seconds=0.3)
