@@ -3,6 +3,8 @@ from hypothesis import HealthCheck, settings
 
 from bot.store.database import Database
 from tests.fakes.postgres import Postgres
+from tests.fakes.rig import rigged
+from tests.fakes.sshd import Sshd
 
 settings.register_profile(
     "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -29,3 +31,17 @@ def either_database(request, tmp_path):
     database = Database(tmp_path / "state", url)
     yield database
     database.close()
+
+
+@pytest.fixture
+async def bot(tmp_path):
+    """Not started yet: `await bot.start(**settings)`."""
+    async with rigged(tmp_path) as rig:
+        yield rig
+
+
+@pytest.fixture(scope="session")
+def web1(tmp_path_factory):
+    """The `hosts` section for a real SSH server, shared by tests that leave it as they found it."""
+    with Sshd(tmp_path_factory.mktemp("web1") / "ssh") as server:
+        yield {"web1": server.config}

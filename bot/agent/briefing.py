@@ -47,7 +47,9 @@ class Briefing:
         tools = await toolbox.offered(context)
         small = context.model.small
         template = "small.md.j2" if small else "system.md.j2"
-        system = templates(self._bench.config.workspace).render(template, **await self._facts(context, transcript, around))
+        system = templates(self._bench.config.workspace).render(
+            template, **await self._facts(context, transcript, around)
+        )
         messages = transcript.messages
         if transcript.summary:
             messages = (Message(Role.USER, f"[Summary of the conversation so far]\n{transcript.summary}"), *messages)
@@ -69,7 +71,7 @@ class Briefing:
             "hosts": await self._survey.of_hosts(transcript, look=turn.mode is Mode.PLAN),
             "secrets": list(bench.config.secrets),
             "language": english_name(conversation.language),
-            "language_is_known": conversation.language_source in ("detected", "chosen"),
+            "language_is_known": conversation.language_source not in ("", "locale"),
             "today": f"{datetime.now(bench.config.zone):%A %Y-%m-%d}",
             "notes": around.notes,
             "todos": [todo for todo in conversation.todos if todo.status != "done" and not turn.subagent],

@@ -24,6 +24,17 @@ MOST_AT_ONCE = 8
 REMEMBERED_CALLS = 12
 REPEATS_BEFORE_WARNING = 3
 
+NO_WAY_IN = {
+    "hosts.unreachable",
+    "hosts.no_answer",
+    "hosts.changed_key",
+    "hosts.revoked_key",
+    "hosts.password_wanted",
+    "hosts.key_refused",
+    "hosts.key_locked",
+    "hosts.key_unusable",
+}
+
 UNKNOWN_OUTCOME = (
     "The bot was interrupted during this call, so it may or may not have taken effect. "
     "Look before you repeat it, and tell the user."
@@ -90,7 +101,7 @@ def _record(
         if isinstance(outcome, Failure):
             _tell_person(tx, context, outcome)
         turn = _store(tx, turn, call, result)
-        if change and turn.in_step:
+        if change:
             _note_change(tx, turn, Change(change, not result.failed))
         if result.ends_turn:
             transcripts.close_open_calls(tx, turn.session, *["Not run: the turn had already ended."] * 2)
@@ -108,7 +119,9 @@ def _store(tx: Tx, turn: Turn, call: ToolCall, result: Result) -> Turn:
     recent = (*turn.recent, fingerprint)[-REMEMBERED_CALLS:]
     if recent.count(fingerprint) >= REPEATS_BEFORE_WARNING:
         text += "\n[You have made this same call before, with the same result. Do something else, or stop and say why.]"
-    transcripts.append(tx, turn.session, Message(Role.TOOL, text, call_id=call.id, failed=result.failed, images=result.images))
+    transcripts.append(
+        tx, turn.session, Message(Role.TOOL, text, call_id=call.id, failed=result.failed, images=result.images)
+    )
     return replace(turn, recent=recent, fallback=result.then or turn.fallback)
 
 
@@ -116,12 +129,17 @@ def _tell_person(tx: Tx, context: Context, failure: Failure) -> None:
     """Trouble that only a person can mend is told by code, whatever the model makes of it."""
     address = context.turn.address
     if isinstance(failure.problem, UnknownHostKey):
-        consent.ask_about_key(tx, address, context.texts, failure.problem)
-    elif isinstance(failure.problem, Unreachable) and jobs.first_sight(tx, f"{context.turn.task}:{failure.text}"):
+        consent.ask_about_key(tx, address, context.texts, failure.problem, resume=True)
+        return
+    if not failure.problem or failure.problem.phrase.key not in NO_WAY_IN:
+        return
+    if jobs.first_sight(tx, f"{context.turn.task}:{failure.text}"):
         outbox.say(tx, address, context.texts.tell(failure.problem))
 
 
 def _note_change(tx: Tx, turn: Turn, change: Change) -> None:
     step = conversations.get(tx, turn.address).open_step
-    if step and step.task == turn.task:
+    if not turn.in_step:
+        conversations.change(tx, turn.address, editor=turn.person)
+    elif step and step.task == turn.task:
         conversations.change(tx, turn.address, open_step=replace(step, changes=(*step.changes, change)))

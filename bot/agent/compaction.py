@@ -38,7 +38,9 @@ async def compact(context: Context, transcript: Transcript, *, hard: bool = Fals
     older, kept = transcript.messages[:cut], transcript.messages[cut:]
     summary = (await _summarise(context, transcript.summary, older))[: room // 8]
     if not any(message.role is Role.USER for message in kept):
-        request = next((m.text for m in reversed(older) if m.role is Role.USER), transcript.summary.rpartition(_ASKED)[2])
+        request = next(
+            (m.text for m in reversed(older) if m.role is Role.USER), transcript.summary.rpartition(_ASKED)[2]
+        )
         summary += _ASKED + request[: room // 8]
     await context.bench.database.do(transcripts.compact, context.turn.session, summary, transcript.ids[cut])
     return True
@@ -75,4 +77,6 @@ async def _summarise(context: Context, earlier: str, messages: Sequence[Message]
 
 
 def _size(message: Message) -> int:
-    return len(message.text) + sum(len(call.arguments) for call in message.calls) + IMAGE_CHARACTERS * len(message.images)
+    return (
+        len(message.text) + sum(len(call.arguments) for call in message.calls) + IMAGE_CHARACTERS * len(message.images)
+    )

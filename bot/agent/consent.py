@@ -20,24 +20,40 @@ def ask_permission(tx: Tx, turn: Turn, texts: Texts, effect: Effect, ruling: Rul
     lines = [texts("agent.amendment" if turn.in_step else "agent.permission", action=describe(effect, texts))]
     file = File("change.txt", effect.preview) if len(effect.preview) > LONGEST_PREVIEW else None
     if effect.preview:
-        lines.append(texts("agent.preview_attached") if file else fence(_visible(effect.preview), effect.preview_language))
+        lines.append(
+            texts("agent.preview_attached") if file else fence(_visible(effect.preview), effect.preview_language)
+        )
     risks = command_risks(effect.command) if effect.command else [r for path in effect.paths for r in path_risks(path)]
     if risks:
-        lines.append(texts("agent.risks", risks=Markdown(", ".join(texts.tell(r.phrase) for r in dict.fromkeys(risks)))))
+        lines.append(
+            texts("agent.risks", risks=Markdown(", ".join(texts.tell(r.phrase) for r in dict.fromkeys(risks))))
+        )
     if ruling.reason:
         lines.append(texts.tell(ruling.reason))
     choices = [Choice("allow", texts.plain("agent.allow"), "primary"), Choice("deny", texts.plain("agent.deny"))]
     if not ruling.reason:
         choices.insert(1, Choice("session", texts.plain("agent.allow_session")))
     subject = {"turn": dump(turn), "grants": effect.grants, "owner_only": ruling.owner_only}
-    questions.ask(tx, turn.address, PERMISSION, "\n\n".join(lines), choices, topic=turn.subagent, subject=subject, file=file)
+    subject["action"] = " ".join(filter(None, [effect.host, effect.command or " ".join(effect.paths)]))
+    questions.ask(
+        tx, turn.address, PERMISSION, "\n\n".join(lines), choices, topic=turn.subagent, subject=subject, file=file
+    )
 
 
-def ask_about_key(tx: Tx, address: Address, texts: Texts, unknown: UnknownHostKey) -> None:
+def ask_about_key(tx: Tx, address: Address, texts: Texts, unknown: UnknownHostKey, *, resume: bool) -> None:
+    """`resume` says whether a task is held up, to be taken up again once the key is accepted."""
     if not questions.unanswered(tx, address, kind=HOST_KEY, topic=unknown.host):
         text = texts("agent.new_key", host=unknown.host, fingerprint=unknown.fingerprint)
         choices = [Choice("trust", texts.plain("agent.trust")), Choice("deny", texts.plain("agent.deny"))]
-        questions.ask(tx, address, HOST_KEY, text, choices, topic=unknown.host, subject={"key": unknown.fingerprint})
+        questions.ask(
+            tx,
+            address,
+            HOST_KEY,
+            text,
+            choices,
+            topic=unknown.host,
+            subject={"key": unknown.fingerprint, "resume": resume},
+        )
 
 
 def describe(effect: Effect, texts: Texts) -> Markdown:

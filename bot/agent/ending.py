@@ -2,10 +2,14 @@
 
 from bot.bus import jobs, outbox, subagents
 from bot.bus.jobs import Job
+from bot.domain.chat import File
 from bot.domain.turn import Next, Turn
+from bot.i18n.texts import Texts
+from bot.store import conversations
 from bot.store.schema import Tx, dump
 
 STEP_TURN_ENDED = "step_turn_ended"
+LONGEST_REPLY = 16_000  # four full messages; more reads better as a file
 
 
 class Stopped(Exception):
@@ -21,11 +25,14 @@ def checkpoint(tx: Tx, job: Job, turn: Turn) -> None:
 def end(tx: Tx, job: Job, turn: Turn, text: str = "", *, ok: bool = True, then: Next | None = None) -> None:
     """`text` goes to whoever the turn works for: the person, or a subagent's parent."""
     if turn.subagent:
-        subagents.report(tx, turn, text, ok=ok)
+        subagents.report(tx, turn.address, turn.subagent, text, ok=ok)
+    elif len(text) > LONGEST_REPLY:
+        texts = Texts(conversations.get(tx, turn.address).language)
+        outbox.say(tx, turn.address, texts("agent.long_reply"), File("reply.md", text))
     elif text:
         outbox.say(tx, turn.address, text)
     if turn.in_step and not turn.subagent:
-        jobs.post(tx, turn.address, jobs.INBOX, STEP_TURN_ENDED, {"task": turn.task, "summary": text})
+        jobs.post(tx, turn.address, jobs.INBOX, STEP_TURN_ENDED, {"task": turn.task, "summary": text, "ok": ok})
     if then:
         jobs.become(tx, job, then.kind, then.payload)
     else:

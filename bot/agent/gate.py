@@ -12,8 +12,7 @@ from bot.domain.transcript import ToolCall
 from bot.i18n.texts import ENGLISH
 from bot.models.repair import repair_arguments
 from bot.plans.claims import claimant
-from bot.policy.permissions import STEERING, Effect, Ruling, Standing, Verdict, decide, steers
-from bot.skills.shelf import bundled
+from bot.policy.permissions import Effect, Ruling, Standing, Verdict, decide
 from bot.store.database import StoreTrouble
 from bot.tools import toolbox
 from bot.tools.context import Context
@@ -104,8 +103,7 @@ async def _rule(effect: Effect, context: Context) -> Ruling:
     config, conversation, turn = context.bench.config, context.conversation, context.turn
     steering, planned_in = False, ""
     if effect.changes:
-        places = [*((config.workspace / name).resolve() for name in STEERING), bundled("skills").resolve()]
-        steering = steers(effect.paths, places)
+        steering = context.bench.shelf.steered_by(effect.paths)
         planned_in = await context.bench.database.do(claimant, effect, config.workspace, conversation.plan)
     settled = conversation.yolo, conversation.allowed
     return decide(effect, Standing(turn.mode, config.permissions, *settled, turn.in_step, steering, planned_in))

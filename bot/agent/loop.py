@@ -115,7 +115,7 @@ class Agent:
 def _narrate(tx: Tx, turn: Turn, reply: Message, texts: Texts) -> Turn:
     """What the model says on its way, and the line between exploring and designing."""
     if reply.text and not turn.subagent:
-        outbox.status(tx, turn.address, reply.text)
+        outbox.status(tx, turn.address, reply.text[: ending.LONGEST_REPLY])
     if turn.mode is Mode.PLAN and not turn.designing and any(call.name in DESIGN_TOOLS for call in reply.calls):
         outbox.status(tx, turn.address, texts("agent.designing"))
         return replace(turn, designing=True)

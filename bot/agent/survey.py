@@ -39,7 +39,9 @@ class Survey:
         said = " ".join(message.text[:2000] for message in transcript.messages if message.role is Role.USER)
         mentioned = [name for name in names[1:] if re.search(rf"(?<!\w){re.escape(name)}", said, re.IGNORECASE)]
         wanted = mentioned[:MOST_HOSTS] or [""]
-        return dict.fromkeys(names, "") | dict(zip(wanted, await asyncio.gather(*map(self._facts, wanted)), strict=True))
+        return dict.fromkeys(names, "") | dict(
+            zip(wanted, await asyncio.gather(*map(self._facts, wanted)), strict=True)
+        )
 
     async def _facts(self, name: str) -> str:
         if name not in self._known or time.monotonic() - self._known[name][0] > FRESH_SECONDS:

@@ -35,4 +35,5 @@ def move_on(tx: Tx, address: Address) -> None:
 
 def sent_at(tx: Tx, address: Address, slot: str) -> float | None:
     """When the slot's message went to the platform. None if nobody can have seen it yet."""
-    return tx.scalar(select(slots.c.sent_at).filter_by(conversation=address.key, slot=slot))
+    moment: float | None = tx.scalar(select(slots.c.sent_at).filter_by(conversation=address.key, slot=slot))
+    return moment

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Row, select
+from sqlalchemy import Row, bindparam, select
 
 from bot.bus import outbox
 from bot.domain.chat import Address, Button, File, Kind, Outbound
@@ -14,6 +14,10 @@ from bot.store.queues import questions
 from bot.store.schema import Tx
 
 WITHDRAWN = "withdrawn"
+
+_OPEN = select(questions).where(questions.c.answer.is_(None)).order_by(questions.c.created_at.desc())
+_OPEN_HERE = _OPEN.where(questions.c.conversation == bindparam("place"))
+_LATEST = _OPEN_HERE.where(questions.c.latest)
 
 
 @dataclass(frozen=True)
@@ -81,9 +85,16 @@ def get(tx: Tx, question_id: str) -> Question | None:
 
 def unanswered(tx: Tx, address: Address | None = None, *, kind: str = "", topic: str = "") -> list[Question]:
     """Newest first."""
-    wanted = {"conversation": address and address.key, "kind": kind, "topic": topic}
-    query = select(questions).filter_by(answer=None, **{name: value for name, value in wanted.items() if value})
-    return [_question(row) for row in tx.execute(query.order_by(questions.c.created_at.desc()))]
+    query = _OPEN_HERE if address else _OPEN
+    for name, value in (("kind", kind), ("topic", topic)):
+        query = query.where(questions.c[name] == value) if value else query
+    return [_question(row) for row in tx.execute(query, {"place": address and address.key})]
+
+
+def latest(tx: Tx, address: Address) -> Question | None:
+    """The open question that is the last thing said, if there is one."""
+    row = tx.execute(_LATEST, {"place": address.key}).first()
+    return _question(row) if row else None
 
 
 def newest(tx: Tx, address: Address, kind: str, topic: str) -> Question | None:

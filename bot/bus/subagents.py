@@ -31,18 +31,27 @@ def resume(tx: Tx, turn: Turn) -> None:
     jobs.post(tx, turn.address, _lane(turn.subagent), TURN, dump(turn))
 
 
-def report(tx: Tx, turn: Turn, text: str, *, ok: bool) -> None:
-    if subagents.advance(tx, turn.subagent, (State.WORKING,), State.REPORTING):
-        result = {"subagent": turn.subagent, "text": text, "ok": ok, "person": turn.person}
-        jobs.post(tx, turn.address, jobs.INBOX, RESULT, result)
+def report(tx: Tx, address: Address, subagent: str, text: str, *, ok: bool) -> None:
+    if subagents.advance(tx, subagent, (State.WORKING,), State.REPORTING):
+        jobs.post(tx, address, jobs.INBOX, RESULT, {"subagent": subagent, "text": text, "ok": ok})
+
+
+def call_off(tx: Tx, address: Address, subagent: str) -> None:
+    """End one subagent and tell its parent, which would otherwise wait for ever."""
+    report(tx, address, subagent, "The user stopped this subagent. Don't start it again.", ok=False)
+    _interrupt(tx, address, subagent)
 
 
 def stop(tx: Tx, address: Address, ids: Iterable[str]) -> None:
     for subagent in ids:
         subagents.advance(tx, subagent, UNSETTLED, State.STOPPED)
-        jobs.stop(tx, [job.id for job in jobs.waiting(tx, address, lane=_lane(subagent))])
-        for question in questions.unanswered(tx, address, topic=subagent):
-            questions.close(tx, question)
+        _interrupt(tx, address, subagent)
+
+
+def _interrupt(tx: Tx, address: Address, subagent: str) -> None:
+    jobs.stop(tx, [job.id for job in jobs.waiting(tx, address, lane=_lane(subagent))])
+    for question in questions.unanswered(tx, address, topic=subagent):
+        questions.close(tx, question)
 
 
 def _lane(subagent: str) -> str:

@@ -94,7 +94,7 @@ class Worker:
                 jobs.release(tx, job, due=time.time() + 1)
             elif error and not isinstance(error, Exception):
                 jobs.release(tx, job)
-            elif jobs.drop(tx, job) and error:
+            elif jobs.drop(tx, job) and isinstance(error, Exception):
                 self._on_failure(tx, job, error)
 
     def _start(self, job: Job) -> None:

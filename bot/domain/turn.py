@@ -44,7 +44,7 @@ class Change:
 
 @dataclass(frozen=True)
 class OpenStep:
-    run: str
+    run: int
     slug: str
     number: int
     plan_text: str

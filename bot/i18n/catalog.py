@@ -10,6 +10,7 @@ FALLBACK = "en"
 Entry = str | dict[str, str]  # a text, or one for each CLDR plural category
 
 _learned: dict[str, dict[str, Entry]] = {}
+_complete: set[str] = set()
 
 
 @cache
@@ -23,18 +24,21 @@ def area_entries(language: str, area: str) -> dict[str, Entry]:
     return tomllib.loads(file.read_text("utf-8")) if language in shipped() and file.exists() else {}
 
 
+@cache
 def all_entries(language: str) -> dict[str, Entry]:
     areas = sorted(file.stem for file in (FOLDER / language).glob("*.toml"))
     return {f"{area}.{name}": entry for area in areas for name, entry in area_entries(language, area).items()}
 
 
-def learn(language: str, entries: dict[str, Entry]) -> None:
+def learn(language: str, entries: dict[str, Entry], *, complete: bool) -> None:
     """Use a model's translations for a language that has no catalog."""
     _learned[language] = entries
+    if complete:
+        _complete.add(language)
 
 
 def knows(language: str) -> bool:
-    return language in shipped() or language in _learned
+    return language in shipped() or language in _complete
 
 
 def lookup(language: str, key: str) -> tuple[str, Entry]:

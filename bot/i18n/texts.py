@@ -69,6 +69,11 @@ class Texts:
 ENGLISH = Texts()
 
 
+def fixed_parts(text: str) -> set[str]:
+    """What a translation must keep as it is: placeholders, commands and code."""
+    return set(re.findall(r"`[^`]*`|\{slash\}\w*|\{[^{}]*\}", text))
+
+
 def _plural(forms: dict[str, str], language: str, count: int) -> str:
     from babel import Locale, localedata
 

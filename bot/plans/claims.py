@@ -11,14 +11,13 @@ from bot.policy.permissions import Effect
 from bot.store.schema import Tx
 
 WAITING = (State.PENDING, State.APPROVED)
-MOST_PLANS = 100_000
 
 
 def claimant(tx: Tx, effect: Effect, workspace: Path, current: str) -> str:
     """The slug of such a plan, or "". The conversation's own plan counts whatever its state."""
     own = ledger.get(tx, current)
     command = " ".join(effect.command.split())
-    for record in [*([own] if own else []), *ledger.find(tx, states=WAITING, limit=MOST_PLANS)]:
+    for record in [*([own] if own else []), *ledger.find(tx, states=WAITING, limit=None)]:
         hosts, paths, commands = _ground(ledger.text_of(tx, record.slug, record.revision))
         if effect.host:
             claimed = effect.host in hosts

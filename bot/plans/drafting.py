@@ -7,11 +7,11 @@ from bot.domain.problem import Problem
 from bot.hosts.fleet import Fleet
 from bot.hosts.host import Host
 from bot.hosts.text import TextFile, replace_once
+from bot.plans.plan import Command, Edit, Plan, Step, Write
 from bot.policy.commands.classify import classify
 from bot.policy.commands.rules import Rules
 from bot.policy.risks import programs
 from bot.policy.secrets import Masker
-from bot.plans.plan import Command, Edit, Plan, Step, Write
 
 MAX_BYTES = 20_000_000
 
@@ -35,7 +35,7 @@ async def fit_to_files(plan: Plan, fleet: Fleet, masker: Masker, rules: Rules) -
                     edit, texts[file] = _widened(step.action, text)
                     step = replace(step, action=edit)
                 except Problem as problem:
-                    if not any(_may_change(earlier, step.host, step.action.path, rules) for earlier in steps):
+                    if not any(_may_change(earlier, step.host, file[1], rules) for earlier in steps):
                         raise Problem("drafts.edit_does_not_fit", number=number, reason=problem.phrase) from None
         steps.append(step)
     return replace(plan, steps=tuple(steps))

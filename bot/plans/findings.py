@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from bot.config.schema import Config
 from bot.domain.problem import Phrase, Problem
 from bot.hosts.fleet import Fleet
-from bot.plans.plan import Command, Plan, Write, Edit
+from bot.plans.plan import Command, Edit, Plan, Write
 from bot.policy.risks import Risk, command_risks, programs, syntax_error
 from bot.policy.secrets import has_mask, secret_names
 
 # Running as root is no reason to need a way back.
-_NEEDS_NO_UNDO = (Risk.ROOT,)
+_NEEDS_NO_UNDO = (Risk.RUNS_AS_ROOT,)
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,9 @@ def _commands(plan: Plan) -> Iterator[tuple[int, str, str]]:
 
 def _from_text(plan: Plan, config: Config) -> Iterator[Finding]:
     places = [*((number, step.host) for number, step in enumerate(plan.steps, 1)), *((0, c.host) for c in plan.checks)]
-    yield from (Finding("drafts.unknown_host", number, host) for number, host in places if host not in ("", *config.hosts))
+    yield from (
+        Finding("drafts.unknown_host", number, host) for number, host in places if host not in ("", *config.hosts)
+    )
     written = [(number, command) for number, _, command in _commands(plan)]
     for number, command in written:
         if error := syntax_error(command):
@@ -65,7 +67,9 @@ async def _missing_programs(plan: Plan, fleet: Fleet) -> list[Finding]:
     """A program counts as missing only if no earlier step on that host mentions it, as one that installs it would."""
     wanted: dict[str, dict[str, int]] = {}
     for number, host, command in _commands(plan):
-        earlier = " ".join(repr(step.action) for step in plan.steps[: number - 1 if number else None] if step.host == host)
+        earlier = " ".join(
+            repr(step.action) for step in plan.steps[: number - 1 if number else None] if step.host == host
+        )
         for program in programs(command):
             if program not in earlier and "install" not in earlier and "/" not in program:
                 wanted.setdefault(host, {}).setdefault(program, number)

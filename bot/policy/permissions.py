@@ -3,13 +3,10 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from enum import Enum, auto
-from pathlib import Path, PurePath
 
 from bot.config.schema import Permissions
 from bot.domain.modes import Mode
 from bot.domain.problem import Phrase
-
-STEERING = ("AGENTS.md", "skills", "templates", "prompts", "extensions")
 
 
 @dataclass(frozen=True)
@@ -72,8 +69,3 @@ def decide(effect: Effect, standing: Standing) -> Ruling:
     if standing.yolo or all(grant in standing.allowed for grant in unsettled):
         return Ruling(Verdict.ALLOW)
     return Ruling(Verdict.ASK)
-
-
-def steers(paths: Collection[str], steering: Collection[Path]) -> bool:
-    """Whether a path is one of the steering files or folders, or lies in one. Some file systems ignore case."""
-    return any(PurePath(path.lower()).is_relative_to(str(place).lower()) for path in paths for place in steering)

@@ -2,6 +2,7 @@
 
 import logging
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 from bot.domain.problem import Problem
@@ -10,6 +11,7 @@ from bot.skills.skill import Skill, read_skill, read_text
 
 log = logging.getLogger(__name__)
 
+STEERING = ("AGENTS.md", "skills", "templates", "prompts", "extensions")
 MODE_SKILLS = ("agent", "ask", "orchestrator", "plan", "subagent")
 
 
@@ -42,6 +44,11 @@ class Shelf:
     def prompts(self) -> dict[str, Path]:
         files = sorted((self._workspace / "prompts").glob("*.*"))
         return {file.name.partition(".")[0].lower(): file for file in files if file.suffix in (".j2", ".md")}
+
+    def steered_by(self, paths: Iterable[str]) -> bool:
+        """Whether any of these real paths is, or lies in, what steers the bot. Some file systems ignore case."""
+        places = [*((self._workspace / name).resolve() for name in STEERING), bundled("skills").resolve()]
+        return any(Path(path.lower()).is_relative_to(str(place).lower()) for path in paths for place in places)
 
     def _own(self) -> list[Skill | Problem]:
         return [self._load(file) for file in _skill_files(self._workspace / "skills")]

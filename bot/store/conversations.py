@@ -31,8 +31,7 @@ class Conversation:
     mode: Mode = Mode.AGENT
     earlier_mode: Mode | None = None  # returns once the plan is run, saved or rejected
     language: str = "en"
-    language_source: str = ""  # "locale", "detected" or "chosen"
-    language_candidate: str = ""
+    language_source: str = ""  # "locale", "detected", "configured" or "chosen"
     plan: str = ""  # the slug last shown here
     plan_in_focus: bool = False  # nothing else has been talked about since, so "it" means that plan
     awaiting_task: bool = False
@@ -43,6 +42,7 @@ class Conversation:
     families: tuple[str, ...] = ()  # tools loaded on demand
     todos: tuple[Todo, ...] = ()
     folder: str = ""  # where local paths start, if not in the workspace
+    editor: str = ""  # whose request last changed something here
     orchestrated: str = ""  # the plan whose open steps go to Orchestrator
     open_step: OpenStep | None = None
 

@@ -33,11 +33,8 @@ def listed(tx: Tx, address: Address) -> list[Note]:
     return [Note(*row) for row in tx.execute(_OF_CHAT, {"chat": _chat(address)})]
 
 
-def delete(tx: Tx, address: Address, note: int) -> bool:
-    known = any(each.id == note for each in listed(tx, address))
-    if known:
-        tx.execute(notes.delete().filter_by(id=note))
-    return known
+def delete(tx: Tx, note: int) -> None:
+    tx.execute(notes.delete().filter_by(id=note))
 
 
 def _chat(address: Address) -> str:

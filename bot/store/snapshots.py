@@ -92,3 +92,7 @@ def expire(tx: Tx, before: float) -> set[str]:
     tx.execute(snapshots.delete().where(snapshots.c.created_at < before))
     recent = select(fingerprints.c.fingerprint).where(fingerprints.c.created_at >= before)
     return {*tx.scalars(select(snapshots.c.before)), *tx.scalars(select(snapshots.c.after)), *tx.scalars(recent)}
+
+
+def last_change(tx: Tx, scope: str) -> float:
+    return tx.scalar(select(snapshots.c.created_at).filter_by(scope=scope).order_by(snapshots.c.id.desc()).limit(1)) or 0

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 from bot.config.schema import Config
+from bot.domain.problem import Problem
 from bot.domain.turn import Turn
 from bot.hosts.fleet import Fleet
 from bot.hosts.host import Host
@@ -51,6 +52,13 @@ class Workbench:
         if make not in self._services:
             self._services[make] = make(self.config)
         return self._services[make]  # type: ignore[no-any-return]
+
+    def problems(self) -> list[Problem]:
+        """What is broken and being skipped."""
+        return [
+            *self.shelf.problems(),
+            *(found for each in self._services.values() for found in getattr(each, "problems", ())),
+        ]
 
     async def close(self) -> None:
         for service in (*self._services.values(), self.roster, self.fleet):

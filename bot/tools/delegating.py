@@ -21,7 +21,13 @@ class Spawn(Arguments):
     @classmethod
     def _as_one_word(cls, given: Any) -> Any:
         words = [str(word).lower() for word in (given if isinstance(given, list) else [given])]
-        return "write" if "write" in words else "read" if all(word.startswith("read") or not word for word in words) else given
+        return (
+            "write"
+            if "write" in words
+            else "read"
+            if all(word.startswith("read") or not word for word in words)
+            else given
+        )
 
 
 class Steer(Arguments):
@@ -58,7 +64,7 @@ async def steer_subagent(given: Steer, context: Context) -> Result:
     working = await context.bench.database.do(subagents.find, context.turn.address, (subagents.State.WORKING,))
     if not (target := next((each for each in working if each.id == given.id), None)):
         raise Refusal(f"No such subagent is working. Working: {', '.join(each.id for each in working) or 'none'}.")
-    if target.writes and (context.turn.mode.read_only or context.turn.in_step and target.task != context.turn.task):
+    if target.writes and (context.turn.mode.read_only or (context.turn.in_step and target.task != context.turn.task)):
         raise Refusal("That subagent can change things, so it can't be steered from here.")
     text = f"[Steering from the agent that started you]\n{given.message}"
     return Result("Sent.", commit=lambda tx: transcripts.post_mail(tx, given.id, text))

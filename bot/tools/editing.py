@@ -59,7 +59,7 @@ async def save_text(context: Context, host: Host, path: str, before: TextFile | 
         raise Refusal("{{secret:NAME}} is filled in only when an approved plan runs. Put this change in a plan.")
     text = context.bench.masker.restore(masked_text, original)
     data = before.encode(text.replace("\r\n", "\n")) if before else text.encode()
-    await context.bench.snapshots.change(context.scope, host, path, data)
+    await context.bench.snapshots.change(context.scope, host.name, path, data)
 
 
 def difference(old: str, new: str) -> str:
@@ -111,7 +111,7 @@ async def delete_file(given: File, context: Context) -> str:
     host, path = context.locate(given.host, given.path)
     if not await host.stat(path, follow=False):
         raise Refusal(f"{given.path} does not exist.")
-    await context.bench.snapshots.change(context.scope, host, path, None)
+    await context.bench.snapshots.change(context.scope, host.name, path, None)
     return f"Deleted {given.path}."
 
 

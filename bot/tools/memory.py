@@ -26,7 +26,9 @@ async def search_plans(given: Query, context: Context) -> str:
     """Find earlier plans and their receipts by words."""
     found = await context.bench.database.do(archive.search, given.query)
     share = context.characters // max(len(found), 1) - 100
-    entries = [f"plans/{each.slug}.md, {time.strftime('%F', time.gmtime(each.at))}:\n{each.text[:share]}" for each in found]
+    entries = [
+        f"plans/{each.slug}.md, {time.strftime('%F', time.gmtime(each.at))}:\n{each.text[:share]}" for each in found
+    ]
     return "\n\n---\n".join(entries) or "Nothing matches. Try other words, such as a host's or a service's name."
 
 

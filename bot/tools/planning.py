@@ -8,12 +8,12 @@ from pydantic import Field, model_validator
 from bot.bus import outbox
 from bot.domain.problem import Phrase
 from bot.domain.turn import Next
+from bot.i18n.texts import ENGLISH
 from bot.plans.drafting import fit_to_files
 from bot.plans.findings import findings_on
 from bot.plans.folder import PlanFolder
 from bot.plans.plan import Action, Check, Command, Dependency, Edit, Plan, Step, Write
 from bot.plans.render import render
-from bot.i18n.texts import ENGLISH
 from bot.store import conversations, subagents
 from bot.store.schema import Tx, dump
 from bot.tools.context import Context
@@ -136,7 +136,9 @@ async def _file(given: PlanGiven, context: Context, revises: str) -> Result:
     then = Next(FILE_PLAN, {**filing, "findings": [dump(finding) for finding in findings]})
     if findings and not turn.fallback:
         listed = "".join(f"\n- {ENGLISH.tell_plain(finding.phrase)}" for finding in findings)
-        return Result(f"Not filed yet. Mend these and call the tool again with the whole plan:{listed}", True, then=then)
+        return Result(
+            f"Not filed yet. Mend these and call the tool again with the whole plan:{listed}", True, then=then
+        )
     return Result("Filed. The user sees the card and decides; nothing has run.", ends_turn=True, then=then)
 
 
@@ -156,10 +158,18 @@ async def _plan(given: PlanGiven, context: Context) -> Plan:
         return line if host(name) or not line else context.in_folder("", line)
 
     steps = tuple(
-        Step(step.text, host(step.host), anchored(step.action, step.host), command(step.undo, step.host), step.timeout or None)
+        Step(
+            step.text,
+            host(step.host),
+            anchored(step.action, step.host),
+            command(step.undo, step.host),
+            step.timeout or None,
+        )
         for step in given.steps
     )
-    checks = tuple(Check(check.text, host(check.host), command(check.command, check.host)) for check in given.verification)
+    checks = tuple(
+        Check(check.text, host(check.host), command(check.command, check.host)) for check in given.verification
+    )
     dependencies = tuple(Dependency(file.path, host(file.host)) for file in given.depends_on)
     return Plan(given.title, "\n\n".join([given.context, *await _gaps(context)]), steps, checks, dependencies)
 

@@ -6,8 +6,9 @@ from collections.abc import Callable
 from pydantic import Field
 
 from bot.domain.modes import Mode
-from bot.domain.problem import Phrase
+from bot.domain.problem import Phrase, Problem
 from bot.hosts.host import Outcome
+from bot.i18n.texts import ENGLISH
 from bot.policy.commands.classify import classify
 from bot.policy.permissions import Effect
 from bot.policy.risks import is_validation, named_paths
@@ -53,7 +54,12 @@ async def execute(given: RunCommand, context: Context, seconds: float, sink: Cal
 async def run_and_describe(given: RunCommand, context: Context) -> Result:
     seconds = context.bench.config.limits.command_seconds
     with context.bench.scratch.spool() as spool:
-        outcome = await execute(given, context, seconds, spool.write)
+        try:
+            outcome = await execute(given, context, seconds, spool.write)
+        except Problem as problem:
+            if not problem.phrase.key.startswith("sandbox."):
+                raise
+            raise Refusal(f"Refused: {ENGLISH.tell_plain(problem)} {context.bench.shell.hint(given.command)}") from None
     lines = [await asyncio.to_thread(context.bench.masker.mask, outcome.text.rstrip()) or "(no output)"]
     if outcome.cut:
         lines.append(f"[Cut: {outcome.total_bytes:,} bytes in all. Page or grep the local file {spool.path} for more.]")

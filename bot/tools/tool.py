@@ -95,7 +95,7 @@ def _lean(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]
         return _lean({**definitions[schema["$ref"].rpartition("/")[2]], **rest}, definitions)
     if "anyOf" in schema:
         return _lean({**schema["anyOf"][0], **rest}, definitions)
-    lean = {key: schema[key] for key in ("type", "enum", "description", "required") if key in schema}
+    lean: dict[str, Any] = {key: schema[key] for key in ("type", "enum", "description", "required") if key in schema}
     if "items" in schema:
         lean["items"] = _lean(schema["items"], definitions)
     if "properties" in schema:

@@ -1,0 +1,1 @@
+"""One inbound message: who sent it, which command or answer it is, and the turn or run that it starts."""

@@ -1,0 +1,82 @@
+"""Which plan a person means when they name none."""
+
+from dataclasses import replace
+
+from bot.bus import questions
+from bot.bus.questions import Choice
+from bot.conversation.approval import Decision, Wish, decide
+from bot.conversation.cards import PLAN, card_next
+from bot.conversation.request import Request
+from bot.domain.problem import Phrase, Problem
+from bot.plans import ledger
+from bot.plans.claims import WAITING
+from bot.plans.ledger import PlanRecord
+from bot.plans.plan import State
+from bot.store.schema import Tx
+
+WHICH = "which"
+MOST_OFFERED = 8
+
+
+def named(request: Request, name: str) -> str:
+    if slug := request.desk.folder.resolve(name):
+        return slug
+    raise Problem("chat.no_such_plan", name=name[:80])
+
+
+def named_or_current(request: Request, name: str) -> str:
+    if not (name or request.conversation.plan):
+        raise Problem("chat.name_a_plan")
+    return named(request, name) if name else request.conversation.plan
+
+
+def waiting_here(tx: Tx, request: Request) -> list[PlanRecord]:
+    """Straight after a card, that plan alone."""
+    latest = questions.latest(tx, request.address)
+    if latest and latest.kind == PLAN and (record := ledger.get(tx, latest.topic)):
+        return [record]
+    records = ledger.find(tx, states=WAITING, conversation=request.address.key, limit=MOST_OFFERED)
+    current = ledger.get(tx, request.conversation.plan)
+    return [current, *records] if current and current.state in WAITING and current not in records else records
+
+
+async def decide_unnamed(request: Request, decision: Decision) -> None:
+    here = await request.database.do(waiting_here, request)
+    current = await request.database.do(ledger.get, request.conversation.plan)
+    just_ended = current and current.state not in WAITING and current not in here
+    if len(here) == 1:
+        # Said again after a run, "run it" must not move on to some older plan.
+        sure = decision.sure and not just_ended and (request.conversation.plan in ("", here[0].slug))
+        await decide(
+            request, here[0].slug, replace(decision, sure=sure) if decision.wish is not Wish.REJECT else decision
+        )
+    elif here:
+        await request.commit(lambda tx: _ask_which(tx, request, here, decision))
+    elif current:
+        key = "chat.already_started" if current.state is State.RUNNING else "chat.nothing_waits_but"
+        await request.reply(request.texts(key, slug=current.slug, state=Phrase(f"plans.state_{current.state}")))
+    else:
+        await _offer_others(request, decision)
+
+
+async def _offer_others(request: Request, decision: Decision) -> None:
+    """A plan from another conversation is never taken for granted."""
+    records = await request.database.do(ledger.find, states=WAITING)
+    own = [record for record in records if request.desk.people.may_approve(request.person, record.author)]
+    if len(own) == 1 and decision.wish is not Wish.REJECT:
+        await request.commit(lambda tx: card_next(own[0].slug, "chat.from_elsewhere"))
+    elif own:
+        await request.commit(lambda tx: _ask_which(tx, request, own[:MOST_OFFERED], decision))
+    else:
+        await request.reply(request.texts("chat.nothing_waits"))
+
+
+def _ask_which(tx: Tx, request: Request, records: list[PlanRecord], decision: Decision) -> None:
+    verbs = {
+        Wish.REJECT: "chat.which_to_reject",
+        Wish.SAVE: "chat.which_to_approve",
+        Wish.ASSENT: "chat.which_to_approve",
+    }
+    text = request.texts(verbs.get(decision.wish, "chat.which_to_run"))
+    subject = {"wish": decision.wish.name, "at": decision.at}
+    questions.ask(tx, request.address, WHICH, text, [Choice(each.slug, each.slug) for each in records], subject=subject)

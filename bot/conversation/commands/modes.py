@@ -1,0 +1,85 @@
+"""Commands that switch the mode. Only these let a conversation leave Plan mode without a decision on its plan."""
+
+from bot.conversation import turns
+from bot.conversation.commands import plans
+from bot.conversation.commands.command import Command
+from bot.conversation.request import Request
+from bot.domain.modes import Mode
+from bot.domain.problem import Phrase, Problem
+from bot.store import audit, conversations, transcripts
+from bot.store.schema import Tx
+
+CHOSEN = {mode.value: mode for mode in Mode if not mode.subagent}
+
+
+def mode_line(mode: Mode) -> Phrase:
+    return Phrase(f"chat.mode_{mode}")
+
+
+async def switch(request: Request, mode: Mode) -> None:
+    if request.conversation.mode.read_only and not mode.read_only and not request.firsthand:
+        raise Problem("chat.type_it")
+
+    def work(tx: Tx) -> None:
+        turns.abandon(tx, request.address)
+        conversation = conversations.change(tx, request.address, mode=mode, earlier_mode=None, awaiting_task=False)
+        if mode is not request.conversation.mode:
+            transcripts.post_mail(tx, conversation.session, f"[The user switched to {mode.title()} mode.]")
+        request.say(tx, mode_line(mode).key)
+
+    await request.commit(work)
+
+
+async def mode(request: Request, name: str) -> None:
+    if name.lower() in CHOSEN:
+        await switch(request, CHOSEN[name.lower()])
+    else:
+        await request.reply(request.texts("chat.mode_usage", current=mode_line(request.conversation.mode)))
+
+
+async def act(request: Request, _argument: str) -> None:
+    await switch(request, Mode.AGENT)
+
+
+async def ask(request: Request, question: str) -> None:
+    """With a question, Ask mode lasts for that question alone."""
+    if question:
+        await request.commit(lambda tx: turns.begin(tx, request, question, Mode.ASK))
+    else:
+        await switch(request, Mode.ASK)
+
+
+async def planmode(request: Request, argument: str) -> None:
+    action, task = [*argument.split(None, 1), "", ""][:2]
+    conversation = request.conversation
+    match action.lower():
+        case "on":
+            await plans.plan(request, task)
+        case "off" if conversation.mode is Mode.PLAN:
+            await switch(request, conversation.earlier_mode or Mode.AGENT)
+        case "show":
+            await plans.show(request, task)
+        case "" | "status" | "off":
+            await request.reply(request.texts.tell(mode_line(conversation.mode)))
+        case _:
+            raise Problem("chat.planmode_usage")
+
+
+async def yolo(request: Request, argument: str) -> None:
+    on = {"on": True, "off": False}.get(argument.lower(), not request.conversation.yolo)
+
+    def work(tx: Tx) -> None:
+        conversations.change(tx, request.address, yolo=on)
+        audit.append(tx, "yolo", person=request.person.id, conversation=request.address.key, on=on)
+        request.say(tx, "chat.yolo_on" if on else "chat.yolo_off")
+
+    await request.commit(work)
+
+
+COMMANDS = (
+    Command("mode", mode, "word", switches_mode=True),
+    Command("act", act, switches_mode=True),
+    Command("ask", ask, "text", switches_mode=True),
+    Command("planmode", planmode, "text", switches_mode=True),
+    Command("yolo", yolo, "word", firsthand=True, owner_only=True),
+)

@@ -1,0 +1,75 @@
+"""The user's own commands: skills, prompt templates, extensions' commands, and an owner's `!command`."""
+
+from bot.bus import jobs, outbox
+from bot.conversation import turns
+from bot.conversation.commands.command import Command
+from bot.conversation.request import Request
+from bot.domain.chat import File
+from bot.domain.markdown import fence
+from bot.skills.shelf import MODE_SKILLS
+from bot.skills.templates import Templates
+from bot.store import audit, transcripts
+from bot.store.schema import Tx
+from bot.tools.context import Context
+
+LONGEST_INLINE = 3000
+
+
+async def names(request: Request) -> list[str]:
+    shelf = request.bench.shelf
+    return sorted({*shelf.skills(), *shelf.prompts()} - set(MODE_SKILLS))
+
+
+async def obey(request: Request, name: str, argument: str) -> bool:
+    # Telegram's commands can't hold a hyphen.
+    name = next((known for known in await names(request) if known.replace("-", "_") == name.replace("-", "_")), "")
+    shelf = request.bench.shelf
+    if not name:
+        return False
+    if file := shelf.prompts().get(name):
+        text = Templates(file.parent).render(file.name, input=argument, args=argument.split())
+    else:
+        text = (
+            f"{argument or 'Use this skill.'}\n\n[The skill {name}, which the user chose:]\n{shelf.skills()[name].body}"
+        )
+    await request.commit(lambda tx: turns.begin(tx, request, text))
+    return True
+
+
+async def shell(request: Request, command: str) -> None:
+    bench, texts, job = request.bench, request.texts, request.job
+    if job.payload.get("begun"):  # before a crash, and a command is never repeated blindly
+        await request.reply(texts("chat.shell_interrupted"))
+        return
+
+    def begin(tx: Tx) -> None:
+        jobs.note(tx, job, {**job.payload, "begun": True})
+        audit.append(
+            tx, "shell", person=request.person.id, conversation=request.address.key, command=bench.masker.mask(command)
+        )
+
+    await request.database.do(begin)
+    limits = bench.config.limits
+    line = Context(bench, request.new_turn(), request.conversation).in_folder("", command)
+    outcome = await bench.fleet.get("").run(line, seconds=limits.command_seconds, keep=200_000)
+    output = bench.masker.mask(outcome.text.rstrip())
+    timed_out = outcome.exit_code is None
+    ending = (
+        texts("chat.shell_timeout", seconds=limits.command_seconds)
+        if timed_out
+        else texts("chat.shell_exit", code=outcome.exit_code)
+    )
+
+    def work(tx: Tx) -> None:
+        news = f"[The user ran `{bench.masker.mask(command)}` themselves; exit code {outcome.exit_code}. Output:]"
+        transcripts.post_mail(tx, request.conversation.session, f"{news}\n{output[: limits.output_characters]}")
+        if len(output) > LONGEST_INLINE:
+            outbox.say(tx, request.address, ending, File("output.txt", output))
+        else:
+            parts = [fence(output) if output else "", "" if output and outcome.ok else ending]
+            outbox.say(tx, request.address, "\n".join(filter(None, parts)))
+
+    await request.commit(work)
+
+
+SHELL = Command("!", shell, "text", firsthand=True, owner_only=True)

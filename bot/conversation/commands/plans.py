@@ -1,0 +1,154 @@
+"""Commands about plans."""
+
+import asyncio
+import re
+from datetime import datetime
+
+from bot.bus import jobs, outbox
+from bot.conversation import cards, later, turns
+from bot.conversation.approval import SCHEDULED_RUN, Decision, Wish, cancel_schedule, decide, may_decide
+from bot.conversation.choosing import decide_unnamed, named, named_or_current
+from bot.conversation.commands.command import Command
+from bot.conversation.request import Request
+from bot.domain.chat import File
+from bot.domain.markdown import Markdown, fence
+from bot.domain.problem import Phrase, Problem
+from bot.domain.turn import Next
+from bot.i18n.texts import Texts
+from bot.plans import ledger
+from bot.plans.claims import WAITING
+from bot.plans.ledger import PlanRecord
+from bot.store import audit
+from bot.store.schema import Tx
+
+MOST_LISTED = 20
+LONGEST_INLINE = 3000
+
+_TIME = re.compile(r"(?:^|\s)((?:at|in)\s.+)", re.IGNORECASE | re.DOTALL)
+
+
+def plan_line(record: PlanRecord, texts: Texts) -> Markdown:
+    return texts("chat.plan_line", slug=record.slug, title=record.title, state=Phrase(f"plans.state_{record.state}"))
+
+
+async def plan(request: Request, task: str) -> None:
+    await request.commit(lambda tx: turns.begin_planning(tx, request, task))
+
+
+async def plans(request: Request, _argument: str) -> None:
+    texts, on_disk = request.texts, set(await asyncio.to_thread(request.desk.folder.slugs))
+    records = await request.database.do(ledger.find, limit=None)
+    listed = sorted(
+        (record for record in records if record.slug in on_disk), key=lambda record: record.state not in WAITING
+    )
+    lines = [texts("chat.plan_unseen", slug=slug) for slug in sorted(on_disk - {record.slug for record in records})[:5]]
+    lines += [plan_line(record, texts) for record in listed[:MOST_LISTED]]
+    more = [f"\n{texts('chat.more_plans', count=len(on_disk) - len(lines))}"] if len(on_disk) > len(lines) else []
+    await request.reply("\n".join([*(f"- {line}" for line in lines), *more]) or texts("chat.no_plans"))
+
+
+async def show(request: Request, name: str) -> None:
+    await show_plan(request, named_or_current(request, name))
+
+
+async def show_plan(request: Request, slug: str) -> None:
+    found, texts = await cards.read_plan(request.desk, slug), request.texts
+    file = File(f"{slug}.md", found.text) if len(found.text) > LONGEST_INLINE else None
+
+    def work(tx: Tx) -> Next | None:
+        record = found.record(tx)
+        if ledger.last_shown(tx, slug) != record.revision:
+            return cards.card_next(slug)
+        line = plan_line(record, texts)
+        text = line if file else f"{line}\n\n{fence(found.text, 'markdown')}"
+        if record.state in WAITING:
+            cards.close_questions(tx, request, slug, keep_digest=found.digest)
+            cards.ask(tx, request, record, "text", text, cards.card_choices(found.plan, texts), file)
+        else:
+            outbox.say(tx, request.address, text, file)
+        return None
+
+    await request.commit(work)
+
+
+async def _decide(request: Request, name: str, decision: Decision) -> None:
+    await (decide(request, named(request, name), decision) if name else decide_unnamed(request, decision))
+
+
+async def approve(request: Request, name: str) -> None:
+    await _decide(request, name, Decision(Wish.SAVE))
+
+
+async def reject(request: Request, name: str) -> None:
+    await _decide(request, name, Decision(Wish.REJECT))
+
+
+async def execute(request: Request, argument: str) -> None:
+    name, _, rest = argument.partition(" ")
+    if request.desk.folder.resolve(argument):
+        name, rest = argument, ""
+    elif not request.desk.folder.resolve(name):
+        time = _TIME.search(argument)
+        name, rest = (argument[: time.start()], time[1]) if time else (argument, "")
+    if name.lower() in ("the plan", "plan", "it", "now") and not request.desk.folder.resolve(name):
+        name = ""
+    at_once = rest.strip().lower() in ("", "now")
+    await _decide(request, name, Decision(Wish.RUN) if at_once else await later.schedule_for(request, rest))
+
+
+async def rehearse(request: Request, name: str) -> None:
+    await rehearse_plan(request, named_or_current(request, name))
+
+
+async def rehearse_plan(request: Request, slug: str) -> None:
+    found = await cards.read_plan(request.desk, slug)
+    await request.commit(lambda tx: request.desk.runner.rehearse(tx, slug, found.plan, request.address, request.texts))
+
+
+async def verify(request: Request, name: str) -> None:
+    slug = named_or_current(request, name)
+
+    def work(tx: Tx) -> None:
+        if may_act_on(tx, request, slug, "verify"):
+            request.desk.runner.verify(tx, slug, request.address, request.texts)
+
+    await request.commit(work)
+
+
+async def scheduled(request: Request, _argument: str) -> None:
+    waiting = sorted(await request.database.do(jobs.waiting, kind=SCHEDULED_RUN), key=lambda job: job.due)
+    times = {job.payload["slug"]: datetime.fromtimestamp(job.due, request.bench.config.zone) for job in waiting}
+    lines = [f"- {request.texts('chat.scheduled_line', slug=slug, time=time)}" for slug, time in times.items()]
+    await request.reply("\n".join(lines) or request.texts("chat.nothing_scheduled"))
+
+
+async def cancel(request: Request, name: str) -> None:
+    slug = named_or_current(request, name)
+
+    def work(tx: Tx) -> None:
+        if may_act_on(tx, request, slug, "cancel"):
+            if not cancel_schedule(tx, slug):
+                raise Problem("chat.not_scheduled", slug=slug)
+            audit.append(tx, "schedule_cancelled", person=request.person.id, plan=slug)
+            request.say(tx, "chat.schedule_cancelled", slug=slug)
+
+    await request.commit(work)
+
+
+def may_act_on(tx: Tx, request: Request, slug: str, action: str) -> bool:
+    record = ledger.get(tx, slug)
+    return may_decide(tx, request, record.author if record else "", action, slug)
+
+
+COMMANDS = (
+    Command("plan", plan, "text", switches_mode=True),
+    Command("plans", plans),
+    Command("show", show, "slug"),
+    Command("approve", approve, "slug"),
+    Command("execute", execute, "slug"),
+    Command("reject", reject, "slug", firsthand=True),
+    Command("rehearse", rehearse, "slug"),
+    Command("verify", verify, "slug", firsthand=True),
+    Command("scheduled", scheduled),
+    Command("cancel", cancel, "slug", firsthand=True),
+)

@@ -1,0 +1,101 @@
+"""Commands about a conversation's sessions. No session can be reached from another conversation."""
+
+from datetime import datetime
+
+from bot.agent import compaction
+from bot.conversation.commands.changes import stop_work
+from bot.conversation.commands.command import Command
+from bot.conversation.request import Request
+from bot.domain.problem import Problem
+from bot.store import conversations, transcripts
+from bot.store.schema import Tx
+from bot.store.transcripts import Session
+from bot.tools.context import Context
+
+MOST_LISTED = 15
+
+
+def _enter(tx: Tx, request: Request, session: str) -> None:
+    """The mode, the language and the model belong to the conversation, and stay."""
+    stop_work(tx, request)
+    conversations.change(tx, request.address, session=session, allowed=(), yolo=False, families=(), todos=())
+
+
+async def new(request: Request, _argument: str) -> None:
+    def work(tx: Tx) -> None:
+        _enter(tx, request, conversations.new_id())
+        conversations.change(tx, request.address, plan="", plan_in_focus=False)
+        request.say(tx, "chat.new_session")
+
+    await request.commit(work)
+
+
+async def session(request: Request, argument: str) -> None:
+    if argument:
+        await resume(request, argument)
+        return
+    texts, zone = request.texts, request.bench.config.zone
+    lines = []
+    for number, each in enumerate(await request.database.do(transcripts.listed, request.address, MOST_LISTED), 1):
+        key = "chat.session_current" if each.id == request.conversation.session else "chat.session_line"
+        lines.append(f"{number}. {texts(key, name=each.name, time=datetime.fromtimestamp(each.created_at, zone))}")
+    await request.reply("\n".join([*lines, "", texts("chat.session_usage")]) if lines else texts("chat.no_sessions"))
+
+
+async def resume(request: Request, argument: str) -> None:
+    def work(tx: Tx) -> None:
+        found = _find(transcripts.listed(tx, request.address), argument, request.conversation.session)
+        _enter(tx, request, found.id)
+        request.say(tx, "chat.resumed", name=found.name)
+
+    await request.commit(work)
+
+
+def _find(sessions: list[Session], wanted: str, current: str) -> Session:
+    """By its number in the list or its name; with neither, the newest other one."""
+    numbered = {str(number): each for number, each in enumerate(sessions, 1)}
+    others = (each for each in sessions if each.id != current or wanted)
+    if found := numbered.get(wanted) or next(
+        (each for each in others if wanted.casefold() in each.name.casefold()), None
+    ):
+        return found
+    raise Problem("chat.no_such_session")
+
+
+async def fork(request: Request, name: str) -> None:
+    def work(tx: Tx) -> None:
+        copy, original = conversations.new_id(), request.conversation.session
+        _enter(tx, request, copy)
+        transcripts.fork(tx, original, copy, request.address, name or request.texts.plain("chat.fork_name"))
+        request.say(tx, "chat.forked")
+
+    await request.commit(work)
+
+
+async def name(request: Request, wanted: str) -> None:
+    if not wanted:
+        raise Problem("chat.name_usage")
+
+    def work(tx: Tx) -> None:
+        transcripts.begin(tx, request.conversation.session, request.address, wanted)
+        transcripts.rename(tx, request.conversation.session, " ".join(wanted.split())[:60])
+        request.say(tx, "chat.named")
+
+    await request.commit(work)
+
+
+async def compact(request: Request, _argument: str) -> None:
+    transcript = await request.database.do(transcripts.read, request.conversation.session)
+    context = Context(request.bench, request.new_turn(), request.conversation)
+    shortened = await compaction.compact(context, transcript, hard=True)
+    await request.reply(request.texts("chat.compacted" if shortened else "chat.nothing_to_compact"))
+
+
+COMMANDS = (
+    Command("new", new),
+    Command("session", session, "word"),
+    Command("resume", resume, "word"),
+    Command("fork", fork, "word"),
+    Command("name", name, "word"),
+    Command("compact", compact),
+)

@@ -1,0 +1,111 @@
+"""Commands that say how things stand. Those that skip the queue answer in the middle of a turn too."""
+
+import asyncio
+import time
+
+from bot.agent.consent import ask_about_key
+from bot.bus import jobs, outbox
+from bot.bus import subagents as subagent_bus
+from bot.conversation.commands.command import Command
+from bot.conversation.commands.modes import mode_line
+from bot.conversation.commands.plans import plan_line
+from bot.conversation.commands.settings import model_name
+from bot.conversation.request import Request
+from bot.domain.problem import Phrase, Problem
+from bot.domain.turn import TURN
+from bot.hosts.host import UnknownHostKey
+from bot.plans import ledger
+from bot.store import spending, subagents
+from bot.store.schema import Tx
+from bot.store.spending import Spent
+
+
+async def status(request: Request, _argument: str) -> None:
+    conversation, texts, model = request.conversation, request.texts, model_name(request)
+
+    def amount(spent: Spent) -> Phrase:
+        tokens = Phrase("chat.tokens", count=spent.tokens)
+        return Phrase("chat.tokens_and_cost", tokens=tokens, cost=f"{spent.cost:.2f}") if spent.cost else tokens
+
+    def work(tx: Tx) -> None:
+        lines = [texts.tell(mode_line(conversation.mode)), texts("chat.model_set", name=model)]
+        if conversation.yolo:
+            lines.append(texts("chat.yolo_on"))
+        if record := ledger.get(tx, conversation.plan):
+            lines.append(plan_line(record, texts))
+        for run in request.desk.runner.active(tx, request.address):
+            lines.append(texts("chat.status_run", slug=run.slug, step=run.step, steps=run.steps))
+        if jobs.waiting(tx, request.address, lane=jobs.INBOX, kind=TURN):
+            lines.append(texts("chat.status_working"))
+        if working := subagents.find(tx, request.address):
+            lines.append(texts("chat.status_subagents", number=len(working)))
+        session, today = spending.in_session(tx, conversation.session), spending.today(tx, request.person.id)
+        lines.append(texts("chat.status_spent", session=amount(session), today=amount(today)))
+        lines += [texts.tell(problem) for problem in problems]
+        outbox.say(tx, request.address, "\n".join(lines))
+
+    problems = request.bench.problems()
+    await request.commit(work)
+
+
+async def hosts(request: Request, _argument: str) -> None:
+    texts, names = request.texts, ("", *request.bench.fleet.names)
+    unknown: list[UnknownHostKey] = []
+
+    async def describe(name: str) -> str:
+        try:
+            state = (await request.bench.shell.level(name)).phrase
+        except Problem as problem:
+            state = problem.phrase
+            unknown.extend([problem] if isinstance(problem, UnknownHostKey) else [])
+        return f"- {texts('chat.host_line', name=name or Phrase('chat.this_machine'), state=state)}"
+
+    lines = await asyncio.gather(*map(describe, names))
+
+    def work(tx: Tx) -> None:
+        outbox.say(tx, request.address, "\n".join(lines) + ("" if names[1:] else f"\n\n{texts('chat.no_hosts')}"))
+        for key in unknown:
+            ask_about_key(tx, request.address, texts, key, resume=False)
+
+    await request.commit(work)
+
+
+async def agents(request: Request, argument: str) -> None:
+    texts, (action, _, wanted) = request.texts, argument.lower().partition(" ")
+
+    def work(tx: Tx) -> None:
+        working = subagents.find(tx, request.address, (subagents.State.WORKING,))
+        if not working:
+            request.say(tx, "chat.no_subagents")
+        elif action == "stop":
+            _stop(tx, request, [each.id for each in working if wanted in ("all", each.id)])
+        else:
+            lines = [
+                texts(
+                    "chat.subagent_writes" if each.writes else "chat.subagent_reads",
+                    id=each.id,
+                    task=" ".join(each.brief.split())[:80],
+                    seconds=round(time.time() - each.created_at),
+                )
+                for each in working
+            ]
+            outbox.say(
+                tx, request.address, "\n".join([*(f"- {line}" for line in lines), "", texts("chat.agents_usage")])
+            )
+
+    await request.commit(work)
+
+
+def _stop(tx: Tx, request: Request, ids: list[str]) -> None:
+    if not ids:
+        raise Problem("chat.agents_usage")
+    for subagent in ids:
+        subagent_bus.call_off(tx, request.address, subagent)
+    request.say(tx, "chat.stopped")
+
+
+COMMANDS = (
+    Command("status", status, urgent=True),
+    Command("hosts", hosts),
+    Command("agents", agents, "text", urgent=True),
+)

@@ -1,0 +1,139 @@
+"""What reaches a conversation from the bot's own work. All of it is data: none of it counts as a person's words."""
+
+import time
+from dataclasses import replace
+
+from bot.bus import jobs, questions, watches
+from bot.bus import subagents as subagent_bus
+from bot.bus.questions import Choice
+from bot.conversation import turns
+from bot.conversation.request import Request
+from bot.domain.modes import Mode
+from bot.domain.turn import TURN, Next, OpenStep, Turn
+from bot.runs.runner import Done
+from bot.store import archive, conversations, spending, subagents, transcripts
+from bot.store.schema import Tx, dump, load
+from bot.store.subagents import State
+
+OFFER = "offer"  # a button that starts planning
+ALL_CLEAR = "ALL_CLEAR"
+LONGEST_REPORT = 12_000
+STEP_WAIT_SECONDS = 2
+
+
+async def subagent_reported(request: Request) -> None:
+    await request.commit(lambda tx: _take_report(tx, request))
+
+
+def _take_report(tx: Tx, request: Request) -> Next | None:
+    report, address = request.job.payload, request.address
+    subagent = subagents.get(tx, report["subagent"])
+    outcome = State.DONE if report["ok"] else State.FAILED
+    if not subagent or not subagents.advance(tx, subagent.id, (State.REPORTING,), outcome):
+        return None  # it was stopped, and a late result must not revive the work
+    if not subagent.parent:
+        _tell_of_watch(tx, request, subagent.brief.splitlines()[0], report["text"], report["ok"])
+        return None
+    parent = load(Turn, subagent.parent)
+    heading = f"[Subagent {subagent.id} {'reports' if report['ok'] else 'failed'}. Its task: {subagent.brief[:200]}]"
+    transcripts.post_mail(tx, parent.session, f"{heading}\n{report['text'][:LONGEST_REPORT]}")
+    conversation = conversations.get(tx, address)
+    step = conversation.open_step if parent.in_step else None
+    mode = step.mode if step else parent.mode if parent.mode is Mode.ASK else conversation.mode
+    # A plan is written once all have settled, and a turn that waits for a person reads its mail when it goes on.
+    if (mode is Mode.PLAN and subagents.awaited(tx, address)) or turns.paused(tx, address):
+        return None
+    return Next(TURN, dump(replace(parent, mode=mode))) if parent.session == conversation.session else None
+
+
+async def watch_fell_due(request: Request) -> None:
+    job, watch = request.job, load(watches.Watch, request.job.payload)
+    if job.stopped or not request.desk.people.is_admitted(watch.person):
+        return
+
+    def work(tx: Tx) -> None:
+        brief = (
+            f"{watch.task}\n\nThis is a routine check. If nothing needs attention, answer exactly {ALL_CLEAR}. "
+            "Otherwise tell the user, in their language and in two sentences, what is wrong, with the figures."
+        )
+        subagent_bus.spawn(tx, request.new_turn(), brief, Mode.READER, report_to_parent=False)
+        due = watches.next_time(watch.cron, request.bench.config.zone).timestamp()
+        jobs.become(tx, job, job.kind, job.payload, due=due)
+
+    await request.database.do(work)
+
+
+def _tell_of_watch(tx: Tx, request: Request, task: str, text: str, ok: bool) -> None:
+    if not ok:
+        request.say(tx, "chat.watch_failed", task=task, reason=text)
+    elif text.strip(" .*`\n").splitlines()[-1:] != [ALL_CLEAR]:
+        message = f"{request.texts('chat.watch_found', task=task)}\n\n{text}"
+        _offer(tx, request, message, "chat.button_plan_fix", f"Plan a fix for this.\n[A routine check found:]\n{text}")
+
+
+async def run_ended(request: Request) -> None:
+    ended = request.job.payload
+
+    def work(tx: Tx) -> None:
+        archive.keep(tx, "receipt", ended["slug"], ended["receipt"])
+        news = f"[The run of {ended['slug']} has ended: {ended['state']}. Its approval is spent. The user got this receipt:]"
+        transcripts.post_mail(tx, request.conversation.session, f"{news}\n{ended['receipt'][:3000]}")
+        if ended["failure"] and request.bench.roster.names:
+            task = f"The run failed. Find out why, and revise the plan for what is left.\n[{ended['failure']}]"
+            _offer(tx, request, request.texts("chat.offer_diagnosis"), "chat.button_diagnose", task, ended["slug"])
+
+    await request.commit(work)
+
+
+def _offer(tx: Tx, request: Request, text: str, label: str, task: str, slug: str = "") -> None:
+    choice = Choice("plan", request.texts.plain(label))
+    questions.ask(tx, request.address, OFFER, text, [choice], topic=slug, subject={"task": task})
+
+
+async def replan(request: Request) -> None:
+    asked = request.job.payload
+    task = f"Revise the plan: files have changed since it was made.\n[The difference:]\n{asked['difference'][:LONGEST_REPORT]}"
+    await request.commit(lambda tx: turns.begin_planning(tx, request, task, asked["slug"]))
+
+
+async def open_step(request: Request) -> None:
+    given, address = request.job.payload, request.address
+
+    def work(tx: Tx) -> Next | None:
+        conversation = conversations.get(tx, address)
+        if conversation.open_step or turns.paused(tx, address):
+            wait = {"job": request.job.kind, "with": given}
+            jobs.post(tx, address, f"step:{given['run']}", "requeue", wait, due=time.time() + STEP_WAIT_SECONDS)
+            return None
+        mode = Mode.ORCHESTRATOR if conversation.orchestrated == given["slug"] else Mode.AGENT
+        scope = request.desk.runner.scope(given["run"], given["number"])
+        about = given["run"], given["slug"], given["number"], given["text"], given["person"]
+        conversations.change(tx, address, open_step=OpenStep(*about, conversations.new_id(), scope, mode))
+        return turns.begin(tx, request, f"[Carry out step {given['number']} of the running plan.]")
+
+    await request.commit(work)
+
+
+async def requeue(request: Request) -> None:
+    """Waiting in a lane of its own, a job doesn't hold up the answer that it is waiting for."""
+    wait = request.job.payload
+    await request.commit(lambda tx: jobs.post(tx, request.address, jobs.INBOX, wait["job"], wait["with"]))
+
+
+async def step_turn_ended(request: Request) -> None:
+    ended, address = request.job.payload, request.address
+
+    def work(tx: Tx) -> None:
+        step = conversations.get(tx, address).open_step
+        if not step or step.task != ended["task"]:
+            return
+        if not ended.get("abandoned") and (turns.paused(tx, address) or subagents.find(tx, address, task=step.task)):
+            return
+        conversations.change(tx, address, open_step=None)
+        spent = spending.on_task(tx, step.task)
+        changes = [Done(change.description, change.ok) for change in step.changes]
+        if changes and not ended.get("ok"):
+            changes.append(Done(request.texts.plain("chat.step_unfinished"), False))
+        request.desk.runner.finish_open_step(tx, step.run, changes, ended["summary"], spent.tokens, spent.cost)
+
+    await request.commit(work)

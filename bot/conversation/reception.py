@@ -1,0 +1,132 @@
+"""Where channels hand messages in: admitted, freed of repeats, and stored before anything else happens."""
+
+import logging
+import time
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+from bot.bus import jobs, outbox, questions
+from bot.bus.channel import Overview
+from bot.conversation import language
+from bot.conversation.commands import registry
+from bot.conversation.commands.plans import plan_line
+from bot.conversation.request import Desk, texts_for
+from bot.domain.chat import TERMINAL, Address, Inbound, Sender
+from bot.domain.turn import TURN
+from bot.i18n.texts import Texts
+from bot.plans import ledger
+from bot.plans.claims import WAITING
+from bot.plans.plan import State
+from bot.store import audit, conversations, facts
+from bot.store.schema import Tx, dump, load
+from bot.telemetry import metrics
+from bot.telemetry.health import Health
+
+log = logging.getLogger(__name__)
+
+MESSAGE = "message"
+URGENT = "urgent"  # the lane for what must not wait behind a turn
+HEARD_SAVED_SECONDS = 30
+
+
+class Front:
+    def __init__(self, desk: Desk, health: Health) -> None:
+        self._desk, self._health = desk, health
+        self._database, self._config = desk.bench.database, desk.bench.config
+        self._heard: dict[str, float] = {}
+        self._saved: dict[str, float] = {}
+        self._minute = 0
+        self._this_minute: Counter[str] = Counter()
+
+    async def receive(self, messages: Sequence[Inbound]) -> None:
+        await self._database.do(self._store_all, messages)
+
+    async def heard(self, platform: str) -> None:
+        now = self._heard[platform] = time.time()
+        self._health.heard(platform)
+        if now - self._saved.get(platform, 0) > HEARD_SAVED_SECONDS:
+            self._saved[platform] = now
+            await self._database.do(facts.put, f"heard:{platform}", now)
+
+    async def last_heard(self, platform: str) -> float:
+        saved: float = await self._database.do(facts.get, f"heard:{platform}", 0.0)
+        return max(saved, self._heard.get(platform, 0.0))
+
+    async def fail(self, platform: str, reason: str) -> None:
+        self._health.fail(platform, reason)
+
+    async def moved(self, old: Address, new: Address) -> None:
+        await self._database.do(conversations.move, old, new)
+
+    async def overview(self, sender: Sender) -> Overview | None:
+        if not self._desk.people.admit(sender):
+            return None
+        texts = Texts(language.for_stranger(sender, self._config), sender.platform)
+        waiting = await self._database.do(ledger.find, states=WAITING, limit=15)
+        ran = await self._database.do(ledger.find, states=set(State) - {*WAITING, State.REJECTED}, limit=10)
+        lines = [tuple(plan_line(record, texts) for record in records) for records in (waiting, ran)]
+        return Overview(texts.language, *lines)
+
+    def _store_all(self, tx: Tx, messages: Sequence[Inbound]) -> None:
+        for inbound in messages:
+            if jobs.first_sight(tx, f"{inbound.address.platform}:{inbound.id}"):
+                metrics.count("messages_received", platform=inbound.address.platform)
+                self._store(tx, _readdressed(tx, inbound))
+
+    def _store(self, tx: Tx, inbound: Inbound) -> None:
+        address, limits = inbound.address, self._config.limits
+        if (excess := self._excess(inbound.sender)) > 1:
+            return
+        if not self._desk.people.admit(inbound.sender):
+            self._refuse(tx, inbound)
+        elif excess:
+            outbox.say(tx, address, texts_for(tx, address)("chat.too_fast", limit=limits.messages_per_minute))
+        elif len(inbound.text) > limits.message_characters:
+            outbox.say(tx, address, texts_for(tx, address)("chat.too_long", limit=limits.message_characters))
+        else:
+            inbound = replace(inbound, text=self._desk.bench.masker.mask_known(inbound.text))
+            command, argument = registry.spoken(inbound, self._desk.folder)
+            if command and command.switches_mode and not self._queue_switch(tx, inbound, argument):
+                return
+            jobs.post(tx, address, URGENT if command and command.urgent else jobs.INBOX, MESSAGE, dump(inbound))
+
+    def _excess(self, sender: Sender) -> int:
+        """How many messages past the limit this one is."""
+        if sender.platform == TERMINAL:
+            return 0
+        if (minute := int(time.time() // 60)) != self._minute:
+            self._minute, self._this_minute = minute, Counter()
+        self._this_minute[sender.account] += 1
+        return max(0, self._this_minute[sender.account] - self._config.limits.messages_per_minute)
+
+    def _refuse(self, tx: Tx, inbound: Inbound) -> None:
+        sender = inbound.sender
+        # Strangers get one answer a minute, so that they can't use the bot to flood a chat.
+        if jobs.first_sight(tx, f"stranger:{sender.account}:{inbound.address.chat}:{self._minute}"):
+            log.warning("Refused %s, who is not in %s.allow", sender.account, sender.platform)
+            audit.append(tx, "refused", person=sender.account, conversation=inbound.address.key, action="chat")
+            texts = Texts(language.for_stranger(sender, self._config), sender.platform)
+            outbox.say(tx, inbound.address, texts("chat.stranger", id=sender.id, key=f"{sender.platform}.allow"))
+
+    def _queue_switch(self, tx: Tx, inbound: Inbound, argument: str) -> bool:
+        """A switch typed during a turn waits for its end. Typed again, it is called off: then this returns False."""
+        waiting = jobs.waiting(tx, inbound.address, lane=jobs.INBOX)
+        if not any(job.kind == TURN for job in waiting) or len(argument.split()) > 1:
+            return True
+        same = [
+            job.id for job in waiting[1:] if job.kind == MESSAGE and load(Inbound, job.payload).text == inbound.text
+        ]
+        jobs.withdraw(tx, same)
+        outbox.status(
+            tx, inbound.address, texts_for(tx, inbound.address)("chat.switch_off" if same else "chat.switch_queued")
+        )
+        return not same
+
+
+def _readdressed(tx: Tx, inbound: Inbound) -> Inbound:
+    """A tap belongs to the conversation that asked, whichever thread the platform says it came from."""
+    found = questions.tapped(tx, inbound.tap) if inbound.tap else None
+    if found and replace(found[0].address, thread=inbound.address.thread) == inbound.address:
+        return replace(inbound, address=found[0].address)
+    return inbound

@@ -1,0 +1,104 @@
+"""One job from a conversation's inbox, with what handling it takes."""
+
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from bot.bus import jobs, outbox
+from bot.bus.channel import Channel
+from bot.bus.jobs import Job
+from bot.conversation.people import People, Person
+from bot.domain.chat import Address, File, Inbound, Origin
+from bot.domain.transcript import Message
+from bot.domain.turn import Next, Turn
+from bot.i18n.texts import Texts
+from bot.plans.folder import PlanFolder
+from bot.runs.runner import Runner
+from bot.store import conversations
+from bot.store.conversations import Conversation
+from bot.store.database import Database
+from bot.store.schema import Tx
+from bot.tools.context import Workbench
+
+FRESH_SECONDS = 15 * 60
+
+
+@dataclass(frozen=True)
+class Desk:
+    bench: Workbench
+    runner: Runner
+    people: People
+    folder: PlanFolder
+    channels: Mapping[str, Channel]
+
+    async def request(self, job: Job) -> "Request":
+        """For a job that the bot posted itself, on behalf of the payload's `person`."""
+        conversation = await self.bench.database.do(conversations.get, job.address)
+        return Request(self, job, conversation, Person(job.payload.get("person", "")))
+
+
+@dataclass(frozen=True)
+class Request:
+    desk: Desk
+    job: Job
+    conversation: Conversation
+    person: Person
+    inbound: Inbound | None = None
+    attached: Message | None = None  # the files that came with it, as the model gets them
+
+    @property
+    def address(self) -> Address:
+        return self.job.address
+
+    @property
+    def bench(self) -> Workbench:
+        return self.desk.bench
+
+    @property
+    def database(self) -> Database:
+        return self.desk.bench.database
+
+    @property
+    def texts(self) -> Texts:
+        return Texts(self.conversation.language, self.address.platform)
+
+    @property
+    def firsthand(self) -> bool:
+        """Whether the person typed or tapped this themselves, just now."""
+        inbound = self.inbound
+        return bool(inbound and inbound.origin is Origin.TYPED and time.time() - inbound.sent_at < FRESH_SECONDS)
+
+    def new_turn(self) -> Turn:
+        return Turn(
+            self.address, self.conversation.session, self.conversation.mode, self.person.id, conversations.new_id()
+        )
+
+    def say(self, tx: Tx, key: str, /, **values: object) -> None:
+        outbox.say(tx, self.address, self.texts(key, **values))
+
+    async def commit(self, work: Callable[[Tx], Next | None]) -> None:
+        """Do the work and be done with the job, both or neither."""
+
+        def settle(tx: Tx) -> None:
+            if following := work(tx):
+                jobs.become(tx, self.job, following.kind, following.payload)
+            else:
+                jobs.finish(tx, self.job)
+
+        await self.database.do(settle)
+
+    async def reply(self, text: str, file: File | None = None) -> None:
+        await self.commit(lambda tx: outbox.say(tx, self.address, text, file))
+
+    async def change(self, text: str, **fields: object) -> None:
+        """Change the conversation's settings, and confirm it."""
+
+        def work(tx: Tx) -> None:
+            conversations.change(tx, self.address, **fields)
+            outbox.say(tx, self.address, text)
+
+        await self.commit(work)
+
+
+def texts_for(tx: Tx, address: Address) -> Texts:
+    return Texts(conversations.get(tx, address).language, address.platform)

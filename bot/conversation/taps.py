@@ -1,0 +1,146 @@
+"""What each button does. A tap's data proves nothing: the person's right and the question's state are checked here."""
+
+from dataclasses import replace
+
+from bot.agent.consent import HOST_KEY, PERMISSION
+from bot.bus import questions
+from bot.bus.questions import Question
+from bot.conversation import turns
+from bot.conversation.approval import Decision, Wish, decide, may_decide, refuse
+from bot.conversation.cards import PLAN, card_next
+from bot.conversation.choosing import WHICH
+from bot.conversation.commands.plans import rehearse_plan, show_plan
+from bot.conversation.events import OFFER
+from bot.conversation.request import Request
+from bot.domain.chat import Inbound
+from bot.domain.problem import Problem
+from bot.domain.turn import Next, Turn
+from bot.plans import ledger
+from bot.store import audit, conversations, transcripts
+from bot.store.schema import Tx, load
+from bot.tools.asking import CHOICE
+
+_STARTED = "run"
+_WISHES = {
+    "run": Wish.RUN,
+    "save": Wish.SAVE,
+    "reject": Wish.REJECT,
+    "review": Wish.REVIEW,
+    "orchestrate": Wish.ORCHESTRATE,
+    "schedule": Wish.SCHEDULE,
+}
+
+
+async def answer(request: Request, inbound: Inbound) -> None:
+    found = await request.database.do(questions.tapped, inbound.tap)
+    if not found or found[0].address != request.address:
+        await request.reply(request.texts("chat.button_gone"))
+        return
+    question, choice = found
+    if question.kind == PLAN:
+        await _plan(request, question, choice, inbound.text)
+    elif question.answer is not None:
+        await request.reply(request.texts("chat.button_gone"))
+    elif not request.firsthand and question.kind not in (CHOICE, OFFER):
+        await request.reply(request.texts("chat.tap_again"))
+    else:
+        await _HANDLERS[question.kind](request, question, choice)
+
+
+async def _plan(request: Request, question: Question, choice: str, words: str) -> None:
+    slug = question.topic
+    if choice == "show":
+        await show_plan(request, slug)
+    elif choice == "rehearse":
+        await rehearse_plan(request, slug)
+    elif choice == "change":
+        await request.commit(lambda tx: turns.begin_planning(tx, request, words, slug))
+    elif question.answer == _STARTED:
+        await request.reply(request.texts("chat.already_started", slug=slug))
+    elif question.answer is None:
+        await decide(request, slug, Decision(_WISHES[choice], question, at=question.subject["at"]))
+    elif question.answer == "save" and choice == "run":  # the buttons were still showing, and the text is checked
+        await decide(request, slug, Decision(Wish.RUN, question))
+    else:
+        await request.reply(request.texts("chat.card_gone", slug=slug))
+
+
+async def _which(request: Request, question: Question, slug: str) -> None:
+    """Choosing by name is not seeing: a plan that this conversation has never been shown gets its card."""
+    wish = Wish[question.subject["wish"]]
+    seen_here = await request.database.do(questions.newest, request.address, PLAN, slug)
+    if seen_here or wish is Wish.REJECT:
+        await decide(request, slug, Decision(wish, at=question.subject["at"]))
+    else:
+        await request.commit(lambda tx: card_next(slug))
+    await request.database.do(questions.close, question, slug)
+
+
+async def permission(request: Request, question: Question, choice: str) -> None:
+    turn = load(Turn, question.subject["turn"])
+
+    def work(tx: Tx) -> Next | None:
+        if question.subject["owner_only"] and not request.person.owner:
+            refuse(tx, request, "chat.owner_only", "allow")
+            return None
+        own_refusal = choice == "deny" and request.person.id == turn.person
+        if not (own_refusal or question.subject["owner_only"] or may_decide(tx, request, turn.person, "allow")):
+            return None
+        if not questions.close(tx, question, choice):
+            raise Problem("chat.button_gone")
+        what = {"action": question.subject["action"], "conversation": request.address.key}
+        audit.append(tx, "denied" if choice == "deny" else "allowed", person=request.person.id, **what)
+        if choice == "deny":
+            transcripts.close_open_calls(tx, turn.session, "The user denied this. Don't try to reach it another way.")
+        elif choice == "session":
+            allowed = conversations.get(tx, request.address).allowed
+            conversations.change(tx, request.address, allowed=(*allowed, *question.subject["grants"]))
+        return turns.resume(tx, replace(turn, granted=choice != "deny"))
+
+    await request.commit(work)
+
+
+async def _choice(request: Request, question: Question, choice: str) -> None:
+    await request.commit(lambda tx: turns.begin(tx, request, choice))
+
+
+async def _host_key(request: Request, question: Question, choice: str) -> None:
+    if not request.person.owner:
+        await request.commit(lambda tx: refuse(tx, request, "chat.owner_only", "trust a host key"))
+        return
+    host, key = question.topic, question.subject["key"]
+    if choice == "trust":
+        await request.bench.fleet.trust(host, key)
+
+    def work(tx: Tx) -> Next | None:
+        questions.close(tx, question, choice)
+        if choice != "trust":
+            request.say(tx, "chat.key_declined", host=host)
+            return None
+        audit.append(tx, "host_key_accepted", person=request.person.id, host=host, fingerprint=key)
+        request.say(tx, "chat.key_accepted", host=host)
+        if question.subject["resume"] and not turns.paused(tx, request.address):
+            return turns.begin(tx, request, f"[The key of {host} has been accepted. Go on with the task.]")
+        return None
+
+    await request.commit(work)
+
+
+async def _run(request: Request, question: Question, choice: str) -> None:
+    def work(tx: Tx) -> None:
+        record = ledger.get(tx, question.topic)
+        if may_decide(tx, request, record.author if record else "", choice, question.topic):
+            request.desk.runner.answer(tx, question, choice, request.person.id)
+
+    await request.commit(work)
+
+
+async def _offer(request: Request, question: Question, choice: str) -> None:
+    def work(tx: Tx) -> Next | None:
+        questions.close(tx, question, choice)
+        return turns.begin_planning(tx, request, question.subject["task"], question.topic)
+
+    await request.commit(work)
+
+
+_HANDLERS = {PERMISSION: permission, CHOICE: _choice, HOST_KEY: _host_key, WHICH: _which, OFFER: _offer, "run": _run}

@@ -1,0 +1,80 @@
+"""Starting, resuming and calling off the model's turns."""
+
+from dataclasses import replace
+
+from bot.agent.consent import PERMISSION
+from bot.agent.ending import STEP_TURN_ENDED
+from bot.bus import jobs, outbox, questions
+from bot.bus import subagents as subagent_bus
+from bot.bus.questions import Question
+from bot.conversation.request import Request
+from bot.domain.chat import Address
+from bot.domain.modes import Mode
+from bot.domain.transcript import Message, Role
+from bot.domain.turn import TURN, Next, Turn
+from bot.store import conversations, subagents, transcripts
+from bot.store.schema import Tx, dump, load
+from bot.tools.asking import CHOICE
+
+
+def begin(tx: Tx, request: Request, text: str, mode: Mode | None = None) -> Next:
+    """Put the person's words in the transcript and hand over to the model. `mode` is for this one turn."""
+    address = request.address
+    conversation = conversations.get(tx, address)
+    waited_for = _withdraw_questions(tx, address, "Not run: the user answered with a message instead.")
+    turn = replace(request.new_turn(), session=conversation.session, mode=mode or conversation.mode)
+    if step := conversation.open_step:
+        turn = replace(turn, mode=mode or step.mode, task=step.task, person=step.person, in_step=True)
+    elif waited_for:
+        turn = replace(turn, task=waited_for.task, designing=waited_for.designing)
+    if conversation.awaiting_task:
+        outbox.status(tx, address, request.texts("agent.exploring"))
+    in_focus = conversation.plan_in_focus and turn.mode is Mode.PLAN
+    conversations.change(tx, address, awaiting_task=False, plan_in_focus=in_focus)
+    outbox.move_on(tx, address)
+    transcripts.begin(tx, turn.session, address, text)
+    transcripts.deliver_mail(tx, turn.session)
+    attached = request.attached or Message(Role.USER)
+    transcripts.append(tx, turn.session, replace(attached, text=f"{text}\n\n{attached.text}".strip() or "(empty)"))
+    return Next(TURN, dump(turn))
+
+
+def begin_planning(tx: Tx, request: Request, task: str, plan: str = "") -> Next | None:
+    """Hold the conversation in Plan mode, for a new plan or to revise `plan`. With no task, ask for one."""
+    abandon(tx, request.address)
+    conversations.hold_in_plan_mode(tx, request.address)
+    conversations.change(tx, request.address, awaiting_task=True, plan=plan)
+    if task or request.attached:
+        return begin(tx, request, task)
+    request.say(tx, "chat.what_to_change" if plan else "chat.what_to_plan")
+    return None
+
+
+def resume(tx: Tx, turn: Turn) -> Next | None:
+    if turn.subagent:
+        subagent_bus.resume(tx, turn)
+        return None
+    return Next(TURN, dump(turn))
+
+
+def paused(tx: Tx, address: Address) -> list[Question]:
+    """The questions that the conversation's own turn waits in."""
+    return [each for each in questions.unanswered(tx, address) if each.kind in (PERMISSION, CHOICE) and not each.topic]
+
+
+def abandon(tx: Tx, address: Address) -> bool:
+    """Drop what waits for an answer, and end the open step if there is one. Returns whether there was anything."""
+    waited = _withdraw_questions(tx, address, "Not run: the user moved on without allowing it.")
+    if step := conversations.get(tx, address).open_step:
+        subagent_bus.stop(tx, address, [each.id for each in subagents.find(tx, address, task=step.task)])
+        jobs.post(tx, address, jobs.INBOX, STEP_TURN_ENDED, {"task": step.task, "summary": "", "abandoned": True})
+    return bool(waited or step)
+
+
+def _withdraw_questions(tx: Tx, address: Address, result: str) -> Turn | None:
+    turn = None
+    for question in paused(tx, address):
+        questions.close(tx, question)
+        turn = load(Turn, question.subject["turn"])
+        transcripts.close_open_calls(tx, turn.session, result)
+    return turn

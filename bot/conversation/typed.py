@@ -1,0 +1,104 @@
+"""Typed answers about a plan. Code reads them first; a model's reading can only ever bring up a button."""
+
+import re
+
+from bot.agent.consent import PERMISSION
+from bot.agent.errands import errand
+from bot.bus.questions import Question
+from bot.conversation import later, taps
+from bot.conversation.approval import Decision, Wish, decide, was_seen
+from bot.conversation.cards import PLAN
+from bot.conversation.choosing import decide_unnamed, waiting_here
+from bot.conversation.request import Request
+from bot.domain.problem import Problem
+from bot.plans.answers.reader import Answer, Intent, read_answer
+from bot.store import transcripts
+from bot.tools.asking import CHOICE
+
+_SAYS_PLAN = re.compile(r"\bpl[aá]n|план", re.IGNORECASE)
+_WISHES = {
+    Intent.RUN: Wish.RUN,
+    Intent.MAYBE_RUN: Wish.RUN,
+    Intent.LATER: Wish.SCHEDULE,
+    Intent.SAVE: Wish.SAVE,
+    Intent.REJECT: Wish.REJECT,
+}
+
+
+async def answer(request: Request, text: str, latest: Question | None) -> bool:
+    """Returns whether the words were such an answer. If not, they go to the model."""
+    read = read_answer(text)
+    if read.intent is Intent.OTHER:
+        return False
+    slug = request.desk.folder.resolve(read.plan) if read.plan else None
+    if read.plan and not slug:
+        if read.plan.lower().endswith(".md"):
+            raise Problem("chat.no_such_plan", name=read.plan)
+        return False
+    names_plan = bool(slug or _SAYS_PLAN.search(text))
+    if latest and latest.kind == PERMISSION and not names_plan:
+        return await _permission(request, read, latest)
+    if read.intent in _WISHES:
+        asked_something_else = (latest and latest.kind != PLAN) or request.conversation.awaiting_task
+        return (names_plan or not asked_something_else) and await _wish(request, read, slug, names_plan)
+    if latest and latest.kind == PLAN:
+        return await _after_question(request, text, read, latest)
+    if read.intent is Intent.YES and names_plan and not (latest and latest.kind == CHOICE):
+        await decide_unnamed(request, Decision(Wish.ASSENT))
+        return True
+    return False
+
+
+async def _wish(request: Request, read: Answer, slug: str | None, names_plan: bool) -> bool:
+    sure = read.intent is not Intent.MAYBE_RUN
+    if not names_plan and not request.conversation.plan_in_focus:
+        # "Go ahead" after other talk most likely answers that talk.
+        last = await request.database.do(transcripts.last, request.conversation.session)
+        asked = last and "?" in last.text[-200:]
+        if asked or read.intent is Intent.REJECT or not await request.database.do(waiting_here, request):
+            return False
+        sure = False
+    if read.intent is Intent.REJECT and not request.firsthand:
+        return False
+    decision = Decision(_WISHES[read.intent], sure=sure)
+    if decision.wish is Wish.SCHEDULE:
+        decision = await later.schedule_for(request, read.when)
+    await (decide(request, slug, decision) if slug else decide_unnamed(request, decision))
+    return True
+
+
+async def _after_question(request: Request, text: str, read: Answer, question: Question) -> bool:
+    run_now = question.subject["form"] == "run_now"
+    if read.intent is Intent.YES:
+        decision = Decision(Wish.RUN if run_now else Wish.ASSENT)
+    elif read.intent is Intent.NO and run_now:
+        decision = Decision(Wish.SAVE)
+    elif read.intent is Intent.NO:
+        await request.reply(request.texts("chat.after_no"))
+        return True
+    elif await _judged_as_approval(request, text):
+        decision = Decision(Wish.RUN, sure=False)
+    else:
+        return False
+    await decide(request, question.topic, decision)
+    return True
+
+
+async def _judged_as_approval(request: Request, text: str) -> bool:
+    try:
+        model = request.bench.roster.get("summary", request.conversation.model)
+        verdict = "" if model.small else await errand(request.bench, model, "judge", text, request.new_turn())
+    except Problem:
+        return False  # the turn that follows meets the same trouble, and reports it
+    return verdict.lower().strip(" .\"'`*") in ("run", "save")
+
+
+async def _permission(request: Request, read: Answer, question: Question) -> bool:
+    choice = {Intent.YES: "allow", Intent.RUN: "allow", Intent.NO: "deny", Intent.REJECT: "deny"}.get(read.intent)
+    if not choice:
+        return False
+    if request.firsthand and await request.database.do(was_seen, request, question):
+        await taps.permission(request, question, choice)
+    else:
+        await request.reply(request.texts("chat.use_button"))
+    return True

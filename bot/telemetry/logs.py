@@ -1,0 +1,33 @@
+"""Log lines as text or JSON, with secrets masked."""
+
+import json
+import logging
+from collections.abc import Callable
+from datetime import UTC, datetime
+from pathlib import Path
+
+from bot.config.schema import Telemetry
+
+
+class _Formatter(logging.Formatter):
+    def __init__(self, as_json: bool, mask: Callable[[str], str]) -> None:
+        super().__init__()
+        self._as_json, self._mask = as_json, mask
+
+    def format(self, record: logging.LogRecord) -> str:
+        time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+        message = self._mask(super().format(record))
+        if self._as_json:
+            return json.dumps(
+                {"time": time, "level": record.levelname.lower(), "logger": record.name, "message": message}
+            )
+        return f"{time} {record.levelname} {message}"
+
+
+def set_up(settings: Telemetry, mask: Callable[[str], str], file: Path | None = None) -> None:
+    """Libraries are heard only when they warn: below that, some of them log URLs with tokens."""
+    handler = logging.FileHandler(file, encoding="utf-8") if file else logging.StreamHandler()
+    handler.setFormatter(_Formatter(settings.log_format == "json", mask))
+    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    logging.getLogger("bot").setLevel(settings.log_level.upper())
+    logging.getLogger("paramiko").setLevel(logging.CRITICAL)  # it prints a traceback for every failure that we report
