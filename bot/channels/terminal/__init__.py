@@ -1,0 +1,1 @@
+"""The terminal: an interactive chat, plain lines for pipes, and JSON lines for scripts."""

@@ -1,0 +1,31 @@
+"""Reading input a line at a time, without holding up the bot or its exit."""
+
+import asyncio
+import contextlib
+import threading
+from collections.abc import AsyncIterator
+
+LONGEST_LINE_BYTES = 4_000_000
+
+
+async def read_lines(descriptor: int) -> AsyncIterator[str]:
+    """Lines that are not blank. A longer one than the limit is cut, which leaves it long enough to be refused."""
+    loop, wanted = asyncio.get_running_loop(), threading.Semaphore(0)
+    lines: asyncio.Queue[bytes] = asyncio.Queue()
+
+    def read() -> None:
+        with contextlib.suppress(OSError, RuntimeError), open(descriptor, "rb", closefd=False) as stream:
+            while wanted.acquire() and (line := rest := stream.readline(LONGEST_LINE_BYTES)):
+                while len(rest) == LONGEST_LINE_BYTES and not rest.endswith(b"\n"):
+                    rest = stream.readline(LONGEST_LINE_BYTES)
+                loop.call_soon_threadsafe(lines.put_nowait, line)
+        with contextlib.suppress(RuntimeError):  # the loop has closed
+            loop.call_soon_threadsafe(lines.put_nowait, b"")
+
+    # The event loop can't watch a regular file, and would wait for a pool's thread on the way out.
+    threading.Thread(target=read, daemon=True).start()
+    wanted.release()
+    while line := await lines.get():
+        if text := line.decode("utf-8-sig", "replace").strip():
+            yield text
+        wanted.release()

@@ -1,0 +1,48 @@
+"""Which conversation a terminal gets: the lowest-numbered one that no running terminal holds."""
+
+import getpass
+import itertools
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from bot.bus.presence import try_lock
+from bot.domain.chat import TERMINAL, Address, Sender
+from bot.domain.problem import Problem
+
+
+@dataclass(frozen=True)
+class Seat:
+    address: Address
+    sender: Sender
+    folder: Path  # private: history, theme, log and saved files
+
+
+@contextmanager
+def take_seat(state_dir: Path, purpose: str = "") -> Iterator[Seat]:
+    """Seats with a `purpose` are numbered apart from the chats."""
+    login, folder = _login(), state_dir / "terminal"
+    name = re.sub(r"[^\w.-]", "_", login) + (f"+{purpose}" if purpose else "")
+    try:
+        state_dir.mkdir(0o700, parents=True, exist_ok=True)
+        folder.mkdir(0o700, exist_ok=True)
+        chats = (f"{name}-{number}" for number in itertools.count(1))
+        chat, lock = next((chat, lock) for chat in chats if (lock := try_lock(folder / f"{chat}.lock")))
+    except OSError as error:
+        raise Problem("terminal.no_state_dir", path=str(state_dir), reason=error.strerror) from None
+    with lock:
+        yield Seat(Address(TERMINAL, chat), Sender(TERMINAL, login, login, locale()), folder)
+
+
+def locale() -> str:
+    return next(filter(None, map(os.environ.get, ("LC_ALL", "LC_MESSAGES", "LANG"))), "")
+
+
+def _login() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return str(os.getuid())
