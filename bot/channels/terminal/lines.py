@@ -15,7 +15,8 @@ async def read_lines(descriptor: int) -> AsyncIterator[str]:
 
     def read() -> None:
         with contextlib.suppress(OSError, RuntimeError), open(descriptor, "rb", closefd=False) as stream:
-            while wanted.acquire() and (line := rest := stream.readline(LONGEST_LINE_BYTES)):
+            while wanted.acquire() and (line := stream.readline(LONGEST_LINE_BYTES)):
+                rest = line
                 while len(rest) == LONGEST_LINE_BYTES and not rest.endswith(b"\n"):
                     rest = stream.readline(LONGEST_LINE_BYTES)
                 loop.call_soon_threadsafe(lines.put_nowait, line)
