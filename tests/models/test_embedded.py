@@ -19,7 +19,6 @@ SMALLEST = ModelConfig(provider="local", name="HuggingFaceTB/SmolLM2-135M-Instru
 SHORT = {"type": "string", "maxLength": 12}
 STEPS = {
     "type": "array",
-    "minItems": 1,
     "items": {"type": "object", "properties": {"text": SHORT}, "required": ["text"]},
 }
 PLAN = ToolSpec(
@@ -103,6 +102,11 @@ def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setattr(weights, "LIBRARIES", ("not_installed",))
     with pytest.raises(Problem, match=r"no_extra.*local"):
         weights.prepare(SMALLEST)
+
+
+def test_a_required_list_is_neither_empty_nor_endless():
+    steps = grammar.schema_for((PLAN,))["anyOf"][0]["properties"]["arguments"]["properties"]["steps"]
+    assert (steps["minItems"], steps["maxItems"]) == (1, grammar.MAX_ITEMS)
 
 
 def test_a_plain_answer_is_allowed_unless_one_tool_is_offered():

@@ -111,6 +111,13 @@ async def test_thinking_is_replayed_only_behind_an_unchanged_prefix(fake, connec
     assert not fake.rejected
 
 
+async def test_trimming_a_reply_keeps_its_thinking(fake, connect):
+    fake.script = lambda request: Reply("Done.\n", thinking="hm")
+    message = replace((await connect("anthropic").complete(PROMPT)).message, text="Done.")
+    await connect("anthropic").complete(replace(PROMPT, messages=(ASK, message, ASK)))
+    assert fake.requests[-1].body["messages"][1]["content"][0]["type"] == "thinking"
+
+
 @pytest.mark.parametrize("name", ["anthropic", "openai"])
 async def test_redacted_text_does_not_come_back_through_the_providers_state(fake, connect, name):
     fake.script = lambda request: Reply("It is hunter2.", thinking="hm")

@@ -72,7 +72,7 @@ def _record(**properties: Json) -> Json:
 
 
 def _bounded(schema: Any) -> Json:
-    """Keeps only what llama.cpp's grammars enforce, with an end to everything that could go on."""
+    """Keeps only what llama.cpp's grammars enforce, with an end to everything and nothing required left empty."""
     schema = schema if isinstance(schema, dict) else {}
     kind = schema.get("type", "string")
     if fixed := {key: schema[key] for key in ("const", "enum") if key in schema}:
@@ -81,8 +81,9 @@ def _bounded(schema: Any) -> Json:
     if options := options or (isinstance(kind, list) and [schema | {"type": each} for each in kind]):
         return {"anyOf": [_bounded(option) for option in options]}
     if kind == "object":
-        properties = {name: _bounded(part) for name, part in schema.get("properties", {}).items()}
-        return _record(**properties) | {"required": schema.get("required", [])}
+        required, parts = schema.get("required", []), schema.get("properties", {})
+        filled = {name: {"minItems": 1, "minLength": 1} | parts[name] for name in required if name in parts}
+        return _record(**{name: _bounded(part) for name, part in (parts | filled).items()}) | {"required": required}
     if kind == "array":
         least = schema.get("minItems", 0)
         most = max(least, min(schema.get("maxItems", MAX_ITEMS), MAX_ITEMS))
@@ -102,6 +103,8 @@ def _bounded(schema: Any) -> Json:
 
 def _outline(schema: Json) -> str:
     """The names in a schema, such as `{title, steps[{text, command?}]}`."""
+    if "anyOf" in schema:
+        return " or ".join(filter(None, map(_outline, schema["anyOf"])))
     if schema.get("type") == "array":
         return f"[{_outline(schema.get('items') or {})}]"
     if schema.get("type") != "object":

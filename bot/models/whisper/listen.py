@@ -31,7 +31,7 @@ def main() -> None:
 
             model = WhisperModel(str(prepared(sys.argv[1], cache)), device="cpu", compute_type="int8")
             # Without the filter, Whisper makes up words for silence.
-            segments, _ = model.transcribe(samples, vad_filter=True, condition_on_previous_text=False)
+            segments, _ = model.transcribe(samples, beam_size=1, vad_filter=True, condition_on_previous_text=False)
             print(json.dumps({"text": "".join(segment.text for segment in segments)}))
         except Problem as problem:
             print(json.dumps({"problem": problem.phrase.key, "values": problem.phrase.values}))
