@@ -19,17 +19,20 @@ from bot.runs import deadman, journal, report, rescue
 from bot.runs.rescue import Rescue
 from bot.runs.steps import Steps
 from bot.store import runs
-from bot.store.database import Database
+from bot.store.database import Database, StoreTrouble
 from bot.store.runs import Entry, Progress, Purpose, Run, Stage, Task
 from bot.store.schema import Tx
 
 CLOCK_SLACK_SECONDS = 3600
+CHECKLIST_SECONDS = 1  # quick steps share one edit of the message
 
 
 class Course:
     def __init__(self, database: Database, steps: Steps, job: Job, run: Run) -> None:
         self.database, self.steps, self.job, self.run = database, steps, job, run
         self.plan, self.texts = steps.named(parse(run.text)), report.texts_of(run)
+        self._shown_at = 0.0
+        self._outcome: Entry | None = None  # goes into the same transaction as whatever follows it
 
     @property
     def _rolled_back(self) -> bool:
@@ -39,11 +42,14 @@ class Course:
         """One journal transaction. It fails if another worker has taken the job."""
 
         def held(tx: Tx) -> Run | None:
-            return None if jobs.hold(tx, self.job) and unless_stopped else turn(tx, self.run)
+            stopped = jobs.hold(tx, self.job)
+            if self._outcome:
+                runs.record(tx, self.run, self._outcome)
+            return None if stopped and unless_stopped else turn(tx, self.run)
 
         if (run := await self.database.do(held)) is None:
             raise asyncio.CancelledError  # the worker calls again, with `stopped` set
-        self.run = run
+        self.run, self._outcome = run, None
 
     async def leave(self, turn: Callable[[Tx, Run], Any], *, unless_stopped: bool = True) -> None:
         """The job's last transaction."""
@@ -92,7 +98,7 @@ class Course:
         if entry.in_doubt:
             await self._look_into(entry)
             if (entry := self.run.entries[entry.position]).progress is Progress.RUNNING:
-                await self.write(self._shown)
+                await self._show()
                 await self._conclude(await self.steps.follow(entry, self.texts))
                 decision = ""  # it was chosen without knowing this outcome
             if (entry := self.run.entries[entry.position]).timer or self._rolled_back:
@@ -130,7 +136,14 @@ class Course:
             folder=name if entry.task is Task.COMMAND else "",
             timer=f"{name}-timer" if way_back else "",
         )
-        await self.write(lambda tx, run: self._intend(tx, run, entry), unless_stopped=True)
+        await self.write(lambda tx, run: _intend(tx, run, entry), unless_stopped=True)
+        showing = asyncio.create_task(self._show())
+        try:
+            await self._attempt(entry, name, way_back)
+        finally:
+            showing.cancel()
+
+    async def _attempt(self, entry: Entry, name: str, way_back: Rescue | None) -> None:
         if way_back and (problem := await self._arm(entry, name, way_back)):
             unarmed = replace(entry, tries=entry.tries - 1, unarmed=True)
             with contextlib.suppress(Problem):  # it may be ticking although the answer was lost
@@ -138,7 +151,10 @@ class Course:
                 unarmed = replace(unarmed, timer="")
             why = Phrase("runs.not_armed", reason=problem.phrase)
             return await self.record(self.steps.troubled(unarmed, why, self.texts))
-        return await self._conclude(await self._act(entry))
+        if (entry := await self._act(entry)).timer:
+            return await self._conclude(entry)
+        self.run, self._outcome = self.run.having(entry), entry
+        return None
 
     async def _act(self, entry: Entry) -> Entry:
         if entry.task is Task.COMMAND:
@@ -200,15 +216,11 @@ class Course:
             stage = Stage.INTERRUPTED if entry and entry.in_doubt else Stage.FAILED
         await self.leave(lambda tx, run: journal.end(tx, run, stage), unless_stopped=False)
 
-    def _intend(self, tx: Tx, run: Run, entry: Entry) -> Run:
-        run = runs.record(tx, run, entry)
-        if run.decision:
-            run = runs.update(tx, run, decision="")
-        return run if entry.task is Task.CHECK else self._shown(tx, run)
-
-    def _shown(self, tx: Tx, run: Run) -> Run:
-        journal.show(tx, run)
-        return run
+    async def _show(self) -> None:
+        await asyncio.sleep(self._shown_at + CHECKLIST_SECONDS - time.monotonic())
+        self._shown_at = time.monotonic()
+        with contextlib.suppress(StoreTrouble):  # the next journal entry will meet it too
+            await self.database.do(journal.show, self.run)
 
     def _ask_review(self, tx: Tx, run: Run, entry: Entry) -> None:
         journal.show(tx, run := journal.pause(tx, run, Stage.ASKING))
@@ -218,10 +230,16 @@ class Course:
         journal.ask(tx, run, text, ["step", "skip", "rest", "stop"], file)
 
     def _delegate(self, tx: Tx, run: Run, entry: Entry) -> None:
-        run = self._intend(tx, run, replace(entry, progress=Progress.RUNNING, tries=entry.tries + 1))
+        run = _intend(tx, run, replace(entry, progress=Progress.RUNNING, tries=entry.tries + 1))
+        journal.show(tx, run)
         runs.update(tx, run, stage=Stage.DELEGATED, lease_until=time.time() + entry.seconds)
         task = {"run": run.id, "slug": run.slug, "number": entry.number, "person": run.person, "text": run.text}
         jobs.post(tx, run.address, jobs.INBOX, "open_step", task)
+
+
+def _intend(tx: Tx, run: Run, entry: Entry) -> Run:
+    run = runs.record(tx, run, entry)
+    return runs.update(tx, run, decision="") if run.decision else run
 
 
 def _roll_back(tx: Tx, run: Run, numbers: tuple[int, ...]) -> Run:

@@ -23,7 +23,7 @@ running() {
     if [ -d /proc/self ]; then grep -qF -- "$d" "/proc/$pid/cmdline"
     else ps -ww -o args= -p "$pid" | grep -qF -- "$d"; fi
 } 2>/dev/null
-seal() { mkdir "$d" 2>/dev/null && : >"$d/sealed"; }
+seal() { [ ! -d "$d" ] && mkdir "$d" 2>/dev/null && : >"$d/sealed"; }
 """
 
 # Without setsid, job control gives the process a group of its own.

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 
 from bot.plans.plan import Command, Plan, Step
 from bot.policy.risks import command_risks, named_paths, path_risks, programs
@@ -88,6 +89,7 @@ def for_step(plan: Plan, number: int, skipped: set[int]) -> Rescue | None:
     return Rescue(tuple(involved), tuple(dict.fromkeys(paths)), tuple(settings), tuple(commands))
 
 
+@lru_cache(maxsize=512)  # every step asks about all before it
 def _locks_out(step: Step) -> bool:
     if isinstance(step.action, Command):
         return any(risk.locks_out for risk in command_risks(step.action.command))

@@ -7,8 +7,11 @@ import signal
 
 from sqlalchemy import Engine, event
 
+from bot.policy.risks import command_risks
 from bot.store.database import Database
 from tests.runs.rig import Rig
+
+command_risks("echo x")  # loads the rules once, before the forks
 
 
 def die():

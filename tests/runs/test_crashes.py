@@ -61,7 +61,7 @@ async def test_killed_at_every_journal_point_no_step_runs_twice_and_the_report_i
             assert [lines(mark).count("x") for mark in marks] == [1] * 5
         if bot.exitcode != -signal.SIGKILL:
             break
-    assert bot.exitcode == 0 and point > 15
+    assert bot.exitcode == 0 and point > 10
     assert {report[:5].count("done") for report in reports} == set(range(6))
 
 
