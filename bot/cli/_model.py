@@ -1,10 +1,18 @@
 """Settling on a model when the config names none."""
 
-import asyncio
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import click
 
+from bot.channels.terminal.seat import locale
+from bot.channels.terminal.text import harmless
 from bot.config.schema import Config, ModelConfig
+from bot.domain.problem import Problem
+from bot.i18n.catalog import FALLBACK
+from bot.i18n.languages import from_locale
+from bot.i18n.texts import Texts
 
 
 async def with_model(config: Config, *, interactive: bool) -> Config:
@@ -12,20 +20,58 @@ async def with_model(config: Config, *, interactive: bool) -> Config:
     if not (config.model or config.models):
         from bot.models.discover import discover
 
-        config = config.model_copy(update={"model": await discover() or _embedded(interactive)})
+        found = await discover()
+        config = config.model_copy(update={"model": found or _embedded(shell_texts(config), interactive)})
     for entry in (config.model, *config.models.values()):
         if entry and entry.provider == "local":
             from bot.models.embedded.weights import prepare
 
-            await asyncio.to_thread(prepare, entry)
+            with _interruptible():
+                prepare(entry)
     return config
 
 
-def _embedded(interactive: bool) -> ModelConfig | None:
-    from bot.models.embedded.weights import download_size, is_ready
+def tell_about_model(config: Config) -> None:
+    """For a model that nobody chose: its user should know where their words go."""
+    model, texts = config.model, shell_texts(config)
+    if model is None:
+        note = texts.plain("terminal.model_missing")
+    elif model.provider == "local":
+        note = texts.plain("terminal.model_trial")
+    elif model.provider == "ollama":
+        note = texts.plain("terminal.model_ollama", name=model.name)
+    else:
+        note = texts.plain("terminal.model_key", variable=f"{model.provider.upper()}_API_KEY")
+    click.echo(harmless(note), err=True)
+
+
+def shell_texts(config: Config) -> Texts:
+    return Texts(config.language if config.language != "auto" else from_locale(locale()) or FALLBACK)
+
+
+def _embedded(texts: Texts, interactive: bool) -> ModelConfig | None:
+    from bot.models.embedded.weights import download_size, is_ready, require_runtime
 
     embedded = ModelConfig(provider="local")
     if is_ready(embedded):
         return embedded
-    offer = f"I found no API key and no Ollama. Download a small trial model ({download_size(embedded)}) to run here?"
-    return embedded if interactive and click.confirm(offer, default=True, err=True) else None
+    if not interactive:
+        return None
+    try:
+        require_runtime()
+    except Problem as problem:
+        click.echo(texts.tell_plain(problem), err=True)
+        return None
+    with _interruptible():
+        wanted = click.confirm(texts.plain("terminal.model_offer", size=download_size(embedded)), True, err=True)
+    return embedded if wanted else None
+
+
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """asyncio holds Ctrl-C back until the next `await`, which a question or a download does not reach."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, before)

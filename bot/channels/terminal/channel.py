@@ -29,25 +29,31 @@ class Screen(Protocol):
 class TerminalChannel:
     def __init__(self, seat: Seat, screen: Screen, is_busy: Callable[[], Awaitable[bool]]) -> None:
         self._seat, self._screen, self.is_busy = seat, screen, is_busy
-        self._reception: Reception
+        self._reception: Reception | None = None
         self._asking = ""
         self._interrupted = False
         self.buttons: tuple[Button, ...] = ()  # those that a number or label would tap now
 
     async def say(self, line: str) -> None:
         """Send a typed line, which is a tap if it is just a button's number or label."""
+        button = self.button_named(line)
+        await (self.submit(tap=button.data) if button else self.submit(line))
+
+    def button_named(self, line: str) -> Button | None:
         said = " ".join(line.split()).casefold()
         for number, button in enumerate(self.buttons, 1):
             if said in (str(number), f"[{number}]", " ".join(button.label.split()).casefold()):
-                return await self.submit(tap=button.data)
-        return await self.submit(line)
+                return button
+        return None
 
     async def submit(self, text: str = "", tap: str = "") -> None:
-        if self._interrupted:
+        if self._interrupted or not self._reception:
             return
         self.buttons, seat = (), self._seat
         text = text.encode(errors="replace").decode().replace("\0", "")  # no database stores these
-        await self._reception.receive([Inbound(secrets.token_hex(8), seat.address, seat.sender, time.time(), text, tap)])
+        await self._reception.receive(
+            [Inbound(secrets.token_hex(8), seat.address, seat.sender, time.time(), text, tap)]
+        )
 
     async def settle(self) -> None:
         """Wait until the bot has nothing more to do or say without a person."""

@@ -17,6 +17,8 @@ class JsonScreen:
     async def converse(self, channel: TerminalChannel) -> None:
         await channel.settle()
         async for line in self._lines:
+            if not line:
+                continue
             if said := _read(line):
                 await channel.submit(**said)
                 await channel.settle()

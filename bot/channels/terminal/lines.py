@@ -9,7 +9,7 @@ LONGEST_LINE_BYTES = 4_000_000
 
 
 async def read_lines(descriptor: int) -> AsyncIterator[str]:
-    """Lines that are not blank. A longer one than the limit is cut, which leaves it long enough to be refused."""
+    """A line over the limit is cut, which leaves it long enough to be refused."""
     loop, wanted = asyncio.get_running_loop(), threading.Semaphore(0)
     lines: asyncio.Queue[bytes] = asyncio.Queue()
 
@@ -27,6 +27,5 @@ async def read_lines(descriptor: int) -> AsyncIterator[str]:
     threading.Thread(target=read, daemon=True).start()
     wanted.release()
     while line := await lines.get():
-        if text := line.decode("utf-8-sig", "replace").strip():
-            yield text
+        yield line.decode("utf-8-sig", "replace").strip()
         wanted.release()

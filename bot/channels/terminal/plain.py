@@ -17,8 +17,9 @@ class PlainScreen:
     async def converse(self, channel: TerminalChannel) -> None:
         await channel.settle()
         async for line in self._lines:
-            await channel.say(line)
-            await channel.settle()
+            if line:
+                await channel.say(line)
+                await channel.settle()
 
     async def show(self, ref: str, message: Outbound) -> None:
         lines, before = unescaped(harmless(message.text)).split("\n"), self._slots.get(ref)
@@ -32,7 +33,7 @@ class PlainScreen:
             lines.append("  ".join(numbered(message.buttons)))
         if lines:
             brief = message.kind is Kind.STATUS or ref in self._slots
-            self._write("\n".join(lines), brief)
+            self.write("\n".join(lines), brief)
 
     def close_buttons(self, ref: str) -> None:
         pass
@@ -40,7 +41,7 @@ class PlainScreen:
     def draft(self, text: str) -> None:
         pass
 
-    def _write(self, text: str, brief: bool) -> None:
+    def write(self, text: str, brief: bool = True) -> None:
         """Brief lines follow one another; whole messages stand apart."""
         gap = "\n" if self._gap_due and not brief else ""
         try:
