@@ -78,7 +78,7 @@ async def with_planbot(rig, commands, slug):
 
 async def measure(folder, server, playbook, rounds):
     log, options = server.home / "log", ssh_options(server, folder)
-    commands = [f"echo {number} >> {log}" for number in range(STEPS)]
+    commands = []
     times = {}
     try:
         async with Rig(folder, hosts={"web1": server.config}) as rig:
@@ -88,6 +88,8 @@ async def measure(folder, server, playbook, rounds):
                 "ansible-playbook": lambda _: asyncio.to_thread(with_ansible, playbook, options, commands, folder),
             }
             for number in range(rounds + 1):
+                # New text each round, so that nothing is served from a cache.
+                commands[:] = [f"echo {step} >> {log} # {number}" for step in range(STEPS)]
                 for name, way in ways.items():
                     times.setdefault(name, []).append(await way(number))
                     assert lines(log) == [str(step) for step in range(STEPS)], f"{name} did not do the work"
