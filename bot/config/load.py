@@ -29,15 +29,38 @@ def default_file() -> Path:
     return user_config_path("planbot") / "config.yaml"
 
 
+def found_file() -> Path | None:
+    return next((file for file in (Path("config.yaml"), default_file()) if file.exists()), None)
+
+
 def load_config(file: Path | None = None) -> Config:
     """Read `file`, else ./config.yaml, else the user's own; with none of them, the defaults."""
-    file = file or next((found for found in (Path("config.yaml"), default_file()) if found.exists()), None)
+    file = file or found_file()
     if file is None:
         return _Reader(Path("config.yaml")).validate({})
+    return parse_config(_read_text(file), file)
+
+
+def parse_config(text: str, file: Path) -> Config:
+    """The settings that `file` would give if it held `text`."""
     reader = _Reader(file)
-    config = reader.validate(reader.read())
+    config = reader.validate(reader.read(text))
     config._file, config._variables = file.resolve(), frozenset(reader.variables)
     return config
+
+
+def _read_text(file: Path) -> str:
+    try:
+        with file.open("rb") as stream:
+            data = stream.read(MAX_BYTES + 1)
+        if len(data) > MAX_BYTES:
+            raise ConfigError(f"{file} is larger than {MAX_BYTES:,} bytes. Is it the right file?")
+        return data.decode("utf-16" if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")
+    except OSError as error:
+        raise ConfigError(f"Can't read {file}: {error.strerror}. `planbot init` writes a new one.") from None
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise ConfigError(f"{file}, line {line}: this is not UTF-8. Save the file as UTF-8.") from None
 
 
 class _Reader:
@@ -49,9 +72,9 @@ class _Reader:
         self.variables: set[str] = set()
         self._values = 0
 
-    def read(self) -> Any:
+    def read(self, text: str) -> Any:
         try:
-            root = yaml.compose(self._text(), yaml.SafeLoader)
+            root = yaml.compose(text, yaml.SafeLoader)
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
             hint = "Check the indentation (spaces, not tabs), and quote values that hold ${…}, *, # or a colon"
@@ -68,19 +91,6 @@ class _Reader:
             error = min(invalid.errors(), key=lambda each: each["type"] != "extra_forbidden")
             path = tuple(part for part in error["loc"] if part != "[key]")
             raise self._error(path, _explain(error["type"], error["msg"], path)) from None
-
-    def _text(self) -> str:
-        try:
-            with self.file.open("rb") as stream:
-                data = stream.read(MAX_BYTES + 1)
-            if len(data) > MAX_BYTES:
-                raise ConfigError(f"{self.file} is larger than {MAX_BYTES:,} bytes. Is it the right file?")
-            return data.decode("utf-16" if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")
-        except OSError as error:
-            raise ConfigError(f"Can't read {self.file}: {error.strerror}. `planbot init` writes a new one.") from None
-        except UnicodeDecodeError as error:
-            line = data.count(b"\n", 0, error.start) + 1
-            raise ConfigError(f"{self.file}, line {line}: this is not UTF-8. Save the file as UTF-8.") from None
 
     def _value(self, node: yaml.Node, path: KeyPath) -> Any:
         self.lines.setdefault(path, node.start_mark.line + 1)

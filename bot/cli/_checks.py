@@ -1,0 +1,108 @@
+"""Trying one configured part for real. Each check says what it found, or raises what is wrong and how to mend it."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING
+
+from bot.config.schema import Config, SlackConfig, TelegramConfig
+from bot.domain.problem import Problem
+from bot.domain.transcript import Message, Prompt, Role
+from bot.hosts.fleet import Fleet
+from bot.hosts.sandbox.level import Level
+from bot.hosts.sandbox.shell import ReadOnlyShell
+from bot.i18n.texts import ENGLISH
+from bot.models.roster import Roster
+from bot.policy.commands.rules import rules_for
+
+if TYPE_CHECKING:
+    from bot.channels.telegram.api import Api
+
+MODEL_SECONDS = 90
+PLATFORM_SECONDS = 15
+
+
+class Fault(Exception):
+    """Like a Problem, for texts that only a shell shows."""
+
+
+def explained(error: Fault | Problem) -> str:
+    return ENGLISH.tell_plain(error) if isinstance(error, Problem) else str(error)
+
+
+async def check_model(config: Config, name: str = "") -> str:
+    roster = Roster(config.model_copy(update={"roles": {}}))  # a fallback would answer for a broken model
+    try:
+        model = roster.get(chosen=name)
+        async with asyncio.timeout(MODEL_SECONDS):
+            await model.complete(Prompt("Answer in one word.", (Message(Role.USER, "Say OK."),)))
+    except TimeoutError:
+        raise Fault(f"No answer in {MODEL_SECONDS} seconds. Check base_url and the server's load.") from None
+    finally:
+        await roster.close()
+    return f"{model.name} answers"
+
+
+async def check_telegram(config: TelegramConfig) -> str:
+    """Returns the bot's @name. It never polls, so a running bot is not disturbed."""
+    from bot.channels.telegram.channel import TelegramChannel
+
+    channel = TelegramChannel(config, dict)
+    await channel.open()
+    await channel.close()
+    async with _telegram_api(config) as api:
+        name = await api.fetch("getMe", {}, "username", PLATFORM_SECONDS)
+        webhook = await api.fetch("getWebhookInfo", {}, "url", PLATFORM_SECONDS)
+    if webhook and not config.webhook:
+        raise Problem("telegram.webhook_in_the_way")
+    if webhook and config.webhook and webhook != config.webhook.url:
+        raise Problem("telegram.webhook_taken")
+    return f"@{name}"
+
+
+async def check_slack(config: SlackConfig) -> str:
+    """Returns the bot's @name."""
+    from bot.bus.channel import RetryLater
+    from bot.channels.slack.api import Api
+
+    api = Api(config)
+    try:
+        async with asyncio.timeout(PLATFORM_SECONDS):
+            await api.identify()
+            if config.app_token:
+                await api.socket_url()
+    except (RetryLater, TimeoutError) as error:
+        raise _unreachable("slack", error) from None
+    finally:
+        await api.session.close()
+    return f"@{api.me.name}"
+
+
+async def read_only_level(config: Config, host: str) -> Level:
+    fleet = Fleet(config)
+    try:
+        if host:
+            await fleet.fresh_login(host)
+        return await ReadOnlyShell(fleet, rules_for(config)).level(host)
+    finally:
+        await fleet.close()
+
+
+@asynccontextmanager
+async def _telegram_api(config: TelegramConfig) -> AsyncIterator["Api"]:
+    from bot.channels.telegram.api import Api
+    from bot.channels.telegram.driver import ApiError
+
+    api = Api(config)
+    await api.open()
+    try:
+        yield api
+    except ApiError as error:
+        raise _unreachable("telegram", error) from None
+    finally:
+        await api.close()
+
+
+def _unreachable(platform: str, error: Exception) -> Fault:
+    reason = str(error) or "no answer in time"
+    return Fault(f"Can't reach {platform.title()} ({reason}). Check the network and {platform}.api_url.")
