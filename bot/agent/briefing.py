@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from bot.agent.errands import templates
+from bot.agent.small import few_tools
 from bot.agent.survey import Survey
 from bot.domain.modes import Mode
 from bot.domain.transcript import Message, Prompt, Role
@@ -18,10 +19,6 @@ from bot.store.schema import Tx
 from bot.store.transcripts import Transcript
 from bot.tools import toolbox
 from bot.tools.context import Context, Workbench
-from bot.tools.tool import Tool
-
-SMALL_TOOLS = ("list_dir", "read_file", "run_command", "edit_file", "write_file")
-SMALL_EXPLORING_ROUNDS = 3
 
 
 @dataclass(frozen=True)
@@ -53,7 +50,7 @@ class Briefing:
         messages = transcript.messages
         if transcript.summary:
             messages = (Message(Role.USER, f"[Summary of the conversation so far]\n{transcript.summary}"), *messages)
-        specs = tuple(tool.spec for tool in (_few(tools, context) if small else tools))
+        specs = few_tools(tools, context, self._survey.mentioned(transcript)) if small else tuple(t.spec for t in tools)
         config = self._bench.config
         search = config.web.hosted_search and context.turn.mode is Mode.AGENT and config.permissions.network == "always"
         return Prompt(system, messages, specs, context.conversation.thinking, search)
@@ -79,13 +76,3 @@ class Briefing:
             "plan_text": around.plan_text,
             "step": conversation.open_step if turn.in_step else None,
         }
-
-
-def _few(tools: Sequence[Tool[Any]], context: Context) -> list[Tool[Any]]:
-    """A small model can't steer itself, so code takes it through the phases: look a few times, then write."""
-    if context.turn.mode is not Mode.PLAN:
-        return [tool for tool in tools if tool.name in SMALL_TOOLS]
-    turn = context.turn
-    explored = turn.rounds >= SMALL_EXPLORING_ROUNDS or len(set(turn.recent)) < len(turn.recent)
-    names = ("update_plan" if context.conversation.plan else "create_plan",) if explored else SMALL_TOOLS
-    return [tool for tool in tools if tool.name in names]

@@ -16,6 +16,7 @@ from bot.policy.permissions import Effect, Ruling, Standing, Verdict, decide
 from bot.store.database import StoreTrouble
 from bot.tools import toolbox
 from bot.tools.context import Context
+from bot.tools.extensions import fire_hook
 from bot.tools.tool import Refusal, Result, Tool
 
 log = logging.getLogger(__name__)
@@ -65,11 +66,16 @@ async def examine(call: ToolCall, context: Context) -> Cleared | Failure:
 
 
 async def run(cleared: Cleared, context: Context) -> Result | Failure:
+    call = {"tool": cleared.tool.name, "arguments": cleared.arguments.model_dump(by_alias=True, exclude_unset=True)}
     try:
-        result = await cleared.tool.run(cleared.arguments, context)
+        if objection := await fire_hook(context, "tool_call", **call):
+            raise Refusal(f"Refused by the owner's hook: {objection}")
+        given = await cleared.tool.run(cleared.arguments, context)
+        result = Result(given) if isinstance(given, str) else given
+        await fire_hook(context, "tool_result", **call, result=result.text, failed=result.failed)
     except Exception as error:
         return _failure(cleared.tool.name, error)
-    return Result(result) if isinstance(result, str) else result
+    return result
 
 
 async def _find(name: str, context: Context) -> Tool[Any]:

@@ -25,6 +25,7 @@ from bot.store.database import StoreTrouble
 from bot.store.schema import Tx, load
 from bot.store.transcripts import Transcript
 from bot.tools.context import Context, Workbench
+from bot.tools.extensions import fire_hook
 
 log = logging.getLogger(__name__)
 
@@ -71,6 +72,8 @@ class Agent:
         context, transcript = view.context, view.transcript
         if transcript.open_calls:
             return await calls.work_through(job, context, transcript.open_calls)
+        if len(transcript.messages) == 1 and not (transcript.summary or turn.subagent):
+            await fire_hook(context, "session_start")
         prompt = await self._briefing.prompt(context, transcript, view.surroundings)
         if compaction.is_due(prompt, context.model) and await compaction.compact(context, transcript):
             return turn
@@ -80,7 +83,10 @@ class Agent:
             if await compaction.compact(context, transcript, hard=True):
                 return turn
             raise
-        return await self._database.do(self._record, job, context, completion)
+        following = await self._database.do(self._record, job, context, completion)
+        if not (following or turn.subagent):
+            await fire_hook(context, "turn_end", reply=completion.message.text)
+        return following
 
     def _look(self, tx: Tx, job: Job, turn: Turn) -> _View:
         if jobs.hold(tx, job):

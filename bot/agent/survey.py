@@ -36,12 +36,14 @@ class Survey:
         names = ("", *self._fleet.names)
         if not look:
             return dict.fromkeys(names, "")
-        said = " ".join(message.text[:2000] for message in transcript.messages if message.role is Role.USER)
-        mentioned = [name for name in names[1:] if re.search(rf"(?<!\w){re.escape(name)}", said, re.IGNORECASE)]
-        wanted = mentioned[:MOST_HOSTS] or [""]
+        wanted = self.mentioned(transcript)[:MOST_HOSTS] or [""]
         return dict.fromkeys(names, "") | dict(
             zip(wanted, await asyncio.gather(*map(self._facts, wanted)), strict=True)
         )
+
+    def mentioned(self, transcript: Transcript) -> list[str]:
+        said = " ".join(message.text[:2000] for message in transcript.messages if message.role is Role.USER)
+        return [name for name in self._fleet.names if re.search(rf"(?<!\w){re.escape(name)}", said, re.IGNORECASE)]
 
     async def _facts(self, name: str) -> str:
         if name not in self._known or time.monotonic() - self._known[name][0] > FRESH_SECONDS:

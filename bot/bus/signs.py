@@ -1,4 +1,4 @@
-"""Signs of life while a turn runs: typing, and the reply so far. They are not stored, since nothing is lost with them."""
+"""Signs of life while a turn runs: typing, and the reply so far. Nothing is lost if they are."""
 
 import asyncio
 import contextlib

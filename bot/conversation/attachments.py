@@ -10,7 +10,7 @@ from bot.domain.chat import Attachment, Inbound, Origin
 from bot.domain.problem import Problem
 from bot.domain.transcript import Image, Message, Role
 from bot.domain.turn import Next
-from bot.hosts import text as text_files
+from bot.hosts.text import TextFile
 from bot.plans import folder
 from bot.plans.parse import parse
 from bot.store.schema import Tx, dump
@@ -70,10 +70,11 @@ async def read(request: Request, inbound: Inbound) -> Message:
 
 
 def _as_text(request: Request, name: str, data: bytes) -> str:
-    if text_files.is_binary(data[:8192]):
+    bench, shown = request.bench, request.bench.config.limits.output_characters
+    try:
+        text = bench.masker.mask(TextFile.decode(data).text)
+    except Problem:
         return f"[The user attached {name!r}: {len(data):,} bytes that are neither text nor a small enough image.]"
-    bench = request.bench
-    text, shown = bench.masker.mask(text_files.decode(data)[0]), bench.config.limits.output_characters
     if len(text) <= shown:
         return f"[The user attached {name!r}:]\n{text}"
     spool = bench.scratch.spool()

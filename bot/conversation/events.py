@@ -7,11 +7,13 @@ from bot.bus import jobs, questions, watches
 from bot.bus import subagents as subagent_bus
 from bot.bus.questions import Choice
 from bot.conversation import turns
+from bot.conversation.cards import read_plan
 from bot.conversation.request import Request
 from bot.domain.modes import Mode
 from bot.domain.turn import TURN, Next, OpenStep, Turn
+from bot.runs.drift import baseline_of
 from bot.runs.runner import Done
-from bot.store import archive, conversations, spending, subagents, transcripts
+from bot.store import archive, conversations, snapshots, spending, subagents, transcripts
 from bot.store.schema import Tx, dump, load
 from bot.store.subagents import State
 
@@ -76,7 +78,7 @@ async def run_ended(request: Request) -> None:
 
     def work(tx: Tx) -> None:
         archive.keep(tx, "receipt", ended["slug"], ended["receipt"])
-        news = f"[The run of {ended['slug']} has ended: {ended['state']}. Its approval is spent. The user got this receipt:]"
+        news = f"[The run of {ended['slug']} ended as {ended['state']}, and its approval is spent. Its receipt:]"
         transcripts.post_mail(tx, request.conversation.session, f"{news}\n{ended['receipt'][:3000]}")
         if ended["failure"] and request.bench.roster.names:
             task = f"The run failed. Find out why, and revise the plan for what is left.\n[{ended['failure']}]"
@@ -92,8 +94,12 @@ def _offer(tx: Tx, request: Request, text: str, label: str, task: str, slug: str
 
 async def replan(request: Request) -> None:
     asked = request.job.payload
-    task = f"Revise the plan: files have changed since it was made.\n[The difference:]\n{asked['difference'][:LONGEST_REPORT]}"
-    await request.commit(lambda tx: turns.begin_planning(tx, request, task, asked["slug"]))
+    task = f"Revise the plan.\n[Its files have changed since it was made:]\n{asked['difference'][:LONGEST_REPORT]}"
+    # The person has seen the difference, so a plan that comes back unchanged must not meet it again.
+    found = await read_plan(request.desk, asked["slug"])
+    await request.database.do(snapshots.forget_baseline, baseline_of(found.slug, found.digest))
+    await request.desk.runner.remember_files(found.slug, found.digest, found.plan)
+    await request.commit(lambda tx: turns.begin_planning(tx, request, task, found.slug))
 
 
 async def open_step(request: Request) -> None:

@@ -11,11 +11,13 @@ from bot.conversation.cards import PLAN
 from bot.conversation.choosing import decide_unnamed, waiting_here
 from bot.conversation.request import Request
 from bot.domain.problem import Problem
+from bot.i18n.catalog import shipped
 from bot.plans.answers.reader import Answer, Intent, read_answer
 from bot.store import transcripts
 from bot.tools.asking import CHOICE
 
 _SAYS_PLAN = re.compile(r"\bpl[aá]n|план", re.IGNORECASE)
+_OTHER_SCRIPT = re.compile(r"[^\W\u0000-\u024f\u0400-\u04ff]")
 _WISHES = {
     Intent.RUN: Wish.RUN,
     Intent.MAYBE_RUN: Wish.RUN,
@@ -85,6 +87,9 @@ async def _after_question(request: Request, text: str, read: Answer, question: Q
 
 
 async def _judged_as_approval(request: Request, text: str) -> bool:
+    """Only for words that the grammar can't know. In a shipped language, what it doesn't know is feedback."""
+    if request.conversation.language in shipped() and not _OTHER_SCRIPT.search(text):
+        return False
     try:
         model = request.bench.roster.get("summary", request.conversation.model)
         verdict = "" if model.small else await errand(request.bench, model, "judge", text, request.new_turn())

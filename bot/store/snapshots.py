@@ -84,6 +84,10 @@ def remembered(tx: Tx, baseline: str) -> dict[tuple[str, str], str]:
     return {(row.host, row.path): row.fingerprint for row in rows}
 
 
+def forget_baseline(tx: Tx, baseline: str) -> None:
+    tx.execute(fingerprints.delete().filter_by(baseline=baseline))
+
+
 def expire(tx: Tx, before: float) -> set[str]:
     """Drop old snapshots, and return the fingerprints whose copies are still wanted.
 
@@ -95,4 +99,6 @@ def expire(tx: Tx, before: float) -> set[str]:
 
 
 def last_change(tx: Tx, scope: str) -> float:
-    return tx.scalar(select(snapshots.c.created_at).filter_by(scope=scope).order_by(snapshots.c.id.desc()).limit(1)) or 0
+    return (
+        tx.scalar(select(snapshots.c.created_at).filter_by(scope=scope).order_by(snapshots.c.id.desc()).limit(1)) or 0
+    )

@@ -18,8 +18,8 @@ ALWAYS = dict.fromkeys(("terminal", "write", "delete", "network", "remote"), "al
 
 def plan(slug, *steps, checks=None, tool="create_plan", **more):
     checks = [{"text": "Look.", "command": "true"}] if checks is None else checks
-    title = slug.replace("-", " ").capitalize()
-    return call(tool, slug=slug, title=title, context="It was asked for.", steps=steps, verification=checks, **more)
+    more = {"title": slug.replace("-", " ").capitalize(), "context": "It was asked for."} | more
+    return call(tool, slug=slug, steps=steps, verification=checks, **more)
 
 
 class Rig:
@@ -79,7 +79,7 @@ class Rig:
         return await self.app.bench.database.do(work, *arguments, **named)
 
     async def settle(self, seconds=60):
-        """Wait until every message is taken in, and nothing is left to do but what waits for a person or a time."""
+        """Wait until every message is taken in, and only what waits for a person or a time is left."""
         deadline = time.monotonic() + seconds
         while True:
             taken_in = not self.telegram.pending

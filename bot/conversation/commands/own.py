@@ -5,19 +5,21 @@ from bot.conversation import turns
 from bot.conversation.commands.command import Command
 from bot.conversation.request import Request
 from bot.domain.chat import File
-from bot.domain.markdown import fence
+from bot.domain.markdown import escape, fence
+from bot.domain.problem import Problem
 from bot.skills.shelf import MODE_SKILLS
 from bot.skills.templates import Templates
 from bot.store import audit, transcripts
 from bot.store.schema import Tx
 from bot.tools.context import Context
+from bot.tools.extensions import ExtensionCommand, extension_commands
 
 LONGEST_INLINE = 3000
 
 
 async def names(request: Request) -> list[str]:
     shelf = request.bench.shelf
-    return sorted({*shelf.skills(), *shelf.prompts()} - set(MODE_SKILLS))
+    return sorted({*shelf.skills(), *shelf.prompts(), *await extension_commands(request.bench)} - set(MODE_SKILLS))
 
 
 async def obey(request: Request, name: str, argument: str) -> bool:
@@ -26,6 +28,9 @@ async def obey(request: Request, name: str, argument: str) -> bool:
     shelf = request.bench.shelf
     if not name:
         return False
+    if extension := (await extension_commands(request.bench)).get(name):
+        await _run_extension(request, extension, argument)
+        return True
     if file := shelf.prompts().get(name):
         text = Templates(file.parent).render(file.name, input=argument, args=argument.split())
     else:
@@ -36,19 +41,35 @@ async def obey(request: Request, name: str, argument: str) -> bool:
     return True
 
 
-async def shell(request: Request, command: str) -> None:
-    bench, texts, job = request.bench, request.texts, request.job
-    if job.payload.get("begun"):  # before a crash, and a command is never repeated blindly
-        await request.reply(texts("chat.shell_interrupted"))
-        return
+async def _run_extension(request: Request, extension: ExtensionCommand, argument: str) -> None:
+    if not extension.read_only:
+        if request.conversation.mode.read_only:
+            raise Problem("chat.not_in_this_mode")
+        if not request.firsthand:
+            raise Problem("chat.type_it")
+        if not request.person.owner:
+            raise Problem("chat.owner_only")
+        await _begin_once(request)
+    await request.reply(escape(await extension.run(argument)) or request.texts("chat.shell_exit", code=0))
+
+
+async def _begin_once(request: Request) -> None:
+    """Put the intent on record, so that after a crash the command is not repeated blindly."""
+    job = request.job
+    if job.payload.get("begun"):
+        raise Problem("chat.shell_interrupted")
 
     def begin(tx: Tx) -> None:
         jobs.note(tx, job, {**job.payload, "begun": True})
-        audit.append(
-            tx, "shell", person=request.person.id, conversation=request.address.key, command=bench.masker.mask(command)
-        )
+        text = request.bench.masker.mask(job.payload["text"])
+        audit.append(tx, "own_command", person=request.person.id, conversation=request.address.key, command=text)
 
     await request.database.do(begin)
+
+
+async def shell(request: Request, command: str) -> None:
+    bench, texts = request.bench, request.texts
+    await _begin_once(request)
     limits = bench.config.limits
     line = Context(bench, request.new_turn(), request.conversation).in_folder("", command)
     outcome = await bench.fleet.get("").run(line, seconds=limits.command_seconds, keep=200_000)

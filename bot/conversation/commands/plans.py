@@ -18,6 +18,7 @@ from bot.i18n.texts import Texts
 from bot.plans import ledger
 from bot.plans.claims import WAITING
 from bot.plans.ledger import PlanRecord
+from bot.plans.listing import Listed, listing
 from bot.store import audit
 from bot.store.schema import Tx
 
@@ -27,7 +28,7 @@ LONGEST_INLINE = 3000
 _TIME = re.compile(r"(?:^|\s)((?:at|in)\s.+)", re.IGNORECASE | re.DOTALL)
 
 
-def plan_line(record: PlanRecord, texts: Texts) -> Markdown:
+def plan_line(record: PlanRecord | Listed, texts: Texts) -> Markdown:
     return texts("chat.plan_line", slug=record.slug, title=record.title, state=Phrase(f"plans.state_{record.state}"))
 
 
@@ -36,15 +37,15 @@ async def plan(request: Request, task: str) -> None:
 
 
 async def plans(request: Request, _argument: str) -> None:
-    texts, on_disk = request.texts, set(await asyncio.to_thread(request.desk.folder.slugs))
-    records = await request.database.do(ledger.find, limit=None)
-    listed = sorted(
-        (record for record in records if record.slug in on_disk), key=lambda record: record.state not in WAITING
-    )
-    lines = [texts("chat.plan_unseen", slug=slug) for slug in sorted(on_disk - {record.slug for record in records})[:5]]
-    lines += [plan_line(record, texts) for record in listed[:MOST_LISTED]]
-    more = [f"\n{texts('chat.more_plans', count=len(on_disk) - len(lines))}"] if len(on_disk) > len(lines) else []
-    await request.reply("\n".join([*(f"- {line}" for line in lines), *more]) or texts("chat.no_plans"))
+    texts, records = request.texts, await request.database.do(ledger.find, limit=None)
+    found = await asyncio.to_thread(listing, request.desk.folder, records)
+    found.sort(key=lambda plan: plan.state not in WAITING)
+    lines = [
+        f"- {plan_line(plan, texts)} {texts.tell(plan.problem) if plan.problem else ''}" for plan in found[:MOST_LISTED]
+    ]
+    if len(found) > MOST_LISTED:
+        lines.append(f"\n{texts('chat.more_plans', count=len(found) - MOST_LISTED)}")
+    await request.reply("\n".join(lines) or texts("chat.no_plans"))
 
 
 async def show(request: Request, name: str) -> None:

@@ -54,7 +54,7 @@ async def hosts(request: Request, _argument: str) -> None:
 
     async def describe(name: str) -> str:
         try:
-            state = (await request.bench.shell.level(name)).phrase
+            state = Phrase("chat.host_level", level=(await request.bench.shell.level(name)).phrase)
         except Problem as problem:
             state = problem.phrase
             unknown.extend([problem] if isinstance(problem, UnknownHostKey) else [])
