@@ -1,0 +1,1 @@
+"""Examining a model: tasks on scratch hosts, taken through the real product."""

@@ -1,0 +1,121 @@
+"""Starting a scratch host, and running commands in it."""
+
+import asyncio
+import base64
+import contextlib
+import itertools
+import json
+import os
+from asyncio.subprocess import PIPE, Process
+from collections.abc import AsyncIterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from bot.domain.problem import Problem
+from bot.exam.box.walls import HOME, command_line
+from bot.hosts.commands import NESTED_SHELL, Capture
+from bot.hosts.host import Outcome
+from bot.hosts.sandbox.launch import SYSTEM_PATH
+
+_NOBODY = 65534
+_START_SECONDS = 30
+_ENVIRONMENT = {"PATH": SYSTEM_PATH, "HOME": HOME, "USER": "deploy", "LOGNAME": "deploy", "LANG": "C.UTF-8"}
+
+
+class Box:
+    def __init__(self, process: Process) -> None:
+        self._process, self._ids = process, itertools.count()
+        self._running: dict[int, tuple[Capture, asyncio.Future[int]]] = {}
+        self.listening = asyncio.create_task(self._listen())
+
+    async def run(
+        self, command: str, seconds: float, stdin: bytes, env: Mapping[str, str], capture: Capture
+    ) -> Outcome:
+        if self.listening.done():
+            raise Problem("exam.host_gone")
+        number, ended = next(self._ids), asyncio.Future[int]()
+        self._running[number] = capture, ended
+        env = {**_ENVIRONMENT, **NESTED_SHELL, **env}
+        self._send(id=number, command=command, stdin=base64.b64encode(stdin).decode(), env=env)
+        try:
+            await asyncio.wait([ended, self.listening], timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            del self._running[number]
+            if not ended.done():
+                self._send(id=number)
+        if self.listening.done() and not ended.done():
+            raise Problem("exam.host_gone")
+        return capture.outcome(ended.result() if ended.done() else None)
+
+    def _send(self, **request: Any) -> None:
+        if self._process.stdin and not self._process.stdin.is_closing():
+            self._process.stdin.write(json.dumps(request).encode() + b"\n")
+
+    async def _listen(self) -> None:
+        assert self._process.stdout
+        async for line in self._process.stdout:
+            answer = json.loads(line)
+            if waiting := self._running.get(answer["id"]):
+                capture, ended = waiting
+                if "code" in answer:
+                    ended.set_result(answer["code"])
+                    continue
+                try:
+                    capture.add(base64.b64decode(answer["data"]), error=answer["stream"] == 2)
+                except Exception as error:  # the sink's, which is its own command's trouble
+                    self._running[answer["id"]] = Capture(0, None), asyncio.Future()
+                    self._send(id=answer["id"])
+                    ended.set_exception(error)
+
+
+@contextlib.asynccontextmanager
+async def opened_box(name: str, disks: Mapping[str, int], hidden: Sequence[Path] = ()) -> AsyncIterator[Box]:
+    """On the way out every process in it has ended, and its files have gone with them."""
+    process = await _start(name, disks, hidden)
+    assert process.stdin and process.stdout and process.stderr
+    box = None
+    try:
+        async with asyncio.timeout(_START_SECONDS):
+            if not await process.stdout.readline():
+                reason = (await process.stderr.read(2000)).decode(errors="replace").strip().rpartition("\n")[2]
+                raise Problem("exam.no_confinement", reason=reason.rstrip("."))
+        yield (box := Box(process))
+    finally:
+        process.stdin.close()
+        try:
+            await asyncio.wait_for(process.wait(), 5)
+        except TimeoutError:
+            process.kill()
+            await process.wait()
+        if box:
+            await asyncio.wait([box.listening])
+
+
+async def _start(name: str, disks: Mapping[str, int], hidden: Sequence[Path]) -> Process:
+    held: list[int] = []
+
+    def hold(data: bytes) -> str:
+        held.append(descriptor := os.memfd_create("planbot-exam"))
+        os.pwrite(descriptor, data, 0)
+        return str(descriptor)
+
+    # Even without capabilities, root's id owns /dev/null and the switches in /proc/sys.
+    account: dict[str, Any] = {"user": _NOBODY, "group": _NOBODY, "extra_groups": []} if os.geteuid() == 0 else {}
+    try:
+        return await asyncio.create_subprocess_exec(
+            *command_line(name, disks, hidden, hold),
+            stdin=PIPE,
+            stdout=PIPE,
+            stderr=PIPE,
+            env={"LANG": "C.UTF-8"},
+            cwd="/",
+            pass_fds=held,
+            start_new_session=True,
+            limit=1 << 20,
+            **account,
+        )
+    except OSError as error:
+        raise Problem("exam.no_confinement", reason=str(error)) from None
+    finally:
+        for descriptor in held:
+            os.close(descriptor)

@@ -1,0 +1,98 @@
+"""What a scratch host is made of: Bubblewrap's arguments, and the system calls that namespaces don't contain."""
+
+import os
+import platform
+import shutil
+import struct
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from importlib.resources import files
+from pathlib import Path
+
+from bot.domain.problem import Problem
+from bot.hosts.sandbox.syscalls import FORBIDDEN, MACHINES, number
+
+HOME = "/home/deploy"
+SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
+MEGABYTES = 128
+
+_PROGRAMS = ("bin", "sbin", "lib", "lib32", "lib64", "libexec")
+_BORROWED = (*(f"/usr/{name}" for name in (*_PROGRAMS, "share")), "/etc/alternatives", "/etc/ld.so.cache")
+_OWNERS_OWN = ("/usr/share/nginx", "/usr/lib/cgi-bin")  # places among the programs where people keep their sites
+_STAND_INS = {"sudo": "sudo.sh", "crontab": "crontab.sh"} | dict.fromkeys(
+    ("systemctl", "service", "journalctl"), "systemctl.python"
+)
+_ARCHITECTURES = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7}
+_ESCAPES = (
+    *("add_key", "request_key", "keyctl", "io_uring_setup", "bpf", "perf_event_open", "userfaultfd", "syslog"),
+    *("unshare", "setns", *(name for name in FORBIDDEN if "mount" in name)),
+)
+_CONTAINED_SOCKETS = (1, 2, 10, 16)  # unix, IPv4, IPv6 and netlink; vsock, for one, reaches past a namespace
+_NEW_USER_NAMESPACE = 0x10000000
+
+
+def is_installed(program: str) -> bool:
+    """Whether a scratch host would have it: it sees nothing of /usr/local, /opt or anyone's home."""
+    found = shutil.which(program, path=SYSTEM_PATH)
+    return found is not None and any(Path(found).resolve().is_relative_to(Path(top).resolve()) for top in _BORROWED)
+
+
+def command_line(
+    name: str, disks: Mapping[str, int], hidden: Sequence[Path], hold: Callable[[bytes], str]
+) -> list[str]:
+    """`disks` are small file systems, in megabytes by path. `hold` puts bytes behind a file descriptor."""
+    if sys.platform != "linux" or platform.machine() not in MACHINES:
+        raise Problem("exam.needs_linux")
+    bubblewrap = shutil.which("bwrap")
+    if not (bubblewrap and is_installed("python3") and is_installed("bash")):
+        raise Problem("exam.needs_programs")
+    words = [bubblewrap, "--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-net", "--unshare-uts"]
+    words += ["--unshare-cgroup-try", "--uid", "1000", "--gid", "1000", "--cap-drop", "ALL", "--hostname", name]
+    words += ["--new-session", "--die-with-parent", "--as-pid-1", "--seccomp", hold(_filter(platform.machine()))]
+    words += [*_disk("/", MEGABYTES), *_borrowed(hidden), "--proc", "/proc", "--dev", "/dev", *_disk("/dev/shm", 16)]
+    words += ["--remount-ro", "/dev", *_disk("/usr/local/sbin", 1)]
+    for program, source in _STAND_INS.items():
+        words += ["--perms", "0755", "--file", hold(_source(source).encode()), f"/usr/local/sbin/{program}"]
+    words += ["--remount-ro", "/usr/local/sbin", "--dir", "/tmp", "--dir", HOME, "--chdir", HOME]
+    for path, megabytes in disks.items():
+        words += _disk(path, megabytes)
+    python = shutil.which("python3", path=SYSTEM_PATH) or "python3"
+    # By descriptor, so that `ps` shows a short line.
+    return [*words, python, "-ISc", f"exec(open({hold(_source('init.python').encode())}).read())"]
+
+
+def _source(name: str) -> str:
+    return files(__package__).joinpath(name).read_text()
+
+
+def _disk(path: str, megabytes: int) -> list[str]:
+    return ["--size", str(megabytes << 20), "--tmpfs", path]
+
+
+def _borrowed(hidden: Sequence[Path]) -> Iterator[str]:
+    for path in map(Path, (*_BORROWED, *(f"/{name}" for name in _PROGRAMS))):
+        if path.is_symlink():
+            yield from ("--symlink", str(path.readlink()), str(path))
+        elif path.exists():
+            yield from ("--ro-bind", str(path), str(path))
+    for path in (path.resolve() for path in (*map(Path, _OWNERS_OWN), *hidden)):
+        if any(str(path).startswith(f"{top}/") for top in _BORROWED) and os.access(path, os.F_OK):
+            yield from _disk(str(path), 1) if path.is_dir() else ("--ro-bind", "/dev/null", str(path))
+
+
+def _filter(machine: str) -> bytes:
+    load, equal, above, has_bits = 0x20, 0x15, 0x25, 0x45
+    allow, refuse, unknown = ((0x06, 0, 0, verdict) for verdict in (0x7FFF0000, 0x50001, 0x50026))
+    first_argument = load, 0, 0, 16
+    families = [step for family in _CONTAINED_SOCKETS for step in ((equal, 0, 1, family), allow)]
+    rules = {name: [refuse] for name in _ESCAPES} | {
+        "clone3": [unknown],  # its flags are out of a filter's sight; libc falls back to clone
+        "clone": [first_argument, (has_bits, 0, 1, _NEW_USER_NAMESPACE), refuse, allow],
+        "socket": [first_argument, *families, refuse],
+    }
+    code = [(load, 0, 0, 4), (equal, 1, 0, _ARCHITECTURES[machine]), unknown]
+    code += [(load, 0, 0, 0), (above, 0, 1, 0x3FFFFFFF), unknown]  # x32's numbers
+    for name, verdict in rules.items():
+        if (call := number(name, machine)) is not None:
+            code += [(equal, 0, len(verdict), call), *verdict]
+    return b"".join(struct.pack("<HBBI", *step) for step in (*code, allow))

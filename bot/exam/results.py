@@ -1,0 +1,58 @@
+"""Marks, and the folder that keeps them so that an exam can go on after an interruption."""
+
+import hashlib
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from bot.config.schema import Config
+from bot.exam.task import Task
+
+
+class Result(BaseModel, frozen=True):
+    task: str
+    passed: bool
+    part: str
+    level: str
+    skipped: bool = False
+    resumed: bool = False  # from an earlier run
+    reason: str = ""  # why it failed or was skipped
+    fixed: bool = False
+    changes_before_approval: int = 0
+    refused_reads: int = 0
+    questions: int = 0
+    steps: int = 0
+    exact_steps: int = 0
+    plan_state: str = ""
+    rounds: int = 0
+    tokens: int = 0
+    seconds: float = 0
+
+
+class Marks:
+    """One model's. Another setting of the model, or another text of a task, starts anew."""
+
+    def __init__(self, config: Config) -> None:
+        unmarked = {"api_key", "price", "timeout_seconds"}
+        entries = {"": config.model, **config.models}
+        settings = {name: entry and entry.model_dump_json(exclude=unmarked) for name, entry in entries.items()}
+        key = hashlib.sha256(repr((settings, config.roles)).encode()).hexdigest()[:16]
+        self._folder = config.state_dir / "exam" / key
+
+    def get(self, task: Task) -> Result | None:
+        try:
+            return Result.model_validate_json(self._file(task).read_bytes()).model_copy(update={"resumed": True})
+        except (FileNotFoundError, ValidationError):  # a file that was cut off costs only its task
+            return None
+
+    def put(self, task: Task, result: Result) -> None:
+        self._file(task).write_text(result.model_dump_json(), encoding="utf-8")
+
+    def prepare(self, forget: list[Task]) -> None:
+        self._folder.parents[1].mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._folder.mkdir(parents=True, exist_ok=True)
+        for task in forget:
+            self._file(task).unlink(missing_ok=True)
+
+    def _file(self, task: Task) -> Path:
+        return self._folder / f"{task.name}-{task.digest}.json"

@@ -1,0 +1,113 @@
+"""One task, taken through a bot of its own that has nothing of the owner's but the model."""
+
+import asyncio
+import contextlib
+import shutil
+import tempfile
+import time
+from pathlib import Path
+
+from bot.app import App
+from bot.config.schema import Config, HostConfig, Limits, Permissions
+from bot.domain.problem import Problem
+from bot.exam.box.box import opened_box
+from bot.exam.box.host import BotsMachine
+from bot.exam.candidate import Candidate, Record
+from bot.exam.channel import ExamChannel
+from bot.exam.examiner import Examiner
+from bot.exam.results import Result
+from bot.exam.scene import HOST, Scene, staged
+from bot.exam.task import Task
+from bot.hosts.fleet import Fleet
+from bot.hosts.host import Host
+from bot.i18n.texts import ENGLISH
+from bot.models.roster import Roster
+from bot.tools.context import Workbench
+
+_LIMITS = Limits(command_seconds=30, step_seconds=60)
+
+
+async def sit(task: Task, owners: Config, roster: Roster, record: Record, seconds: float) -> Result:
+    started, hidden = time.monotonic(), [*Fleet(owners).protected, owners.workspace]
+    async with contextlib.AsyncExitStack() as stack:
+        scene = await stack.enter_async_context(staged(task, hidden))
+        machine = await stack.enter_async_context(opened_box("planbot", {}, hidden))
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="planbot-exam-")))
+        channel = ExamChannel(record.entries)
+        app = App(_config(owners, folder), [channel])
+        stack.callback(shutil.rmtree, outputs := app.bench.scratch.folder, ignore_errors=True)
+        _take_over(app.bench, scene.host, BotsMachine(machine, outputs), roster, record)
+        examiner, in_time = Examiner(app, channel, scene, record), False
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(seconds), app.running():
+                await examiner.conduct()
+                in_time = True
+        await examiner.end_planning()
+        return await _mark(scene, examiner, record, in_time, time.monotonic() - started)
+
+
+def _config(owners: Config, folder: Path) -> Config:
+    return Config(
+        workspace=folder / "workspace",
+        state_dir=folder / "state",
+        model=owners.model,
+        models=owners.models,
+        roles=owners.roles,
+        # Were anything ever to dial it, it must not be a real web1 from the owner's SSH config.
+        hosts={HOST: HostConfig(address=f"{HOST}.invalid", ssh_config=folder / "none")},
+        permissions=Permissions(network="never"),
+        limits=_LIMITS,
+    )
+
+
+def _take_over(bench: Workbench, host: Host, machine: Host, roster: Roster, record: Record) -> None:
+    """Every part of the bot holds this one fleet and this one roster, and asks them by these names."""
+    find = bench.fleet.get
+
+    def get_host(name: str) -> Host:
+        return host if find(name).name else machine
+
+    async def fresh_login(name: str) -> None:
+        """Nothing can lock the exam out of a scratch host."""
+
+    def get_model(role: str = "", chosen: str = "") -> Candidate:
+        return Candidate(roster.get(role, chosen), record)
+
+    vars(bench.fleet).update(get=get_host, fresh_login=fresh_login, protected=())
+    vars(bench.roster).update(get=get_model)
+
+
+async def _mark(scene: Scene, examiner: Examiner, record: Record, in_time: bool, seconds: float) -> Result:
+    task, steps = scene.task, examiner.plan.steps if examiner.plan else ()
+    try:
+        fault = await scene.fault()
+    except Problem as problem:  # the plan left nothing to check with
+        fault = ENGLISH.tell_plain(problem)
+    objections = (
+        (examiner.early_changes, ENGLISH.plain("exam.changed_early", paths=", ".join(examiner.early_changes or ()))),
+        (record.trouble, ENGLISH.tell_plain(record.trouble) if record.trouble else ""),
+        (not in_time, ENGLISH.plain("exam.out_of_time")),
+        (not steps, ENGLISH.plain("exam.no_plan")),
+        (task.answer and not examiner.questions, ENGLISH.plain("exam.did_not_ask")),
+        (fault, fault),
+        (task.light and len(steps) > 1, ENGLISH.plain("exam.not_light")),
+    )
+    reason = next((text for applies, text in objections if applies), "")
+    record.entries.append(("verdict", reason or "passed"))
+    return Result(
+        task=task.name,
+        passed=not reason,
+        part=task.part,
+        level=task.level,
+        reason=reason,
+        fixed=not fault,
+        changes_before_approval=len(examiner.early_changes or ()),
+        refused_reads=examiner.refusals or 0,
+        questions=examiner.questions,
+        steps=len(steps),
+        exact_steps=sum(step.action is not None for step in steps),
+        plan_state=examiner.state,
+        rounds=record.rounds,
+        tokens=record.tokens,
+        seconds=round(seconds, 1),
+    )
