@@ -92,7 +92,8 @@ def _approve(tx: Tx, request: Request, found: OnDisk, decision: Decision) -> Nex
         refuse(tx, request, "chat.owner_must_approve", "approve", found.slug)
         return None
     if record.state is State.RUNNING:
-        request.say(tx, "chat.already_started", slug=found.slug)
+        if not request.desk.runner.adopt(tx, found.slug, request.address):
+            request.say(tx, "chat.already_started", slug=found.slug)
         return None
     shown = decision.tapped or questions.newest(tx, request.address, PLAN, found.slug)
     if ledger.last_shown(tx, found.slug) != record.revision or (shown and shown.subject["digest"] != found.digest):

@@ -13,7 +13,7 @@ from bot.domain.modes import Mode
 from bot.domain.turn import TURN, Next, OpenStep, Turn
 from bot.runs.drift import baseline_of
 from bot.runs.runner import Done
-from bot.store import archive, conversations, snapshots, spending, subagents, transcripts
+from bot.store import archive, conversations, runs, snapshots, spending, subagents, transcripts
 from bot.store.schema import Tx, dump, load
 from bot.store.subagents import State
 
@@ -107,6 +107,8 @@ async def open_step(request: Request) -> None:
 
     def work(tx: Tx) -> Next | None:
         conversation = conversations.get(tx, address)
+        if runs.get(tx, given["run"]).stage is not runs.Stage.DELEGATED:  # stopped meanwhile
+            return None
         if conversation.open_step or turns.paused(tx, address):
             wait = {"job": request.job.kind, "with": given}
             jobs.post(tx, address, f"step:{given['run']}", "requeue", wait, due=time.time() + STEP_WAIT_SECONDS)

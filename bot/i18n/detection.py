@@ -9,7 +9,8 @@ from typing import Any
 from bot.i18n.catalog import shipped
 
 FEWEST_WORDS = 3
-LIKELY, SURE = 0.6, 0.9
+GUESSES = 10
+PLAUSIBLE, LIKELY, SURE = 0.25, 0.6, 0.9
 
 _CODE = re.compile(r"```.*?(?:```|$)|`[^`\n]*`", re.DOTALL)
 _PASTED = re.compile(
@@ -26,13 +27,20 @@ def detect(text: str, current: str, *, settled: bool) -> str:
     prose = _prose(text)
     if len(prose.split()) < FEWEST_WORDS and len(_UNSPACED.findall(prose)) < 2 * FEWEST_WORDS:
         return ""
-    (label,), (confidence,) = _model().predict(prose.lower()[:500])
-    language: str = label.removeprefix("__label__")
-    if language == current:
-        return language if confidence >= LIKELY else ""
-    if language == "en" and settled:
-        return language if confidence >= LIKELY and _SPOKEN_ENGLISH.search(prose) else ""
-    return language if confidence >= (SURE if settled or language not in shipped() else LIKELY) else ""
+    labels, confidences = _model().predict(prose.lower()[:500], k=GUESSES)
+    guesses = {label.removeprefix("__label__"): share for label, share in zip(labels, confidences, strict=True)}
+    if guesses[best := next(iter(guesses))] >= SURE and best not in shipped():
+        return str(best)
+    # A few words of Russian pass for Bulgarian too, so the languages that we ship are weighed against each other.
+    ours = {language: share for language, share in guesses.items() if language in (*shipped(), current)}
+    language: str = next(iter(ours), "")
+    if ours.get(language, 0) < PLAUSIBLE or ours[language] < LIKELY * sum(ours.values()):
+        return ""
+    if not settled or language == current:
+        return language
+    if language == "en":
+        return language if _SPOKEN_ENGLISH.search(prose) else ""
+    return language if ours[language] >= LIKELY and ours[language] >= SURE * sum(ours.values()) else ""
 
 
 def _prose(text: str) -> str:

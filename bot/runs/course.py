@@ -14,7 +14,6 @@ from bot.domain.problem import Phrase, Problem
 from bot.i18n.texts import ENGLISH
 from bot.plans.card import step_text
 from bot.plans.parse import parse
-from bot.plans.plan import Edit, Write
 from bot.runs import deadman, journal, report, rescue
 from bot.runs.rescue import Rescue
 from bot.runs.steps import Steps
@@ -163,9 +162,7 @@ class Course:
             return await self.steps.check(entry, self.texts)
         if entry.task is Task.RESTORE:
             return await self.steps.restore(self.run, entry, self.plan.steps[entry.number - 1])
-        action = self.plan.steps[entry.number - 1].action
-        assert isinstance(action, Write | Edit)
-        return await self.steps.file(self.run, entry, action)
+        return await self.steps.file(self.run, entry, self.plan)
 
     async def _arm(self, entry: Entry, step: str, way_back: Rescue) -> Problem | None:
         config = self.steps.config

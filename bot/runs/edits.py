@@ -6,7 +6,7 @@ from bot.config.schema import Limits
 from bot.domain.problem import Problem
 from bot.hosts.host import Host
 from bot.hosts.text import TextFile
-from bot.plans.plan import Edit, Write
+from bot.plans.plan import Edit, Plan, Write
 from bot.policy.secrets import Masker, fill_secrets
 
 
@@ -20,8 +20,11 @@ async def read(host: Host, path: str, limits: Limits) -> bytes | None:
     return data
 
 
-def apply(action: Write | Edit, data: bytes | None, masker: Masker, secrets: Mapping[str, str]) -> bytes:
-    """The new content, in the file's own encoding and line endings."""
+def apply(plan: Plan, number: int, data: bytes | None, masker: Masker, secrets: Mapping[str, str]) -> bytes:
+    """What step `number` makes of `data`, in the file's own encoding and line endings."""
+    step = plan.steps[number - 1]
+    action = step.action
+    assert isinstance(action, Write | Edit)
     if isinstance(action, Write):
         try:
             file = TextFile.decode(data or b"")
@@ -33,7 +36,25 @@ def apply(action: Write | Edit, data: bytes | None, masker: Masker, secrets: Map
     file = TextFile.decode(data)
     old, new = (masker.restore(text, file.text) for text in (action.old, action.new))
     old = old if old in file.text else fill_secrets(old, secrets)
-    return file.encode(_replace_lines(file.text, old, fill_secrets(new, secrets), action.path))
+    new = fill_secrets(new, secrets)
+    if any(each.host == step.host and not isinstance(each.action, Write | Edit) for each in plan.steps[: number - 1]):
+        old, new = _as_whole_lines(file.text, old, new)
+    return file.encode(_replace_lines(file.text, old, new, action.path))
+
+
+def _as_whole_lines(text: str, old: str, new: str) -> tuple[str, str]:
+    """An edit of a file that an earlier command makes could not be widened when the plan was filed, so it is now.
+
+    It must not cut into a word, or land in a comment.
+    """
+    start, end = text.find(old), text.find(old) + len(old)
+    if text.count(old) != 1:
+        return old, new
+    before, after = text[:start].rpartition("\n")[2], text[end:].partition("\n")[0]
+    cuts_a_word = ((before[-1:] + old[:1]).isalnum() and before) or ((old[-1:] + after[:1]).isalnum() and after)
+    if cuts_a_word or before.lstrip().startswith(("#", ";", "//")):
+        return old, new
+    return before + old + after, before + new + after
 
 
 def _replace_lines(text: str, old: str, new: str, path: str) -> str:

@@ -37,7 +37,9 @@ class Rehearsal:
                 place = step.host, await host.resolve(action.path)
                 if place not in before:
                     before[place] = await edits.read(host, place[1], self.config.limits)
-                after[place] = edits.apply(action, after.get(place, before[place]), self.masker, self.config.secrets)
+                after[place] = edits.apply(
+                    plan, number, after.get(place, before[place]), self.masker, self.config.secrets
+                )
             except Problem as problem:
                 parts.append(texts("runs.would_fail", number=number, reason=problem.phrase))
         for place, new in after.items():

@@ -74,11 +74,12 @@ class Steps:
                 return self._sighted(entry, seen)
             heard, pause = time.monotonic(), 0.25
 
-    async def file(self, run: Run, entry: Entry, action: Write | Edit) -> Entry:
-        texts = report.texts_of(run)
+    async def file(self, run: Run, entry: Entry, plan: Plan) -> Entry:
+        texts, action = report.texts_of(run), plan.steps[entry.number - 1].action
+        assert isinstance(action, Write | Edit)
         try:
             old = await edits.read(self.fleet.get(entry.host), action.path, self.config.limits)
-            new = edits.apply(action, old, self.masker, self.config.secrets)
+            new = edits.apply(plan, entry.number, old, self.masker, self.config.secrets)
         except Problem as problem:
             return self.troubled(replace(entry, tries=entry.tries - 1), problem, texts)
         try:

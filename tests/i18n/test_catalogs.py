@@ -55,7 +55,7 @@ def calls_with_keys():
     for file, source in SOURCE.items():
         for node in ast.walk(ast.parse(source)):
             if isinstance(node, ast.Call) and re.search(
-                r"Problem|Phrase|Trouble|texts|plain|say$", ast.unparse(node.func)
+                r"Problem|Phrase|Trouble|texts|\.plain$|\.say$", ast.unparse(node.func)
             ):
                 for argument in node.args[:2]:
                     key = argument.value if isinstance(argument, ast.Constant) else None

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from bot.domain.problem import Problem
 from bot.i18n.texts import ENGLISH
-from bot.plans.plan import Check, Edit, Step, Write
+from bot.plans.plan import Check, Edit, Plan, Step, Write
 from bot.policy.secrets import Masker
 from bot.runs import edits
 from bot.store.snapshots import snapshots as table
@@ -165,7 +165,9 @@ def test_an_edit_replaces_one_whole_line_or_refuses(content, ending):
         return "".join(row + ending for row in rows).encode()
 
     def apply():
-        return edits.apply(Edit("f", "a", "x\ny"), saved(content), Masker((), b""), {})
+        return edits.apply(
+            Plan("", "", (Step("", action=Edit("f", "a", "x\ny")),)), 1, saved(content), Masker((), b""), {}
+        )
 
     if content.count("a") == 1:
         at = content.index("a")
@@ -173,3 +175,11 @@ def test_an_edit_replaces_one_whole_line_or_refuses(content, ending):
     else:
         with pytest.raises(Problem):
             apply()
+
+
+@pytest.mark.parametrize("text", [b"port = 8080\n", b"# port = 80\n", b"a = port = 80\nb = port = 80\n"])
+def test_an_edit_after_a_command_never_cuts_a_word_or_lands_in_a_comment(text):
+    plan = Plan("", "", (sh("install it"), Step("", action=Edit("f", "port = 80", "port = 81"))))
+    assert edits.apply(plan, 2, b"  port = 80;\n", Masker((), b""), {}) == b"  port = 81;\n"
+    with pytest.raises(Problem):
+        edits.apply(plan, 2, text, Masker((), b""), {})

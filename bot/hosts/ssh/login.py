@@ -93,6 +93,8 @@ class Login:
     def _enter(self, hop: Hop, line: socket.socket | paramiko.Channel) -> None:
         known = KnownKeys(hop.key_name, [*hop.known_hosts, self._pinned])
         transport = paramiko.Transport(line)
+        # paramiko can deadlock when it starts a key exchange in mid-transfer. The server still starts its own.
+        transport.packetizer.REKEY_BYTES = transport.packetizer.REKEY_PACKETS = 2**40
         self._transports.append(transport)
         self._closers.append(transport.close)
         if self._closed.is_set():

@@ -16,6 +16,7 @@ from bot.domain.problem import Problem
 from bot.hosts.commands import Capture
 from bot.hosts.host import ConnectionLost
 from bot.hosts.ssh.pool import Pool
+from bot.hosts.ssh.spare import Opening
 
 if TYPE_CHECKING:
     from paramiko import Channel
@@ -30,6 +31,10 @@ _BATCH = 1 << 20
 
 def quote(text: str) -> str:
     return shlex.quote(text).replace("\n", "'\"$_nl\"'")
+
+
+def start_reader(channel: "Channel") -> None:
+    channel.exec_command(_READER)
 
 
 class Session:
@@ -55,9 +60,11 @@ class Session:
     def noise(self) -> str:
         return b" ".join(self._before.values()).decode(errors="replace").strip()[-200:]
 
-    def open(self) -> None:
+    def open(self, spare: Opening | None = None) -> None:
         try:
-            self._channel, self._login = self._pool.channel(lambda channel: channel.exec_command(_READER))
+            ready = spare and spare.result()
+            usable = ready and ready[1].alive and not ready[0].closed
+            self._channel, self._login = ready if ready and usable else self._pool.channel(start_reader)
         except ConnectionRefusedError:
             raise Problem("hosts.no_shell", host=self._pool.name, reason="session refused") from None
         self.opened = True
@@ -82,10 +89,7 @@ class Session:
                 waiting.register(channel.fileno(), select.POLLIN)
                 waiting.poll(2 if self._unsent else 50)
             ended, exited = channel.eof_received or channel.closed, channel.exit_status_ready()
-            if channel.recv_ready():
-                self._take(channel.recv(_BATCH), error=False)
-            if channel.recv_stderr_ready():
-                self._take(channel.recv_stderr(_BATCH), error=True)
+            self._receive(channel)
             if exited:
                 self._conclude(channel, bool(ended))
 
@@ -105,6 +109,18 @@ class Session:
                 self._unsent = self._unsent[count or len(self._unsent) :]
                 if not self._unsent:
                     channel.shutdown_write()
+
+    def _receive(self, channel: "Channel") -> None:
+        from bot.hosts.ssh.login import FAILURES
+
+        try:
+            if channel.recv_ready():
+                self._take(channel.recv(_BATCH), error=False)
+            if channel.recv_stderr_ready():
+                self._take(channel.recv_stderr(_BATCH), error=True)
+        except FAILURES:  # reading also sends, to open the window again
+            self.lost = True
+            raise ConnectionLost(self._pool.name) from None
 
     def _take(self, data: bytes, error: bool) -> None:
         self._heard = time.monotonic()

@@ -11,7 +11,8 @@ from bot.domain.problem import Problem
 from bot.hosts.commands import END_FAMILY, NESTED_SHELL, Capture
 from bot.hosts.host import ConnectionLost, Outcome
 from bot.hosts.ssh.pool import MOST_COMMANDS, Pool
-from bot.hosts.ssh.session import Session, quote
+from bot.hosts.ssh.session import Session, quote, start_reader
+from bot.hosts.ssh.spare import Spare
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +24,7 @@ class Shell:
     def __init__(self, pool: Pool, sudo: bool) -> None:
         self._pool, self._sudo = pool, sudo
         self._programs: list[bytes] | None = None
+        self._spare = Spare(pool, start_reader)
         self._slots = asyncio.Semaphore(MOST_COMMANDS)
 
     async def run(
@@ -53,7 +55,8 @@ class Shell:
     async def _execute(self, script: str, seconds: float, stdin: bytes, capture: Capture) -> Outcome:
         session = Session(self._pool, script, stdin)
         try:
-            await self._pool.call(session.open)
+            await self._pool.call(session.open, self._spare.take())
+            self._spare.refill()
             with suppress(TimeoutError):
                 async with asyncio.timeout(seconds):
                     while not session.finished:
