@@ -14,6 +14,7 @@ MAX_FRONTMATTER = 8_000
 MAX_NESTING = 100
 
 _FRONTMATTER = re.compile(r"\s*---[ \t]*\n(.*?)\n---[ \t]*(?:\n|$)", re.DOTALL)
+_ENTRY = re.compile(r"^([\w-]+)[ \t]*:(.*(?:\n+[ \t].*)*)", re.MULTILINE)
 _NAME = re.compile(r"[a-z0-9]+(-[a-z0-9]+)*")
 
 
@@ -57,10 +58,21 @@ def read_skill(file: Path) -> Skill:
 
 
 def _fields(frontmatter: str) -> dict[str, str]:
+    frontmatter = frontmatter.replace("\N{NO-BREAK SPACE}", " ")  # as pasted from a web page
+    if (fields := _as_yaml(frontmatter)) is not None:
+        return fields
+    # Published skills often leave a colon or brackets unquoted. One such entry must not spoil the others.
+    fields = {}
+    for entry in _ENTRY.finditer(frontmatter):
+        fields |= _as_yaml(entry[0]) or {entry[1].lower(): entry[2].strip()}
+    return fields
+
+
+def _as_yaml(text: str) -> dict[str, str] | None:
     try:
-        loaded = yaml.load(frontmatter, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
+        loaded = yaml.load(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
     except (yaml.YAMLError, RecursionError):
-        # Published skills often leave a colon in their description unquoted.
-        loaded = dict(re.findall(r"^([\w-]+)[ \t]*:[ \t]*(.*)$", frontmatter, re.MULTILINE))
-    pairs = loaded.items() if isinstance(loaded, dict) else ()
-    return {str(key).strip().lower(): value.strip() for key, value in pairs if isinstance(value, str)}
+        return None
+    if not isinstance(loaded, dict):
+        return None
+    return {str(key).strip().lower(): value.strip() for key, value in loaded.items() if isinstance(value, str)}
