@@ -50,7 +50,11 @@ class Briefing:
         messages = transcript.messages
         if transcript.summary:
             messages = (Message(Role.USER, f"[Summary of the conversation so far]\n{transcript.summary}"), *messages)
-        specs = few_tools(tools, context, self._survey.mentioned(transcript)) if small else tuple(t.spec for t in tools)
+        specs = (
+            few_tools(tools, context, messages, self._survey.mentioned(transcript))
+            if small
+            else tuple(t.spec for t in tools)
+        )
         config = self._bench.config
         search = config.web.hosted_search and context.turn.mode is Mode.AGENT and config.permissions.network == "always"
         return Prompt(system, messages, specs, context.conversation.thinking, search)

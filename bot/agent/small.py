@@ -1,16 +1,24 @@
-"""A small model can't steer itself, so code takes it through the phases, with few tools and narrow schemas."""
+"""A small model can't steer itself, so code takes it through the phases.
 
+It must call a tool when only one is offered, and its schema is enforced. So in Plan mode it gets one tool at a time,
+and may choose only among hosts, paths and lines that it has really seen: left free, it invents them.
+"""
+
+import re
 from collections.abc import Sequence
 from typing import Any
 
 from bot.domain.modes import Mode
-from bot.domain.transcript import ToolSpec
+from bot.domain.transcript import Message, Role, ToolSpec
+from bot.models.repair import repair_arguments
 from bot.tools.context import Context
 from bot.tools.tool import Tool
 
-EXPLORING_ROUNDS = 3
+EXPLORING_ROUNDS = 2
+MOST_CHOICES = 60
 
 _TEXT = {"type": "string"}
+_PATH = re.compile(r"(?<![\w/:.-])(?:(?:~?/[\w.-]*[\w-])+|[\w./-]*\.[a-z]{2,7}\b)")
 _ARGUMENTS = {
     "read_file": ("path",),
     "list_dir": ("path",),
@@ -20,25 +28,62 @@ _ARGUMENTS = {
 }
 
 
-def few_tools(tools: Sequence[Tool[Any]], context: Context, hosts: Sequence[str]) -> tuple[ToolSpec, ...]:
-    """`hosts` are those that the task names. Left to choose, a small model forgets `host` or invents one."""
-    turn, where = context.turn, {"host": {"type": "string", "enum": list(hosts)}} if hosts else {}
+def few_tools(
+    tools: Sequence[Tool[Any]], context: Context, messages: Sequence[Message], hosts: Sequence[str]
+) -> tuple[ToolSpec, ...]:
+    """`hosts` are those that the task names."""
+    where = {"host": _one_of(hosts)} if hosts else {}
+    plain = {
+        tool.name: ToolSpec(tool.name, tool.description, _all_of(where | dict.fromkeys(_ARGUMENTS[tool.name], _TEXT)))
+        for tool in tools
+        if tool.name in _ARGUMENTS
+    }
+    if context.turn.mode is not Mode.PLAN:
+        return tuple(plain.values())
+    if context.conversation.plan:  # two tools, so that it may also answer in words
+        return plain["read_file"], _plan_tool("update_plan", where, _files_read(messages))
+    task = messages[max((index for index, each in enumerate(messages) if each.role is Role.USER), default=0) :]
+    if (files := _files_read(task)) or context.turn.rounds >= EXPLORING_ROUNDS:
+        return (_plan_tool("create_plan", where, files),)
+    if paths := [path for each in task if not each.failed for path in _PATH.findall(each.text)]:
+        return (ToolSpec("read_file", "Read the file.", _all_of(where | {"path": _one_of(paths)})),)
+    if not (hosts or context.turn.rounds):
+        return (ToolSpec("list_dir", "List the files.", _all_of({"path": _one_of(["."])})),)
+    return (plain["run_command"],)
 
-    def fields(*names: str) -> dict[str, Any]:
-        return _all_of(where | dict.fromkeys(names, _TEXT))
 
-    explored = turn.rounds >= EXPLORING_ROUNDS or len(set(turn.recent)) < len(turn.recent)
-    if turn.mode is not Mode.PLAN or not explored:
-        usable = (tool for tool in tools if tool.name in _ARGUMENTS)
-        return tuple(ToolSpec(tool.name, tool.description, fields(*_ARGUMENTS[tool.name])) for tool in usable)
-    step = {"anyOf": [fields("path", "old", "new", "text"), fields("command", "text")]}
+def _files_read(messages: Sequence[Message]) -> dict[str, str]:
+    calls = (call for message in messages for call in message.calls if call.name == "read_file")
+    paths = {call.id: (repair_arguments(call.arguments) or {}).get("path") for call in calls}
+    return {str(paths[each.call_id]): each.text for each in messages if paths.get(each.call_id) and not each.failed}
+
+
+def _plan_tool(name: str, where: dict[str, Any], files: dict[str, str]) -> ToolSpec:
+    command = _all_of(where | {"command": _TEXT, "text": _TEXT})
+    edits = [
+        _all_of(
+            where | {"path": _one_of([path]), "old": _one_of(lines) if lines else _TEXT, "new": _TEXT, "text": _TEXT}
+        )
+        for path, text in files.items()
+        for lines in [_unique_lines(text)]
+    ]
     plan = {
         "title": _TEXT,
         "context": _TEXT,
-        "steps": {"type": "array", "items": step, "minItems": 1, "maxItems": 2},
-        "verification": {"type": "array", "items": fields("command", "text"), "maxItems": 1},
+        "steps": {"type": "array", "items": {"anyOf": [*edits, command]}, "minItems": 1, "maxItems": 2},
+        "verification": {"type": "array", "items": command, "maxItems": 1},
     }
-    return (ToolSpec("update_plan" if context.conversation.plan else "create_plan", "File the plan.", _all_of(plan)),)
+    return ToolSpec(name, "File the plan.", _all_of(plan))
+
+
+def _unique_lines(text: str) -> list[str]:
+    """Empty if there are too many to list."""
+    lines = text.splitlines()
+    return [line for line in lines if line.strip() and text.count(line) == 1] if len(lines) <= MOST_CHOICES else []
+
+
+def _one_of(choices: Sequence[str]) -> dict[str, Any]:
+    return {"type": "string", "enum": list(dict.fromkeys(choices))[:MOST_CHOICES]}
 
 
 def _all_of(properties: dict[str, Any]) -> dict[str, Any]:
