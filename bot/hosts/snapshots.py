@@ -60,7 +60,7 @@ class Snapshots:
         self._megabytes = config.limits.snapshot_megabytes
         self._days = config.retention.snapshot_days
 
-    async def change(self, scope: str, host: str, path: str, data: bytes | None) -> None:
+    async def change(self, scope: str, host: str, path: str, data: bytes | None, like: FileInfo | None = None) -> None:
         """Write the file, or with None delete it. A file over the size limit is changed without a copy."""
         machine = self._fleet.get(host)
         if data is None:
@@ -70,7 +70,7 @@ class Snapshots:
             real = await machine.resolve(path)
         found = await self._look(machine, real)
         await self._database.do(store.forget, scope, Standing.REVERSAL)
-        await self._apply(scope, Standing.CHANGE, machine, real, found, await self._save(data), data)
+        await self._apply(scope, Standing.CHANGE, machine, real, found, await self._save(data), data, like)
 
     async def pending(self, scope: str) -> bool:
         return bool(await self._database.do(store.of, scope))

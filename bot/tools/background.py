@@ -1,0 +1,124 @@
+"""Starting a command, reading its output later, and stopping it."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+from pydantic import Field
+
+from bot.domain.modes import Mode
+from bot.domain.problem import Phrase, Problem
+from bot.i18n.texts import ENGLISH
+from bot.policy.permissions import Effect
+from bot.policy.risks import is_validation
+from bot.tools.context import Context, Workbench
+from bot.tools.shell import RunCommand, command_effect, execute
+from bot.tools.tool import Arguments, Refusal, Result, tool
+
+if TYPE_CHECKING:
+    from bot.integrations.background import Background, Command
+
+FIRST_LOOK_SECONDS = 0.5  # long enough for a typo to show
+
+
+class Started(Arguments):
+    id: str
+
+
+class CommandOutput(Started):
+    wait: float = Field(0, ge=0, description="Seconds to wait for it to end")
+
+
+def stop_all(bench: Workbench, conversation_key: str) -> bool:
+    """Whether the conversation had any command running."""
+    running = _background(bench).running(conversation_key)
+    for command in running:
+        command.stop()
+    return bool(running)
+
+
+def _background(bench: Workbench) -> "Background":
+    from bot.integrations.background import Background
+
+    return bench.service(Background)
+
+
+def _listed(commands: "list[Command]") -> str:
+    return "; ".join(f"{command.id} ({command.text[:60]})" for command in commands) or "none"
+
+
+def _find(given: Started, context: Context) -> "Command":
+    own = _background(context.bench).of(context.turn.address.key)
+    if found := next((command for command in own if command.id == given.id.strip()), None):
+        return found
+    raise Refusal(
+        f"This conversation has no command {given.id}. Background commands and their output don't survive a restart "
+        f"of the bot: look at what it left behind before you start it again. Known here: {_listed(own[-10:])}."
+    )
+
+
+async def _report(command: "Command", context: Context) -> Result:
+    task, ended, failed = command.task, command.task.done(), True
+    output = await command.output.take(context.bench.masker.mask, context.characters, ended)
+    if not ended or task.cancelled():
+        state, failed = "was stopped." if ended else "is running.", False
+    elif isinstance(problem := task.exception(), Problem):
+        state = f"failed: {ENGLISH.tell_plain(problem)}"
+    elif (outcome := task.result()).exit_code is None:
+        state = f"was ended at the {context.bench.config.limits.step_seconds} s limit."
+    else:
+        hint = context.bench.shell.hint(command.text, outcome) if command.confined else ""
+        state, failed = f"ended with exit code {outcome.exit_code}. {hint}".strip(), not outcome.ok
+    return Result(f"{output.rstrip() or '(no new output)'}\n[Command {command.id} {state}]", failed=failed)
+
+
+def _require_room(context: Context) -> None:
+    background, key = _background(context.bench), context.turn.address.key
+    if not background.has_room(key):
+        raise Refusal(f"Too many commands are running. Stop one, or wait. Yours: {_listed(background.running(key))}.")
+
+
+async def _starting(given: RunCommand, context: Context) -> Effect:
+    _require_room(context)
+    return await command_effect(given, context)
+
+
+@tool(effect=_starting, family="background")
+async def start_command(given: RunCommand, context: Context) -> Result:
+    """Start a long shell command, such as a build or a server, and get its id."""
+    confined = not (await command_effect(given, context)).changes
+    _require_room(context)
+    run = partial(execute, given, context, context.bench.config.limits.step_seconds)
+    command = _background(context.bench).start(context.turn.address.key, given.command, confined, run)
+    await command.wait(FIRST_LOOK_SECONDS)
+    return await _report(command, context)
+
+
+@tool(family="background")
+async def command_output(given: CommandOutput, context: Context) -> Result:
+    """Get a started command's state, and its output since you last asked."""
+    command = _find(given, context)
+    await command.wait(min(given.wait, context.bench.config.limits.command_seconds))
+    return await _report(command, context)
+
+
+async def _stopping(given: Started, context: Context) -> Effect:
+    """Cutting a changing command short is itself a change, though it needs no permission."""
+    command = _find(given, context)
+    if command.confined or command.task.done():
+        return Effect()
+    if context.turn.mode is Mode.ORCHESTRATOR and not is_validation(command.text, context.bench.rules):
+        raise Refusal("Orchestrator stops only reads, tests, lint and type checks. Spawn a write subagent for this.")
+    return Effect(changes=True, summary=Phrase("code.stop", command=command.text[:200]))
+
+
+@tool(effect=_stopping, family="background")
+async def stop_command(given: Started, context: Context) -> Result:
+    """Stop a started command and its children."""
+    command = _find(given, context)
+    command.stop()
+    await command.wait()
+    return await _report(command, context)
+
+
+TOOLS = (start_command, command_output, stop_command)
+FAMILIES = {"background": "start, follow, stop long commands"}

@@ -1,0 +1,133 @@
+"""Understanding code on this machine: the code graph and language servers."""
+
+import asyncio
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from pydantic import Field
+
+from bot.domain.problem import Phrase, Problem
+from bot.hosts import reading
+from bot.hosts.sandbox.level import Level
+from bot.policy.permissions import Effect
+from bot.tools.context import Context
+from bot.tools.editing import text_file
+from bot.tools.tool import EDITING, Arguments, Refusal, tool
+
+if TYPE_CHECKING:
+    from bot.integrations.lsp.servers import Choice, LanguageServers
+
+AFTER_EDIT_SECONDS = 4
+AFTER_EDIT_LINES = 10
+MOST_SOURCE_LINES = 80
+
+
+class CodeGraph(Arguments):
+    action: Literal["explore", "symbols", "impact", "status"]
+    name: str = Field("", description="A symbol such as Cart.total; for symbols, any part of a name")
+    path: str = Field(".", description="File or folder")
+
+
+class Lsp(Arguments):
+    action: Literal["definition", "references", "hover", "symbols", "diagnostics"]
+    path: str
+    name: str = Field("", description="The identifier to ask about")
+    line: int = Field(0, ge=0, description="Its line; default: where it first occurs")
+
+
+@tool(family="code")
+async def code_graph(given: CodeGraph, context: Context) -> str:
+    """explore: a symbol's source, callers and calls, or a path's outline. symbols: search by name.
+    impact: what depends on a symbol or file."""
+    from bot.integrations.graph.graphs import Graphs
+
+    host, path = context.locate("", given.path)
+    if not (info := await host.stat(path)):
+        raise Refusal(f"{given.path} does not exist.")
+    place = Path(info.path)
+    outside = place if info.kind == "folder" else place.parent
+    root = context.folder if place.is_relative_to(context.folder) else outside
+    graphs, hidden = context.bench.service(Graphs), context.bench.fleet.protected
+    answer = await graphs.ask(root, hidden, given.action, given.name.strip(), place, context.characters // 2)
+    if not (shown := answer.source):
+        return answer.text
+    source = await reading.read_excerpt(
+        host,
+        str(root / shown.path),
+        start_line=shown.line,
+        lines=min(shown.last - shown.line + 1, MOST_SOURCE_LINES),
+        characters=context.characters // 2,
+        mask=context.bench.masker.mask,
+    )
+    return f"{answer.text}\n\n{source}"
+
+
+def _servers(context: Context) -> "LanguageServers":
+    from bot.integrations.lsp.servers import LanguageServers
+
+    return context.bench.service(LanguageServers)
+
+
+async def _choice(context: Context, path: str) -> "tuple[Choice | None, Path]":
+    host, path = context.locate("", path)
+    file = Path(await host.resolve(path))
+    return await asyncio.to_thread(_servers(context).choose, file, context.folder), file
+
+
+async def _can_confine(context: Context) -> bool:
+    return await context.bench.shell.level("") is Level.ENFORCED
+
+
+async def _serving(given: Lsp, context: Context) -> Effect:
+    """A server can run the project's code, so without a sandbox it is worth as much as a command."""
+    choice, _ = await _choice(context, given.path)
+    if not choice or await _can_confine(context):
+        return Effect()
+    if context.turn.mode not in EDITING:
+        raise Refusal(
+            "This machine can't sandbox a language server, so none runs in this mode. Use code_graph or grep."
+        )
+    if _servers(context).is_running(choice):
+        return Effect()
+    summary = Phrase("code.unconfined", name=choice.name)
+    return Effect(("terminal",), True, summary, preview=choice.command, preview_language="sh")
+
+
+@tool(effect=_serving, family="code")
+async def lsp(given: Lsp, context: Context) -> str:
+    """Ask a language server about a local file."""
+    from bot.integrations.lsp.questions import Asking
+
+    choice, file = await _choice(context, given.path)
+    if not choice:
+        raise Refusal(f"No language server is installed or configured for {file.name}. Use code_graph or grep.")
+
+    async def read(path: Path) -> str | None:
+        found = await text_file(context, context.bench.fleet.get(""), str(path))
+        return found.text if found else None
+
+    if (text := await read(file)) is None:
+        raise Refusal(f"{given.path} does not exist.")
+    async with _servers(context).using(choice, context.bench.fleet, await _can_confine(context)) as client:
+        asking = Asking(client, read, context.bench.masker.mask, context.folder)
+        return await asking.answer(given.action, file, text, given.name.strip(), given.line, context.characters)
+
+
+async def diagnostics_after_edit(context: Context, path: str) -> str:
+    """Text to append to the result of a local edit, from a server that is configured or running. Often ""."""
+    if not context.bench.config.language_servers and "bot.integrations.lsp.servers" not in sys.modules:
+        return ""
+    with suppress(Problem, Refusal, TimeoutError):  # the edit is done, whatever the server does
+        choice, _ = await _choice(context, path)
+        if choice and (_servers(context).is_running(choice) or (choice.configured and await _can_confine(context))):
+            async with asyncio.timeout(AFTER_EDIT_SECONDS):
+                found = await lsp.run(Lsp(action="diagnostics", path=path), context)
+            faults = [line for line in str(found).splitlines() if ": error: " in line or ": warning: " in line]
+            return "".join(f"\n{line}" for line in faults[:AFTER_EDIT_LINES])
+    return ""
+
+
+TOOLS = (code_graph, lsp)
+FAMILIES = {"code": "symbols, callers, impact, language servers"}
