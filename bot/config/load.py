@@ -78,6 +78,8 @@ class _Reader:
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
             hint = "Check the indentation (spaces, not tabs), and quote values that hold ${…}, *, # or a colon"
+            if "'@'" in str(error.problem):
+                hint = "Name people by their ids. Handles can change; write to the bot to learn your id"
             raise ConfigError(f"{self.file}, line {line}: this is not valid YAML ({error.problem}). {hint}.") from None
         except (yaml.YAMLError, RecursionError) as error:
             raise ConfigError(f"{self.file} is not valid YAML: {str(error).splitlines()[0]}.") from None
@@ -86,6 +88,8 @@ class _Reader:
     def validate(self, values: Any) -> Config:
         try:
             return Config.model_validate(values, context={"folder": self.file.resolve().parent})
+        except RuntimeError as error:  # how pathlib reports an unknown ~user, or a loop of links
+            raise self._error((), f"a path can't be followed ({error}). Write it in full") from None
         except ValidationError as invalid:
             # A misspelt key also leaves the right one missing; the misspelling is the cause.
             error = min(invalid.errors(), key=lambda each: each["type"] != "extra_forbidden")

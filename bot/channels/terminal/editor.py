@@ -14,6 +14,7 @@ from prompt_toolkit.formatted_text import ANSI
 from prompt_toolkit.history import FileHistory
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.layout import BufferControl, ConditionalContainer, FormattedTextControl, HSplit, Layout, Window
+from prompt_toolkit.layout.containers import AnyContainer
 from prompt_toolkit.layout.menus import CompletionsMenu
 from prompt_toolkit.styles import Style
 from prompt_toolkit.widgets import SearchToolbar
@@ -68,7 +69,7 @@ def editor(
         dont_extend_height=True,
         get_line_prefix=lambda line, wraps: "  " if line or wraps else [("bold", "> ")],
     )
-    parts = [
+    parts: list[AnyContainer] = [
         Window(FormattedTextControl(lambda: ANSI(above())), dont_extend_height=True),
         field,
         search,
@@ -84,6 +85,16 @@ def editor(
     )
     application.ttimeoutlen = application.timeoutlen = ESCAPE_SECONDS
     return application
+
+
+def print_above(application: Application[None], text: str) -> None:
+    """prompt_toolkit's own way leaves raw mode to print, which garbles whatever is typed at that moment."""
+    if application.is_running:
+        application.renderer.erase()
+        application.output.enable_bracketed_paste()
+    application.output.write_raw(text)
+    application.output.flush()
+    application.invalidate()
 
 
 def _keys(buffer: Buffer, actions: Actions) -> KeyBindings:

@@ -4,18 +4,14 @@ import asyncio
 import contextlib
 import os
 import shutil
-import sys
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from prompt_toolkit.application import in_terminal
-from prompt_toolkit.application.current import set_app
-
 from bot.channels.terminal import files
 from bot.channels.terminal.channel import TerminalChannel
-from bot.channels.terminal.editor import Actions, Commands, editor
+from bot.channels.terminal.editor import Actions, Commands, editor, print_above
 from bot.channels.terminal.painting import THEMES, Painter
 from bot.domain.chat import TERMINAL, File, Kind, Outbound
 from bot.domain.markdown import fence
@@ -58,14 +54,13 @@ class InteractiveScreen:
         self._live: tuple[object, list[str]] = (None, [])
         self._after_status = False
         self._pressed, self._pressed_at = "", 0.0
-        self._in_order = asyncio.Lock()
         actions = Actions(self._send, self._toggle_mode, self._stop, self._cancel, self._leave)
         completer = Commands(self._commands, self._arguments)
         self._editor = editor(folder / "history", completer, actions, self._above, self._footer)
 
     async def converse(self, channel: TerminalChannel) -> None:
         self._channel, self._glance = channel, await self._lookups.glance()
-        await self._print(self._painter.markdown(self._texts("terminal.greeting")))
+        self._print(self._painter.markdown(self._texts("terminal.greeting")))
         if question := await self._lookups.last_question():
             await channel.edit(*question)
         with contextlib.suppress(EOFError):  # the terminal has gone
@@ -80,11 +75,11 @@ class InteractiveScreen:
         status = message.kind is Kind.STATUS
         self._draft = ""
         if not status:
-            await self._keep_checklist()
+            self._keep_checklist()
         lines = self._painter.markdown(message.text, "dim" if status else "none")
         lines += ["", *self._file(message.file)] if message.file else []
         lines += ["", *self._painter.buttons(message.buttons)] if message.buttons else []
-        await self._print(lines, status)
+        self._print(lines, status)
 
     def close_buttons(self, ref: str) -> None:
         pass
@@ -107,24 +102,21 @@ class InteractiveScreen:
             self._changed.clear()
             self._busy, self._glance = await self._channel.is_busy(), await self._lookups.glance()
             if not self._busy:
-                await self._keep_checklist()
+                self._keep_checklist()
             self._editor.invalidate()
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(BUSY_LOOK_SECONDS if self._busy else IDLE_LOOK_SECONDS):
                     await self._changed.wait()
 
-    async def _keep_checklist(self) -> None:
+    def _keep_checklist(self) -> None:
         if text := self._checklist:
             self._checklist = ""
-            await self._print(self._painter.markdown(text))
+            self._print(self._painter.markdown(text))
 
-    async def _print(self, lines: list[str], status: bool = False) -> None:
+    def _print(self, lines: list[str], status: bool = False) -> None:
         gap = [] if status and self._after_status else [""]
         self._after_status = status
-        with set_app(self._editor):
-            async with in_terminal():
-                sys.stdout.write("\n".join([*gap, *lines]) + "\n")
-                sys.stdout.flush()
+        print_above(self._editor, "\n".join([*gap, *lines]) + "\n")
 
     def _file(self, file: File) -> list[str]:
         path, lines = files.save(file, self._folder), []
@@ -162,7 +154,7 @@ class InteractiveScreen:
         if text.lower() in ("/exit", "/quit"):
             self._leave()
         elif name == "/theme":
-            self._start(self._choose_theme(argument.strip()))
+            self._choose_theme(argument.strip())
         elif button := self._channel.button_named(text):
             self._start(self._submit(button.label, tap=button.data))
         else:
@@ -170,20 +162,17 @@ class InteractiveScreen:
 
     async def _submit(self, echo: str, text: str = "", tap: str = "") -> None:
         self._busy = True
-        async with self._in_order:
-            if echo:
-                await self._print(self._painter.line("> " + echo.replace("\n", "\n  "), "bold"))
-            await self._channel.submit(text, tap)
+        if echo:
+            self._print(self._painter.line("> " + echo.replace("\n", "\n  "), "bold"))
+        await self._channel.submit(text, tap)
         self._changed.set()
 
-    async def _choose_theme(self, name: str) -> None:
+    def _choose_theme(self, name: str) -> None:
         if name in THEMES:
             self._theme = name
             with contextlib.suppress(OSError):  # it still holds for this chat
                 (self._folder / "theme").write_text(name)
-        await self._print(
-            self._painter.markdown(self._texts("terminal.theme", name=self._theme, names=", ".join(THEMES)))
-        )
+        self._print(self._painter.markdown(self._texts("terminal.theme", name=self._theme, names=", ".join(THEMES))))
 
     def _toggle_mode(self) -> None:
         self._start(self._submit("", f"/mode {Mode.AGENT if self._glance.mode is Mode.PLAN else Mode.PLAN}"))
