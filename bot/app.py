@@ -2,12 +2,13 @@
 
 import asyncio
 import contextlib
+import logging
 import secrets
 import time
 from collections.abc import AsyncIterator, Sequence
 
 from bot.agent.loop import Agent
-from bot.bus import jobs
+from bot.bus import jobs, listening, sharing
 from bot.bus.channel import Channel
 from bot.bus.courier import Courier
 from bot.bus.outbox import DELIVER
@@ -16,27 +17,32 @@ from bot.bus.worker import Worker
 from bot.config.schema import Config
 from bot.conversation.commands.registry import menu
 from bot.conversation.handlers import handlers, report_failure
+from bot.conversation.housekeeping import keep_house
 from bot.conversation.people import People
 from bot.conversation.reception import Front
 from bot.conversation.request import Desk
-from bot.domain.chat import Address
+from bot.domain.chat import TERMINAL, Address
 from bot.domain.problem import Problem
 from bot.domain.turn import TURN
 from bot.hosts.fleet import Fleet
 from bot.hosts.sandbox.shell import ReadOnlyShell
 from bot.hosts.scratch import Scratch
 from bot.hosts.snapshots import Snapshots
+from bot.i18n.texts import ENGLISH
 from bot.models.roster import Roster
 from bot.plans.folder import PlanFolder
 from bot.policy.commands.rules import rules_for
 from bot.policy.secrets import Masker
 from bot.runs.runner import Runner
 from bot.skills.shelf import Shelf
-from bot.store import facts
-from bot.store.database import Database
+from bot.store import facts, gauges, moves
+from bot.store.database import Database, StoreTrouble
 from bot.store.schema import Tx
+from bot.telemetry import metrics, tracing
 from bot.telemetry.health import Health
 from bot.tools.context import Workbench
+
+log = logging.getLogger(__name__)
 
 DRAIN_SECONDS = 8
 
@@ -66,6 +72,11 @@ def workbench(config: Config) -> Workbench:
     return Workbench(config, database, fleet, ReadOnlyShell(fleet, rules), rules, masker, *parts)
 
 
+class _Front(Front):
+    async def moved(self, old: Address, new: Address) -> None:
+        await self._database.do(moves.move, old, new)
+
+
 class App:
     def __init__(self, config: Config, channels: Sequence[Channel]) -> None:
         self.bench = bench = workbench(config)
@@ -73,7 +84,7 @@ class App:
         self._channels = routes = {channel.route: channel for channel in channels}
         runner = Runner(config, bench.database, bench.fleet, bench.masker, bench.snapshots, bench.shell)
         self.desk = Desk(bench, runner, People(config), PlanFolder(config.workspace), routes)
-        self.reception = Front(self.desk, self.health)
+        self.reception = _Front(self.desk, self.health)
         work = {
             DELIVER: Courier(bench.database, routes, bench.masker.mask_known).deliver,
             TURN: Agent(bench, Signs(routes, bench.masker.mask_known)).take_turn,
@@ -81,36 +92,87 @@ class App:
             **handlers(self.desk),
         }
         self._worker = Worker(bench.database, tuple(routes), work, report_failure)
+        self._platforms = [route for route in routes if not route.startswith(TERMINAL)]
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        """Work through the queues. On the way out, work in hand gets a moment to end; the rest waits for the next start."""
+        """Work through the queues. On the way out, work in hand gets a moment to end; the rest waits in the queue."""
         async with contextlib.AsyncExitStack() as stack:
             stack.callback(self.bench.database.close)
             stack.push_async_callback(self.bench.close)
-            for channel in self._channels.values():
-                stack.push_async_callback(channel.close)
-                await channel.open()
-            stack.push_async_callback(_cancel, asyncio.create_task(self._worker.run()))
+            try:
+                await self._open(stack)
+            except BaseException:
+                await self._worker.leave()
+                raise
+            self._working = asyncio.create_task(self._worker.run())
+            stack.push_async_callback(_cancel, self._working)
+            stack.push_async_callback(_cancel, asyncio.create_task(keep_house(self.bench)))
             yield
             await self._worker.drain(DRAIN_SECONDS)
 
     async def serve(self, until: asyncio.Event) -> None:
-        """Listen on every channel until the event is set, or until one of them ends."""
+        """Listen on every channel until the event is set, or until one of them or the worker ends."""
         async with self.running():
-            listeners = [asyncio.create_task(channel.listen(self.reception)) for channel in self._channels.values()]
+            listeners = [asyncio.create_task(self._listen(channel)) for channel in self._channels.values()]
             tasks = [*listeners, asyncio.create_task(until.wait())]
+            if self._platforms:
+                log.info("Ready: serving %s", " and ".join(self._platforms))
             try:
-                done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+                done, _ = await asyncio.wait([*tasks, self._working], return_when=asyncio.FIRST_COMPLETED)
             finally:
                 await asyncio.gather(*map(_cancel, tasks))
             for task in done:
                 task.result()
 
+    def problems(self) -> dict[str, str]:
+        """What is wrong with this process, by part."""
+        found = self.health.problems
+        if trouble := self.bench.database.trouble:
+            found["database"] = ENGLISH.tell_plain(trouble)
+        if self._worker.stuck:
+            found["worker"] = ENGLISH.plain("store.stuck")
+        return {part: self.bench.masker.mask(reason) for part, reason in found.items()}
+
     async def is_busy(self, address: Address) -> bool:
         """Whether the conversation has work in hand or messages to deliver. What waits for a person is not work."""
         waiting = await self.bench.database.do(jobs.waiting, address)
         return any(job.due <= time.time() or job.lane == jobs.OUTBOX for job in waiting)
+
+    async def _open(self, stack: contextlib.AsyncExitStack) -> None:
+        config = self.bench.config
+        if config.telemetry.otlp_url:
+            stack.enter_context(tracing.exporting(config.telemetry.otlp_url))
+        for channel in self._channels.values():
+            stack.push_async_callback(channel.close)
+            await channel.open()
+        if not self._platforms:  # a terminal does only its own work, and may run beside a server with the same config
+            return
+        folders = {"state_dir": config.state_dir, "workspace": config.workspace}
+        await sharing.join(self.bench.database, self._worker.presence, folders)
+        if config.telemetry.listen:
+            from bot.telemetry.endpoint import serving
+
+            await stack.enter_async_context(serving(config.telemetry.listen, self.problems, self._gauges))
+
+    async def _listen(self, channel: Channel) -> None:
+        telegram = self.bench.config.telegram
+        if channel.route == "telegram" and telegram and not telegram.webhook:
+            await listening.in_turn(channel, self.reception, self._worker.presence, self.health)
+            return
+        if channel.route in self._platforms:
+            self.health.expect(channel.route)
+        await channel.listen(self.reception)
+
+    async def _gauges(self) -> dict[metrics.Key, float]:
+        def read() -> dict[metrics.Key, float]:
+            with contextlib.suppress(StoreTrouble), self.bench.database.frozen_view() as tx:
+                return gauges.read(tx)
+            return {}
+
+        silences = self.health.silences.items()
+        own = {metrics.key("silence_seconds", platform=platform): seconds for platform, seconds in silences}
+        return own | await asyncio.to_thread(read)
 
 
 def _mask_key(tx: Tx) -> bytes:

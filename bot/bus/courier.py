@@ -1,25 +1,30 @@
 """Delivers the outbox: part by part, in order, again and again until the platform takes it."""
 
+import asyncio
 import logging
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from itertools import takewhile
-from typing import Any
+from typing import Any, TypeVar
 
 from sqlalchemy import select
 
 from bot.bus import jobs
 from bot.bus.channel import Channel, RetryLater, Undeliverable
-from bot.bus.jobs import Job
+from bot.bus.jobs import Job, LostClaim
 from bot.domain.chat import Kind, Outbound
-from bot.store.database import Database
+from bot.store.database import Database, StoreTrouble
 from bot.store.queues import slots
 from bot.store.schema import Tx, dump, load
+from bot.telemetry import metrics
 
 log = logging.getLogger(__name__)
 
+T = TypeVar("T")
+
 LONGEST_BACKOFF_SECONDS = 60
+MOST_SURPRISES = 5  # failures that a channel has no name for; past these, the message would block its chat
 MOST_MERGED = 20
 
 
@@ -28,24 +33,31 @@ class Courier:
         self._database, self._channels, self._mask = database, channels, mask
 
     async def deliver(self, job: Job) -> None:
-        channel = self._channels[job.address.route]
-        progress = dict(job.payload)
+        channel, progress = self._channels[job.address.route], dict(job.payload)
+        outcome = "postponed"
         try:
             await channel.ready(job.address)
             await self._send(channel, job, progress)
+            outcome = "delivered"
         except RetryLater as refusal:
-            progress["failures"] = progress.get("failures", 0) + 1
-            wait = refusal.seconds or min(0.25 * 2 ** min(progress["failures"], 10), LONGEST_BACKOFF_SECONDS)
-            log.warning("Delivery to %s waits %.1f s: %s", job.address.key, wait, refusal)
-            await self._database.do(_postpone, job, progress, wait)
-        except Undeliverable as refusal:
-            log.error("A message to %s can't be delivered: %s", job.address.key, refusal)
-            await self._database.do(_unsend, load(Outbound, progress["message"]))
+            await self._retry(job, progress, refusal)
+        except (StoreTrouble, LostClaim):
+            raise
+        except Exception as error:
+            progress["surprises"] = progress.get("surprises", 0) + 1
+            if isinstance(error, Undeliverable) or progress["surprises"] >= MOST_SURPRISES:
+                outcome = "undeliverable"
+                log.error("A message to %s can't be delivered: %r", job.address.key, error)
+                await self._record(_unsend, job, progress)
+            else:
+                log.exception("A delivery failed")
+                await self._retry(job, progress, RetryLater(type(error).__name__))
+        metrics.count("deliveries", platform=job.address.platform, outcome=outcome)
 
     async def _send(self, channel: Channel, job: Job, progress: dict[str, Any]) -> None:
-        message = load(Outbound, progress["message"])
-        ref, shown = "", None
-        if message.kind is Kind.STATUS and not progress.get("sent"):
+        message = replace(load(Outbound, progress["message"]), address=job.address)
+        ref, shown, first = "", None, progress.get("sent", 0)
+        if message.kind is Kind.STATUS and not first:
             message = await self._database.do(_merge_statuses, job, message)
             progress["message"] = dump(message)
         elif message.slot:
@@ -57,15 +69,29 @@ class Courier:
                 await channel.remove_buttons(ref, shown)
             return
         parts = channel.split(self._masked(message))
-        for number in range(first := progress.get("sent", 0), len(parts)):
+        for number in range(first, len(parts)):
             if number > first:
-                await self._database.do(jobs.note, job, progress)
+                job = await self._record(_note, job, progress)
                 await channel.ready(job.address)
-            part = parts[number]
+            part = replace(parts[number], address=job.address)
             ref = await (channel.edit(ref, part) if ref and number == 0 else channel.send(part))
-            progress["sent"] = number + 1
+            progress.update(sent=number + 1, failures=0)
         if message.slot and parts:
-            await self._database.do(_fill_slot, job, message, ref, parts[-1])
+            await self._record(_fill_slot, job, message.slot, ref, parts[-1])
+
+    async def _retry(self, job: Job, progress: dict[str, Any], refusal: RetryLater) -> None:
+        progress["failures"] = progress.get("failures", 0) + 1
+        wait = refusal.seconds or min(0.25 * 2 ** min(progress["failures"], 10), LONGEST_BACKOFF_SECONDS)
+        log.warning("Delivery to %s waits %.1f s: %s", job.address.key, wait, refusal)
+        await self._record(_postpone, job, progress, wait)
+
+    async def _record(self, work: Callable[..., T], job: Job, *arguments: Any) -> T:
+        """Outlast an outage, and follow a chat that has moved: starting over would repeat what the platform has."""
+        while True:
+            try:
+                return await self._database.do(lambda tx: work(tx, jobs.follow(tx, job), *arguments))
+            except StoreTrouble:
+                await asyncio.sleep(0.5)
 
     def _masked(self, message: Outbound) -> Outbound:
         file = message.file and replace(message.file, text=self._mask(message.file.text))
@@ -88,10 +114,13 @@ def _merge_statuses(tx: Tx, job: Job, message: Outbound) -> Outbound:
 
 def _open_slot(tx: Tx, job: Job, message: Outbound) -> tuple[str, Outbound | None] | None:
     """What the slot shows now. None if a newer version of the message waits, so that this one can be skipped."""
+    jobs.hold(tx, job)
     if any(later.slot == message.slot and later.kind is Kind.REPLY for _, later in _behind(tx, job)):
         return None
     place = {"conversation": message.address.key, "slot": message.slot}
     row = tx.execute(select(slots).filter_by(**place)).first()
+    if message.kind is Kind.CLOSE and not (row and row.ref):
+        return None
     if row is None:
         tx.execute(slots.insert().values(**place, sent_at=time.time()))
     elif not row.ref:
@@ -99,16 +128,21 @@ def _open_slot(tx: Tx, job: Job, message: Outbound) -> tuple[str, Outbound | Non
     return (row.ref, load(Outbound, row.shown)) if row and row.ref else ("", None)
 
 
-def _fill_slot(tx: Tx, job: Job, message: Outbound, ref: str, part: Outbound) -> None:
-    place = {"conversation": message.address.key, "slot": message.slot}
+def _note(tx: Tx, job: Job, progress: dict[str, Any]) -> Job:
+    jobs.note(tx, job, progress)
+    return job
+
+
+def _fill_slot(tx: Tx, job: Job, slot: str, ref: str, part: Outbound) -> None:
+    place = {"conversation": job.address.key, "slot": slot}
     tx.execute(slots.update().filter_by(**place).values(ref=ref, shown=dump(replace(part, file=None))))
     jobs.finish(tx, job)
 
 
 def _postpone(tx: Tx, job: Job, progress: dict[str, Any], seconds: float) -> None:
-    _unsend(tx, load(Outbound, progress["message"]))
+    _unsend(tx, job, progress)
     jobs.become(tx, job, job.kind, progress, due=time.time() + seconds)
 
 
-def _unsend(tx: Tx, message: Outbound) -> None:
-    tx.execute(slots.delete().filter_by(conversation=message.address.key, slot=message.slot, ref=""))
+def _unsend(tx: Tx, job: Job, progress: dict[str, Any]) -> None:
+    tx.execute(slots.delete().filter_by(conversation=job.address.key, slot=progress["message"].get("slot", ""), ref=""))

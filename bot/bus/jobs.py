@@ -6,8 +6,10 @@ the transaction that stores its result therefore takes effect exactly once.
 """
 
 import time
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 from sqlalchemy import Row, bindparam, exists, select
@@ -22,9 +24,11 @@ OUTBOX = "out"
 
 Payload = dict[str, Any]
 
+acting_for: ContextVar[str] = ContextVar("acting_for", default="")  # the `person` of the job in hand
+
 
 class LostClaim(Exception):
-    """Another worker took the job over, thinking this one dead."""
+    """Another worker took the job over, thinking this one dead; or its chat has moved. It will be handled again."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,7 @@ class Job:
     claims: int
     attempts: int  # above 1: an earlier attempt was cut short
     stopped: bool  # a person stopped it; the handler is called once more, to tidy up
+    person: str = ""  # whose message led to it. It decides whose turn is next, and grants nothing
 
 
 _earlier = jobs.alias("earlier")
@@ -46,28 +51,35 @@ _IS_HEAD = ~exists().where(
     _earlier.c.conversation == jobs.c.conversation, _earlier.c.lane == jobs.c.lane, _earlier.c.id < jobs.c.id
 )
 _READY = (
-    select(jobs)
+    select(jobs.c.id, jobs.c.conversation, jobs.c.lane, jobs.c.person, jobs.c.stopped)
     .where(jobs.c.worker.is_(None), jobs.c.due <= bindparam("now"), _IS_HEAD)
     .where(jobs.c.route.in_(bindparam("routes", expanding=True)))
     .order_by(jobs.c.id)
 )
 _CLAIM = (
     jobs.update()
-    .where(jobs.c.id == bindparam("job"))
+    .where(jobs.c.id.in_(bindparam("ids", expanding=True)))
     .values(worker=bindparam("taker"), claims=jobs.c.claims + 1, attempts=jobs.c.attempts + 1)
+    .returning(jobs)
 )
 _IS_HELD = (jobs.c.id == bindparam("job"), jobs.c.claims == bindparam("claim"), jobs.c.worker.is_not(None))
 _INSERT = jobs.insert()
-_UPDATE_HELD = jobs.update().where(*_IS_HELD)
-_DELETE_HELD = jobs.delete().where(*_IS_HELD)
-_SELECT_HELD = select(jobs.c.stopped).where(*_IS_HELD)
+_IS_IN_PLACE = (*_IS_HELD, jobs.c.conversation == bindparam("place"))
+_UPDATE = jobs.update().where(*_IS_IN_PLACE)
+_FINISH = jobs.delete().where(*_IS_IN_PLACE)
+_HOLD = select(jobs.c.stopped).where(*_IS_IN_PLACE)
+_RELEASE = jobs.update().where(*_IS_HELD)
+_DROP = jobs.delete().where(*_IS_HELD)
+_PLACE = select(jobs.c.conversation).where(*_IS_HELD)
 _STOPPED = select(jobs.c.id).where(jobs.c.worker == bindparam("worker"), jobs.c.stopped)
 _SEEN = select(seen.c.key).where(seen.c.key == bindparam("key"))
 
 
 def post(tx: Tx, address: Address, lane: str, kind: str, payload: Payload, *, due: float = 0) -> None:
     """A job that is due later holds up its lane, so give it one of its own."""
-    place = {"route": address.route, "conversation": address.key, "lane": lane}
+    sender = payload.get("sender")
+    person = f"{sender['platform']}:{sender['id']}" if isinstance(sender, dict) else acting_for.get()
+    place = {"route": address.route, "conversation": address.key, "lane": lane, "person": person}
     tx.execute(_INSERT, {**place, "kind": kind, "payload": payload, "created_at": time.time(), "due": due})
     announce_work(tx)
 
@@ -81,14 +93,21 @@ def first_sight(tx: Tx, key: str) -> bool:
 
 def hold(tx: Tx, job: Job) -> bool:
     """Make the transaction fail unless the job is still ours. Returns whether it has been stopped."""
-    row = tx.execute(_SELECT_HELD, _held(job)).first()
+    row = tx.execute(_HOLD, _in_place(job)).first()
     if row is None:
         raise LostClaim
     return bool(row.stopped)
 
 
+def follow(tx: Tx, job: Job) -> Job:
+    """The job at its present address, for a handler that can go on after its chat has moved."""
+    if (key := tx.scalar(_PLACE, _held(job))) is None:
+        raise LostClaim
+    return replace(job, address=Address.parse(key))
+
+
 def finish(tx: Tx, job: Job) -> None:
-    if not drop(tx, job):
+    if not tx.execute(_FINISH, _in_place(job)).rowcount:
         raise LostClaim
 
 
@@ -121,26 +140,31 @@ def withdraw(tx: Tx, ids: Collection[int]) -> None:
     tx.execute(jobs.delete().where(jobs.c.id.in_(ids), jobs.c.worker.is_(None)))
 
 
-def claim(tx: Tx, worker: str, routes: Collection[str], busy: Collection[tuple[str, str]], most: int) -> list[Job]:
-    ready = tx.execute(_READY, {"now": time.time(), "routes": list(routes)})
-    rows = [row for row in ready if (row.conversation, row.lane) not in busy][:most]
-    if rows:
-        tx.execute(_CLAIM, [{"job": row.id, "taker": worker} for row in rows])
-    return [_job(row, claimed=1) for row in rows]
+def claim(
+    tx: Tx,
+    worker: str,
+    routes: Collection[str],
+    busy: Collection[tuple[str, str]],
+    most: int,
+    welcome: Callable[[Row[Any]], bool] = lambda row: True,
+) -> list[Job]:
+    ready = tx.execute(_READY, {"now": time.time(), "routes": list(routes)}).all()
+    free = (row.id for row in ready if (row.conversation, row.lane) not in busy and welcome(row))
+    if not (ids := list(islice(free, max(most, 0)))):
+        return []
+    return sorted(map(_job, tx.execute(_CLAIM, {"ids": ids, "taker": worker})), key=lambda job: job.id)
 
 
 def drop(tx: Tx, job: Job) -> bool:
-    return bool(tx.execute(_DELETE_HELD, _held(job)).rowcount)
+    return bool(tx.execute(_DROP, _held(job)).rowcount)
 
 
 def release(tx: Tx, job: Job, due: float = 0) -> None:
-    tx.execute(_UPDATE_HELD, {**_held(job), "worker": None, "due": due})
+    tx.execute(_RELEASE, {**_held(job), "worker": None, "due": due})
 
 
-def release_others(tx: Tx, worker: str, busy: Collection[tuple[str, str]]) -> None:
-    for row in tx.execute(select(jobs).where(jobs.c.worker == worker)).all():
-        if (row.conversation, row.lane) not in busy:
-            release(tx, _job(row))
+def release_others(tx: Tx, worker: str, running: Collection[int]) -> None:
+    tx.execute(jobs.update().where(jobs.c.worker == worker, jobs.c.id.not_in(running)).values(worker=None))
 
 
 def stopped_ids(tx: Tx, worker: str) -> set[int]:
@@ -148,7 +172,7 @@ def stopped_ids(tx: Tx, worker: str) -> set[int]:
 
 
 def _change(tx: Tx, job: Job, **values: Any) -> None:
-    if not tx.execute(_UPDATE_HELD, {**_held(job), **values}).rowcount:
+    if not tx.execute(_UPDATE, {**_in_place(job), **values}).rowcount:
         raise LostClaim
 
 
@@ -156,15 +180,11 @@ def _held(job: Job) -> dict[str, int]:
     return {"job": job.id, "claim": job.claims}
 
 
-def _job(row: Row[Any], claimed: int = 0) -> Job:
+def _in_place(job: Job) -> dict[str, Any]:
+    return {**_held(job), "place": job.address.key}
+
+
+def _job(row: Row[Any]) -> Job:
     place = row.id, Address.parse(row.conversation), row.lane
-    return Job(
-        *place,
-        row.kind,
-        row.payload,
-        row.created_at,
-        row.due,
-        row.claims + claimed,
-        row.attempts + claimed,
-        row.stopped,
-    )
+    progress = row.claims, row.attempts, row.stopped
+    return Job(*place, row.kind, row.payload, row.created_at, row.due, *progress, row.person)

@@ -1,77 +1,117 @@
-"""Which workers are alive, so that a dead one's jobs move on.
+"""Which workers are alive, so that a dead one's jobs and duties move on.
 
-On one machine a worker holds a file lock, which the kernel drops the moment that it dies. Across machines it writes a
-heartbeat, timed by the database's clock.
+A worker holds a file lock, which the kernel drops the moment that it dies. Other machines can't rely on that, so on
+Postgres it also writes a heartbeat, timed by the database's clock.
 """
 
+import contextlib
 import fcntl
 import secrets
+import socket
 import time
+from collections.abc import Callable
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
-from sqlalchemy import func, select
+from sqlalchemy import Row, func, select
 
-from bot.store.database import Database
-from bot.store.queues import jobs, workers
+from bot.store.database import Database, StoreTrouble
+from bot.store.queues import duties, jobs, workers
 from bot.store.schema import Tx
 
-HEARTBEAT_SECONDS = 2.0
+FOLDER = "workers"
+HEARTBEAT_SECONDS = 1.0
 SILENT_SECONDS = 10.0
 
 
 class Presence:
     def __init__(self, database: Database) -> None:
         self.id = secrets.token_hex(8)
-        self._shared = database.shared
-        self._folder = database.state_dir / "workers"
-        self._folder.mkdir(exist_ok=True)
-        self._lock = None if self._shared else try_lock(self._folder / self.id)
-        self._last_beat = self._steady_since = 0.0
+        self.standing = ""  # see `sharing`
+        self.wanted: frozenset[str] = frozenset()  # duties that one worker at a time has, such as polling
+        self.evicted = False  # taken for dead, so that its jobs are others' by now
+        self.on_beat: Callable[[Tx], None] = lambda tx: None
+        self._database, self._shared = database, database.shared
+        self._folder = database.state_dir / FOLDER
+        try:
+            self._folder.mkdir(exist_ok=True)
+            self._lock = try_lock(self._folder / self.id)
+        except OSError as error:
+            raise StoreTrouble("store.no_folder", path=str(self._folder), reason=error.strerror) from None
+        self._duties: frozenset[str] = frozenset()
+        self._known = False
+        self._last_beat = self._next_beat = self._steady_since = float("-inf")
+
+    def has(self, duty: str) -> bool:
+        """A worker that is cut off from Postgres gives its duties up, since another will take them."""
+        return duty in self._duties and not (self._shared and time.monotonic() - self._last_beat > SILENT_SECONDS)
+
+    def hurry(self) -> None:
+        """Don't skip the next beat."""
+        self._next_beat = float("-inf")
+
+    async def beat_now(self) -> None:
+        def beat(tx: Tx) -> None:
+            self.hurry()
+            self.beat(tx)
+
+        try:
+            await self._database.do(beat)
+        except StoreTrouble:  # the worker reports it, and tries again
+            self.hurry()
 
     def beat(self, tx: Tx) -> None:
-        """Show that we are alive, and free the jobs of workers that are not."""
-        if time.monotonic() - self._last_beat < HEARTBEAT_SECONDS:
+        """Show that we are alive, and free the jobs and duties of workers that are not."""
+        if time.monotonic() < self._next_beat:
             return
-        dead = self._silent(tx) if self._shared else self._unlocked(tx)
-        for worker in dead:
-            _remove(tx, worker)
-        self._last_beat = time.monotonic()
-
-    def leave(self, tx: Tx) -> None:
-        _remove(tx, self.id)
-        if self._lock:
-            (self._folder / self.id).unlink(missing_ok=True)
-            self._lock.close()
-
-    def _silent(self, tx: Tx) -> list[str]:
-        now = float(tx.execute(select(func.extract("epoch", func.clock_timestamp()))).scalar_one())
-        self._register(tx, now)
+        now, others = _clock(tx), {row.id: row for row in tx.execute(select(workers))}
+        if not others.pop(self.id, None):
+            self.evicted = self.evicted or self._known
+            tx.execute(workers.insert().values(id=self.id, seen_at=now, machine=_machine(), standing=self.standing))
+        elif self._shared:
+            tx.execute(workers.update().filter_by(id=self.id).values(seen_at=now))
         # After an outage everybody looks silent; give the others time to speak.
         if time.monotonic() - self._last_beat > SILENT_SECONDS / 2:
             self._steady_since = now
-        patience = SILENT_SECONDS if now - self._steady_since > 2 * HEARTBEAT_SECONDS else float("inf")
-        return [row.id for row in tx.execute(select(workers)) if now - row.seen_at > patience]
+        steady = now - self._steady_since > SILENT_SECONDS / 2
+        for other in others.values():
+            if _has_died(other, self._folder, self._shared) or (steady and self._shared and _is_silent(other, now)):
+                self._remove(tx, other.id)
+        self._share_duties(tx)
+        self.on_beat(tx)
+        self._known, self._last_beat = True, time.monotonic()
+        self._next_beat = self._last_beat + HEARTBEAT_SECONDS
 
-    def _unlocked(self, tx: Tx) -> list[str]:
-        known = set(tx.scalars(select(workers.c.id)))
-        if self.id not in known:
-            self._register(tx, time.time())
-        dead = []
-        for worker in known - {self.id}:
-            if lock := try_lock(self._folder / worker):
-                (self._folder / worker).unlink(missing_ok=True)
-                lock.close()
-                dead.append(worker)
-        return dead
+    def leave(self, tx: Tx) -> None:
+        self._remove(tx, self.id)
 
-    def _register(self, tx: Tx, now: float) -> None:
-        if not tx.execute(workers.update().where(workers.c.id == self.id).values(seen_at=now)).rowcount:
-            tx.execute(workers.insert().values(id=self.id, seen_at=now))
+    def close(self) -> None:
+        if self._lock:
+            self._lock.close()
+
+    def _share_duties(self, tx: Tx) -> None:
+        if not (self.wanted or self._duties):
+            return
+        holders = {row.name: row.worker for row in tx.execute(select(duties))}
+        for duty in self.wanted - holders.keys():
+            tx.execute(duties.insert().values(name=duty, worker=self.id))
+        for duty in self._duties - self.wanted:
+            tx.execute(duties.delete().filter_by(name=duty, worker=self.id))
+        self._duties = frozenset(duty for duty in self.wanted if holders.get(duty, self.id) == self.id)
+
+    def _remove(self, tx: Tx, worker: str) -> None:
+        tx.execute(jobs.update().where(jobs.c.worker == worker).values(worker=None))
+        tx.execute(duties.delete().filter_by(worker=worker))
+        tx.execute(workers.delete().filter_by(id=worker))
+        if worker == self.id or not _is_locked(self._folder / worker):
+            with contextlib.suppress(OSError):
+                (self._folder / worker).unlink()
 
 
-def is_alive(tx: Tx, worker: str) -> bool:
-    return bool(tx.scalar(select(workers.c.id).where(workers.c.id == worker)))
+def anyone_at_work(tx: Tx, database: Database) -> bool:
+    now, folder = _clock(tx), database.state_dir / FOLDER
+    alive = (row for row in tx.execute(select(workers)).all() if not _has_died(row, folder, database.shared))
+    return any(not (database.shared and _is_silent(row, now)) for row in alive)
 
 
 def try_lock(file: Path) -> IO[bytes] | None:
@@ -85,6 +125,34 @@ def try_lock(file: Path) -> IO[bytes] | None:
     return stream
 
 
-def _remove(tx: Tx, worker: str) -> None:
-    tx.execute(jobs.update().where(jobs.c.worker == worker).values(worker=None))
-    tx.execute(workers.delete().where(workers.c.id == worker))
+def _has_died(worker: Row[Any], folder: Path, shared: bool) -> bool:
+    """Whether its lock proves it."""
+    file = folder / worker.id
+    return (not shared or (worker.machine == _machine() and file.exists())) and not _is_locked(file)
+
+
+def _is_silent(worker: Row[Any], now: float) -> bool:
+    return bool(now - worker.seen_at > SILENT_SECONDS)
+
+
+def _is_locked(file: Path) -> bool:
+    try:
+        with file.open("rb") as stream:
+            fcntl.flock(stream, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return not isinstance(error, FileNotFoundError)
+    return False
+
+
+def _clock(tx: Tx) -> float:
+    if tx.dialect.name == "sqlite":
+        return time.time()
+    return float(tx.execute(select(func.extract("epoch", func.clock_timestamp()))).scalar_one())
+
+
+def _machine() -> str:
+    """The same for processes under one kernel, in whichever container."""
+    try:
+        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    except OSError:
+        return socket.gethostname()

@@ -5,21 +5,29 @@ import contextlib
 import logging
 import time
 from collections.abc import Awaitable, Callable, Collection, Mapping
+from typing import Any
 
 from bot.bus import jobs
 from bot.bus.jobs import Job, LostClaim
 from bot.bus.presence import Presence
+from bot.bus.shares import Shares
 from bot.domain.problem import Problem
 from bot.i18n.texts import ENGLISH
 from bot.store.database import Database, StoreTrouble
 from bot.store.schema import Tx
+from bot.telemetry import logs, metrics, tracing
 
 log = logging.getLogger(__name__)
 
 Handler = Callable[[Job], Awaitable[None]]
+Lane = tuple[str, str]
+Ending = tuple[Job, BaseException | None]
 
-POLL_SECONDS = 0.25  # only for other processes' jobs and ones that fall due; our own wake us
+POLL_SECONDS = 0.25  # for jobs that fall due, and other processes' on SQLite; the rest wake us
+RETRY_SECONDS = 1.0
+STUCK_SECONDS = 60
 MOST_AT_ONCE = 2000
+BATCH = 100  # so that other workers get their turn at a burst
 
 
 class Worker:
@@ -35,75 +43,129 @@ class Worker:
         self.presence = Presence(database)
         self.trouble: StoreTrouble | None = None
         self._database, self._routes, self._handlers, self._on_failure = database, routes, handlers, on_failure
-        self._running: dict[tuple[str, str], tuple[Job, asyncio.Task[None]]] = {}
-        self._ended: list[tuple[Job, BaseException | None]] = []
+        self._running: dict[Lane, tuple[Job, asyncio.Task[None]]] = {}
+        self._ended: list[Ending] = []
+        self._last_lanes: set[Lane] | None = None  # while draining, the only ones still served
+        self._idle = self._in_doubt = False
+        self._turned_at = time.monotonic()
         self._wake = asyncio.Event()
         database.on_new_work = self._wake.set
 
+    @property
+    def stuck(self) -> bool:
+        return time.monotonic() - self._turned_at > STUCK_SECONDS
+
     async def run(self) -> None:
-        """Work until cancelled. Whatever is then unfinished is left for the next start."""
+        """Work until cancelled. Whatever is then unfinished is left for another worker, or the next start."""
+        hearing = asyncio.create_task(self._database.hear_others()) if self._database.shared else None
         try:
             while True:
                 self._wake.clear()
+                self._idle = False
                 await self._look_for_work()
+                self._report_trouble()
+                self._turned_at, self._idle = time.monotonic(), not self._running
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(POLL_SECONDS):
                         await self._wake.wait()
         finally:
-            await self._leave()
+            if hearing:
+                hearing.cancel()
+                await asyncio.wait([hearing])
+            await self.leave()
 
     async def drain(self, seconds: float) -> None:
-        """Give the work in hand, and what follows from it, this long to end."""
-        deadline, quiet = time.monotonic() + seconds, 0
-        while quiet < 2 and time.monotonic() < deadline:
-            await asyncio.sleep(0.03)
-            quiet = 0 if self._running or self._ended or self._wake.is_set() else quiet + 1
+        """Take up no other conversation, and give the work in hand and its replies this long to end."""
+        self._last_lanes = set()
+        for job, _ in (*self._running.values(), *self._ended):
+            self._keep_serving(job)
+        self.presence.wanted = frozenset()
+        self.presence.hurry()
+        self._idle = False
+        self._wake.set()
+        deadline = time.monotonic() + seconds
+        while (not self._idle or self._ended or self._wake.is_set()) and time.monotonic() < deadline:
+            await asyncio.sleep(0.02)
+
+    async def leave(self) -> None:
+        tasks = [task for _, task in self._running.values()]
+        for task in tasks:
+            task.cancel()
+        if tasks:
+            await asyncio.wait(tasks, timeout=5)
+        try:
+            with contextlib.suppress(StoreTrouble):
+                await self._database.do(self._sign_off, list(self._ended))
+        finally:
+            self.presence.close()
 
     async def _look_for_work(self) -> None:
-        ended = list(self._ended)
+        ended, running = list(self._ended), {lane: job for lane, (job, _) in self._running.items()}
         try:
-            claimed, stopped = await self._database.do(self._exchange, ended, set(self._running))
-        except StoreTrouble as trouble:
-            if not self.trouble:
-                log.error("%s", ENGLISH.tell_plain(trouble))
-            self.trouble = trouble
-            await asyncio.sleep(1)
+            claimed, stopped = await self._database.do(self._exchange, ended, running, self._last_lanes)
+        except StoreTrouble:
+            self._in_doubt = True
+            self.presence.hurry()
+            await asyncio.sleep(RETRY_SECONDS)
             return
-        self.trouble = None
+        evicted, self.presence.evicted, self._in_doubt = self.presence.evicted, False, False
+        if evicted and self._running:
+            log.warning("This worker was silent for too long, so its jobs have gone to others")
         del self._ended[: len(ended)]
         for job, task in self._running.values():
-            if job.id in stopped and not job.stopped and not task.cancelling():
+            if (evicted or (job.id in stopped and not job.stopped)) and not task.cancelling():
                 task.cancel()
         for job in claimed:
             self._start(job)
+        if len(claimed) == BATCH:
+            self._wake.set()
 
     def _exchange(
-        self, tx: Tx, ended: list[tuple[Job, BaseException | None]], busy: set[tuple[str, str]]
+        self, tx: Tx, ended: list[Ending], running: dict[Lane, Job], only: set[Lane] | None
     ) -> tuple[list[Job], set[int]]:
         self.presence.beat(tx)
         self._settle(tx, ended)
-        if self.trouble:
+        if self._in_doubt:
             # A commit that failed on our side may have gone through, leaving claims that nobody works on.
-            jobs.release_others(tx, self.presence.id, busy)
-        claimed = jobs.claim(tx, self.presence.id, self._routes, busy, MOST_AT_ONCE - len(busy))
-        return claimed, jobs.stopped_ids(tx, self.presence.id) if busy else set()
+            jobs.release_others(tx, self.presence.id, {job.id for job in running.values()})
+        shares = Shares(running.values())
 
-    def _settle(self, tx: Tx, ended: list[tuple[Job, BaseException | None]]) -> None:
+        def welcome(row: Any) -> bool:
+            return (only is None or (row.conversation, row.lane) in only) and shares.grant(row)
+
+        most = min(BATCH, MOST_AT_ONCE - len(running))
+        claimed = jobs.claim(tx, self.presence.id, self._routes, running, most, welcome)
+        return claimed, jobs.stopped_ids(tx, self.presence.id) if running else set()
+
+    def _settle(self, tx: Tx, ended: list[Ending]) -> None:
         for job, error in ended:
-            if isinstance(error, StoreTrouble):
-                jobs.release(tx, job, due=time.time() + 1)
-            elif error and not isinstance(error, Exception):
-                jobs.release(tx, job)
+            if _outcome(error) == "cut_short":
+                jobs.release(tx, job, job.due)
             elif jobs.drop(tx, job) and isinstance(error, Exception):
-                self._on_failure(tx, job, error)
+                self._apologise(tx, job, error)
+
+    def _apologise(self, tx: Tx, job: Job, error: Exception) -> None:
+        """An apology that fails must not take the other jobs' transaction with it."""
+        savepoint = tx.begin_nested()
+        try:
+            self._on_failure(tx, job, error)
+        except Exception:
+            savepoint.rollback()  # fails in turn if the database is what went wrong
+            log.exception("The failure of a %s job could not be reported", job.kind)
+        else:
+            savepoint.commit()
+
+    def _sign_off(self, tx: Tx, ended: list[Ending]) -> None:
+        self._settle(tx, ended)
+        self.presence.leave(tx)
 
     def _start(self, job: Job) -> None:
-        lane = job.address.key, job.lane
+        lane, began = (job.address.key, job.lane), time.monotonic()
 
         def ended(task: asyncio.Task[None]) -> None:
             error = asyncio.CancelledError() if task.cancelled() else task.exception()
-            if isinstance(error, Exception) and not isinstance(error, Problem | LostClaim):
-                log.error("A %s job failed", job.kind, exc_info=error)
+            metrics.count("jobs", kind=job.kind, outcome=_outcome(error))
+            metrics.observe("job_seconds", time.monotonic() - began, kind=job.kind)
             del self._running[lane]
             self._ended.append((job, error))
             self._wake.set()
@@ -111,16 +173,39 @@ class Worker:
         task = asyncio.create_task(self._handle(job))
         task.add_done_callback(ended)
         self._running[lane] = job, task
+        self._keep_serving(job)
+
+    def _keep_serving(self, job: Job) -> None:
+        if self._last_lanes is not None:
+            self._last_lanes |= {(job.address.key, job.lane), (job.address.key, jobs.OUTBOX)}
 
     async def _handle(self, job: Job) -> None:
-        await self._handlers[job.kind](job)
+        about: dict[str, str | int] = {"job": job.id, "conversation": job.address.key, "attempt": job.attempts}
+        jobs.acting_for.set(job.person)
+        logs.about.set(about)
+        try:
+            with tracing.span(job.kind, about):
+                await self._handlers[job.kind](job)
+        except StoreTrouble:
+            await asyncio.sleep(RETRY_SECONDS)
+            raise
+        except (Problem, LostClaim):
+            raise
+        except Exception:
+            log.exception("A %s job failed", job.kind)
+            raise
 
-    async def _leave(self) -> None:
-        tasks = [task for _, task in self._running.values()]
-        for task in tasks:
-            task.cancel()
-        if tasks:
-            await asyncio.wait(tasks, timeout=5)
-        with contextlib.suppress(StoreTrouble):
-            await self._database.do(self._settle, list(self._ended))
-            await self._database.do(self.presence.leave)
+    def _report_trouble(self) -> None:
+        before, self.trouble = self.trouble, self._database.trouble
+        if self.trouble and (not before or before.phrase.key != self.trouble.phrase.key):
+            log.error("%s", ENGLISH.tell_plain(self.trouble))
+        elif before and not self.trouble:
+            log.info("The database works again")
+
+
+def _outcome(error: BaseException | None) -> str:
+    if error is None:
+        return "done"
+    if isinstance(error, StoreTrouble | LostClaim) or not isinstance(error, Exception):
+        return "cut_short"
+    return "refused" if isinstance(error, Problem) else "failed"

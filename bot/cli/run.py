@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from bot.cli._options import config_option, current_config
+from bot.domain.problem import Problem
 
 if TYPE_CHECKING:
     from bot.config.schema import Config
@@ -21,12 +22,16 @@ def command() -> None:
     config = current_config()
     if not (config.telegram or config.slack):
         raise click.ClickException("No platform is configured. Run `planbot init`, or `planbot chat` for the terminal.")
-    asyncio.run(_serve(config))
+    try:
+        asyncio.run(_serve(config))
+    except (Problem, click.ClickException):
+        raise
+    except Exception as error:
+        raise click.ClickException(_last_words(error, config)) from None
 
 
 async def _serve(config: Config) -> None:
     import asyncio
-    import logging
     import signal
 
     from bot.app import App, platforms
@@ -34,11 +39,22 @@ async def _serve(config: Config) -> None:
     from bot.telemetry import logs
 
     config = await with_model(config, interactive=False)
-    channels = platforms(config)
-    app = App(config, channels)
+    app = App(config, platforms(config))
     logs.set_up(config.telemetry, app.bench.masker.mask)
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    logging.getLogger("bot").info("Serving %s", " and ".join(channel.route for channel in channels))
     await app.serve(stop)
+
+
+def _last_words(error: Exception, config: Config) -> str:
+    import secrets
+    import traceback
+
+    from bot.policy.secrets import Masker
+
+    mask = Masker(config.secret_values(), secrets.token_bytes(32)).mask
+    if config.telemetry.log_level == "debug":
+        return mask("".join(traceback.format_exception(error)))
+    cause = mask(f"{type(error).__name__}: {error}").splitlines()[0]
+    return f"planbot can't go on ({cause}); set `telemetry.log_level: debug` to see where."

@@ -4,16 +4,19 @@ Transactions run one after another, across processes too, so a query never has t
 """
 
 import asyncio
-from collections.abc import Callable
+import contextlib
+import contextvars
+import secrets
+import time
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from sqlalchemy import URL, Engine, create_engine, event, make_url
-from sqlalchemy.exc import ArgumentError, DatabaseError, IntegrityError, InterfaceError, ProgrammingError
+from sqlalchemy.exc import DBAPIError
 
-from bot.domain.problem import Problem
+from bot.store import engines
+from bot.store.engines import StoreTrouble as StoreTrouble
 from bot.store.schema import Tx
 from bot.store.upgrade import bring_up_to_date
 
@@ -21,11 +24,9 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 FILE_NAME = "planbot.db"
+RECONNECT_SECONDS = 10.0  # a restart of Postgres that is quicker than this only delays the work
+DISK_TROUBLE_SECONDS = 30  # reads go on working on a full or damaged disk, so their success clears nothing
 _POSTGRES_LOCK = 0x706C616E
-
-
-class StoreTrouble(Problem):
-    """The database can't be used now. The work is still owed."""
 
 
 class Database:
@@ -33,44 +34,111 @@ class Database:
         self.state_dir = state_dir
         self.shared = bool(url)  # whether other machines may use it too
         self.on_new_work: Callable[[], None] = lambda: None
+        self.trouble: StoreTrouble | None = None
         try:
             state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
         except OSError as error:
             raise StoreTrouble("store.no_folder", path=str(state_dir), reason=error.strerror) from None
-        self._engine = _postgres(url) if url else _sqlite(state_dir / FILE_NAME)
+        self._engine = engines.postgres(url) if url else engines.sqlite(state_dir / FILE_NAME)
         self._connection: Tx | None = None
+        self._name = secrets.token_hex(4)
+        self._troubled_until = 0.0
+        self._patient = False
         self._thread = ThreadPoolExecutor(1, "database")
-        self.blocking(bring_up_to_date)
+        try:
+            self.blocking(bring_up_to_date)
+        except BaseException:
+            self.close()
+            raise
 
     async def do(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Run `work` in one transaction. Once begun it commits or fails whole, even if the caller is cancelled."""
-        loop = asyncio.get_running_loop()
-        return await loop.run_in_executor(self._thread, partial(self._transact, loop, work, args, kwargs))
+        loop, context = asyncio.get_running_loop(), contextvars.copy_context()
+        return await loop.run_in_executor(self._thread, lambda: context.run(self._transact, loop, work, args, kwargs))
 
     def blocking(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """`do` for code that has no event loop."""
         return self._thread.submit(self._transact, None, work, args, kwargs).result()
 
+    @contextlib.contextmanager
+    def frozen_view(self) -> Iterator[Tx]:
+        """For long reads: everything as of one moment, while others go on writing. It blocks."""
+        try:
+            with self._engine.connect() as tx:
+                if self.shared:
+                    tx.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
+                    tx.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
+                else:
+                    tx.exec_driver_sql("BEGIN")
+                yield tx
+        except DBAPIError as error:
+            raise engines.diagnose(error, self._engine) or error from None
+
+    async def hear_others(self) -> None:
+        """Until cancelled, call `on_new_work` as soon as another process on this Postgres has committed some."""
+        import psycopg
+
+        _, settings = self._engine.dialect.create_connect_args(self._engine.url)
+        while True:
+            with contextlib.suppress(psycopg.Error):  # workers also poll, and report what is wrong
+                async with await psycopg.AsyncConnection.connect(**settings, autocommit=True) as link:
+                    await link.execute("LISTEN planbot")
+                    async for notice in link.notifies():
+                        if notice.payload != self._name:
+                            self.on_new_work()
+            await asyncio.sleep(1)
+
     def close(self) -> None:
+        self._patient = False
         self._thread.submit(self._disconnect).result()
         self._thread.shutdown()
 
     def _transact(self, loop: asyncio.AbstractEventLoop | None, work: Callable[..., T], args: Any, kwargs: Any) -> T:
         try:
-            tx = self._connection = self._connection or self._engine.connect()
-            with tx.begin():
+            tx = self._begin()
+            try:
+                result = work(tx, *args, **kwargs)
+                if (new_work := tx.info.pop("new_work", False)) and self.shared:
+                    tx.exec_driver_sql(f"NOTIFY planbot, '{self._name}'")
+                tx.commit()
+            except BaseException:
+                with contextlib.suppress(DBAPIError):
+                    tx.rollback()
+                raise
+        except DBAPIError as error:
+            self._disconnect()
+            if not (trouble := engines.diagnose(error, self._engine)):
+                raise
+            lasting = trouble.phrase.key != "store.unavailable"
+            self.trouble, self._troubled_until = trouble, time.monotonic() + lasting * DISK_TROUBLE_SECONDS
+            raise trouble from error
+        if self.trouble and time.monotonic() >= self._troubled_until:
+            self.trouble = None
+        if new_work and loop:
+            with contextlib.suppress(RuntimeError):  # the loop has closed
+                loop.call_soon_threadsafe(self.on_new_work)
+        return result
+
+    def _begin(self) -> Tx:
+        """Take the lock. No work has been done yet, so this much can be tried again."""
+        deadline = time.monotonic() + RECONNECT_SECONDS
+        while True:
+            try:
+                tx = self._connection = self._connection or self._engine.connect()
                 tx.exec_driver_sql(
                     f"SELECT pg_advisory_xact_lock({_POSTGRES_LOCK})" if self.shared else "BEGIN IMMEDIATE"
                 )
-                result = work(tx, *args, **kwargs)
-        except (IntegrityError, ProgrammingError):
-            raise
-        except (DatabaseError, InterfaceError) as error:
-            self._disconnect()
-            raise self._trouble(str(error.orig).strip().splitlines()[0]) from error
-        if tx.info.pop("new_work", False) and loop and not loop.is_closed():
-            loop.call_soon_threadsafe(self.on_new_work)
-        return result
+            except DBAPIError as error:
+                self._disconnect()
+                # SQLite does not wait when two processes create the file at once.
+                busy = getattr(error.orig, "sqlite_errorname", "").startswith("SQLITE_BUSY")
+                if not (self._patient or busy) or time.monotonic() > deadline:
+                    self._patient = False
+                    raise
+                time.sleep(0.1)
+            else:
+                self._patient = self.shared
+                return tx
 
     def _disconnect(self) -> None:
         if self._connection:
@@ -79,42 +147,7 @@ class Database:
         self._connection = None
         self._engine.dispose()
 
-    def _trouble(self, reason: str) -> StoreTrouble:
-        place = self._engine.url.render_as_string() if self.shared else str(self.state_dir / FILE_NAME)
-        if "malformed" in reason or "not a database" in reason:
-            return StoreTrouble("store.damaged", place=place, reason=reason)
-        if "is full" in reason or "No space left" in reason:
-            return StoreTrouble("store.full", place=place)
-        return StoreTrouble("store.unavailable", place=place, reason=reason)
-
 
 def announce_work(tx: Tx) -> None:
-    """Wake this process's worker once the transaction has committed."""
+    """Wake the workers once the transaction has committed."""
     tx.info["new_work"] = True
-
-
-def _sqlite(file: Path) -> Engine:
-    engine = create_engine(URL.create("sqlite", database=str(file)), connect_args={"timeout": 30}, hide_parameters=True)
-
-    @event.listens_for(engine, "connect")
-    def prepare(connection: Any, _record: Any) -> None:
-        connection.isolation_level = None  # the driver's own BEGIN takes the write lock too late
-        connection.execute("PRAGMA journal_mode = WAL")
-        connection.execute("PRAGMA synchronous = FULL")
-
-    return engine
-
-
-def _postgres(url: str) -> Engine:
-    try:
-        parsed = make_url(url)
-    except (ArgumentError, ValueError):
-        raise StoreTrouble("store.bad_url") from None
-    if parsed.get_backend_name() not in ("postgresql", "postgres"):
-        raise StoreTrouble("store.bad_url")
-    # A frozen worker must not keep the one lock for ever.
-    settings = {"connect_timeout": 10, "options": "-c idle_in_transaction_session_timeout=30000"}
-    try:
-        return create_engine(parsed.set(drivername="postgresql+psycopg"), connect_args=settings, hide_parameters=True)
-    except ImportError:
-        raise StoreTrouble("store.no_driver") from None

@@ -12,6 +12,7 @@ jobs = Table(
     Column("conversation", Text, nullable=False),
     Column("lane", Text, nullable=False),
     Column("kind", Text, nullable=False),
+    Column("person", Text, nullable=False, default=""),
     Column("payload", Json, nullable=False),
     Column("created_at", Double, nullable=False),
     Column("due", Double, nullable=False, index=True),
@@ -35,6 +36,15 @@ workers = Table(
     metadata,
     Column("id", Text, primary_key=True),
     Column("seen_at", Double, nullable=False),
+    Column("machine", Text, nullable=False, default=""),
+    Column("standing", Text, nullable=False, default=""),
+)
+
+duties = Table(
+    "duties",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("worker", Text, nullable=False),
 )
 
 slots = Table(

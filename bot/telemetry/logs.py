@@ -3,10 +3,13 @@
 import json
 import logging
 from collections.abc import Callable
+from contextvars import ContextVar
 from datetime import UTC, datetime
 from pathlib import Path
 
 from bot.config.schema import Telemetry
+
+about: ContextVar[dict[str, str | int] | None] = ContextVar("about", default=None)  # the job in hand
 
 
 class _Formatter(logging.Formatter):
@@ -18,10 +21,10 @@ class _Formatter(logging.Formatter):
         time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
         message = self._mask(super().format(record))
         if self._as_json:
-            return json.dumps(
-                {"time": time, "level": record.levelname.lower(), "logger": record.name, "message": message}
-            )
-        return f"{time} {record.levelname} {message}"
+            line = {"time": time, "level": record.levelname.lower(), "logger": record.name, "message": message}
+            return json.dumps({**line, **(about.get() or {})})
+        # Indented, a line of somebody's text can't pass for an entry.
+        return f"{time} {record.levelname} " + "\n  ".join(message.splitlines())
 
 
 def set_up(settings: Telemetry, mask: Callable[[str], str], file: Path | None = None) -> None:
@@ -29,5 +32,6 @@ def set_up(settings: Telemetry, mask: Callable[[str], str], file: Path | None = 
     handler = logging.FileHandler(file, encoding="utf-8") if file else logging.StreamHandler()
     handler.setFormatter(_Formatter(settings.log_format == "json", mask))
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    logging.captureWarnings(True)
     logging.getLogger("bot").setLevel(settings.log_level.upper())
     logging.getLogger("paramiko").setLevel(logging.CRITICAL)  # it prints a traceback for every failure that we report

@@ -1,0 +1,34 @@
+"""Dividing a worker's attention, so that one person's flood can't hold up the others."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Protocol
+
+CROWD = 100  # below this many jobs at once, there is room for everyone
+EACH = 8  # above it, what one person may have going in each kind of lane
+
+
+class Work(Protocol):
+    @property
+    def person(self) -> str: ...
+    @property
+    def lane(self) -> str: ...
+    @property
+    def stopped(self) -> bool: ...
+
+
+class Shares:
+    def __init__(self, running: Iterable[Work]) -> None:
+        self._taken = Counter(map(_share, running))
+        self._total = self._taken.total()
+
+    def grant(self, work: Work) -> bool:
+        if work.person and not work.stopped and self._total >= CROWD and self._taken[_share(work)] >= EACH:
+            return False
+        self._taken[_share(work)] += 1
+        self._total += 1
+        return True
+
+
+def _share(work: Work) -> tuple[str, str]:
+    return work.person, work.lane.partition(":")[0]

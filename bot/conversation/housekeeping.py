@@ -1,0 +1,59 @@
+"""Clearing away what has gone stale: every hour by age, and after a restore whatever would act by itself."""
+
+import asyncio
+import logging
+import time
+
+from bot.bus.outbox import DELIVER
+from bot.bus.watches import WATCH
+from bot.conversation.approval import SCHEDULED_RUN
+from bot.conversation.reception import MESSAGE
+from bot.domain.problem import Problem
+from bot.domain.turn import TURN
+from bot.i18n.texts import ENGLISH
+from bot.runs import journal
+from bot.store import audit, conversations, retention, runs
+from bot.store.queues import jobs
+from bot.store.schema import Tx
+from bot.store.subagents import UNSETTLED, State, subagents
+from bot.tools.context import Workbench
+from bot.tools.planning import FILE_PLAN, SHOW_PLAN
+
+log = logging.getLogger(__name__)
+
+FIRST_SECONDS = 60
+EVERY_SECONDS = 3600
+
+_HARMLESS = (DELIVER, WATCH, FILE_PLAN, SHOW_PLAN, "run_ended")
+
+
+async def keep_house(bench: Workbench) -> None:
+    await asyncio.sleep(FIRST_SECONDS)
+    while True:
+        try:
+            await tidy(bench)
+        except Problem as problem:
+            log.warning("Old data stays for now: %s", ENGLISH.tell_plain(problem))
+        except Exception:
+            log.exception("Old data stays for now")
+        await asyncio.sleep(EVERY_SECONDS)
+
+
+async def tidy(bench: Workbench) -> None:
+    days = bench.config.retention
+    await retention.apply(bench.database, time.time(), days.history_days)
+    await bench.snapshots.expire()
+    await asyncio.to_thread(bench.scratch.expire, days.scratch_days)
+
+
+def after_restore(tx: Tx) -> None:
+    """What was waiting in a backup may have been done since. So it is reported to its chat, and a person decides."""
+    tx.execute(jobs.delete().where(jobs.c.kind.not_in((*_HARMLESS, MESSAGE, TURN, SCHEDULED_RUN))))
+    tx.execute(jobs.update().where(jobs.c.kind.in_((MESSAGE, TURN))).values(stopped=True))
+    tx.execute(jobs.update().filter_by(kind=SCHEDULED_RUN).values(due=0))  # long missed, so its card comes back
+    tx.execute(subagents.update().where(subagents.c.state.in_(UNSETTLED)).values(state=State.STOPPED))
+    for run in runs.under_way(tx):
+        conversations.change(tx, run.address, open_step=None)
+        if run.stage is not runs.Stage.ASKING:
+            journal.proceed(tx, run, recover=True)
+    audit.append(tx, "restored")

@@ -1,0 +1,53 @@
+"""Following a chat to its new id, with the work that is under way in it."""
+
+from dataclasses import replace
+from typing import Any
+
+from sqlalchemy import Text, select, type_coerce
+
+from bot.domain.chat import Address
+from bot.store import conversations, facts
+from bot.store.queues import jobs, questions
+from bot.store.runs import runs
+from bot.store.schema import Tx
+from bot.store.subagents import subagents
+
+
+def move(tx: Tx, old: Address, new: Address) -> None:
+    """A handler that is at work on the old address loses its claim, and is called again with the new one."""
+    prefix, table = Address(old.platform, old.chat).key, conversations.conversations
+    if facts.get(tx, f"moved:{prefix}"):
+        # A move is announced more than once. What a straggler has made at the old address must not win.
+        for key in tx.scalars(select(table.c.conversation).where(_within(table, prefix))).all():
+            moved = replace(Address.parse(key), chat=new.chat).key
+            if state := tx.scalar(select(table.c.state).filter_by(conversation=moved)):
+                tx.execute(table.update().filter_by(conversation=key).values(state=state))
+    facts.put(tx, f"moved:{prefix}", new.chat)
+    for key in tx.scalars(select(jobs.c.conversation).where(_within(jobs, prefix)).distinct()).all():
+        if not tx.scalar(select(table.c.conversation).filter_by(conversation=key)):  # its first message still waits
+            moved = replace(Address.parse(key), chat=new.chat).key
+            tx.execute(jobs.update().filter_by(conversation=key).values(conversation=moved))
+    conversations.move(tx, old, new)
+    here = Address(new.platform, new.chat).key
+    for column, condition in (
+        (jobs.c.payload, _within(jobs, here)),
+        (questions.c.subject, _within(questions, here)),
+        (subagents.c.parent, _within(subagents, here)),
+        (runs.c.detail, type_coerce(runs.c.detail, Text).contains(old.chat, autoescape=True)),
+    ):
+        holder = column.table
+        for row_id, value in tx.execute(select(holder.c.id, column).where(condition)).all():
+            if (changed := _readdressed(value, old, new)) != value:
+                tx.execute(holder.update().filter_by(id=row_id).values({column.name: changed}))
+
+
+def _within(table: Any, prefix: str) -> Any:
+    return table.c.conversation.startswith(prefix, autoescape=True)
+
+
+def _readdressed(value: Any, old: Address, new: Address) -> Any:
+    if not isinstance(value, dict):
+        return value
+    if (value.get("platform"), value.get("chat")) == (old.platform, old.chat):
+        return {**value, "chat": new.chat}
+    return {name: _readdressed(each, old, new) for name, each in value.items()}
