@@ -38,7 +38,7 @@ class Output:
 
     async def take(self, mask: Callable[[str], str], characters: int, ended: bool) -> str:
         """What is new. Lines already read are masked with it, as they may show that a secret has begun."""
-        if ended and self._kept[-1:] not in (b"", b"\n"):
+        if ended and self._kept and not self._kept.endswith(b"\n"):
             self._kept += b"\n"
         end = self._kept.rfind(b"\n") + 1
         count, lost = self._kept.count(b"\n", self._unread, end), self._lost

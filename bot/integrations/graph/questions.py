@@ -69,6 +69,7 @@ class Questions:
         if not names:
             return
         yield _BY_NAME
+        yield f"[Names with more than {COMMON} definitions are followed only when asked for.]"
         seen, shown = set(names), set()
         for depth in range(1, DEPTH + 1):
             users = [user for name in names for user in self._users(name)]

@@ -25,7 +25,12 @@ _LANGUAGE_IDS = {
     **dict.fromkeys(("ts", "mts", "cts"), "typescript"),
     **dict.fromkeys(("cc", "hpp"), "cpp"),
     **dict.fromkeys(("sh", "bash"), "shellscript"),
-    **{"jsx": "javascriptreact", "tsx": "typescriptreact", "rs": "rust", "h": "c", "rb": "ruby", "cs": "csharp"},
+    "jsx": "javascriptreact",
+    "tsx": "typescriptreact",
+    "rs": "rust",
+    "h": "c",
+    "rb": "ruby",
+    "cs": "csharp",
 }
 _CAPABILITIES = {
     "textDocument": {
