@@ -78,6 +78,9 @@ class _Reader:
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
             hint = "Check the indentation (spaces, not tabs), and quote values that hold ${…}, *, # or a colon"
+            if "\xa0" in text:
+                line = text.count("\n", 0, text.index("\xa0")) + 1
+                hint = "This line has a no-break space, as pasted text often does. Type a plain space"
             if "'@'" in str(error.problem):
                 hint = "Name people by their ids. Handles can change; write to the bot to learn your id"
             raise ConfigError(f"{self.file}, line {line}: this is not valid YAML ({error.problem}). {hint}.") from None

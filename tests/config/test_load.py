@@ -57,6 +57,7 @@ def test_an_id_may_be_a_number_or_a_string(load, allow):
         ("workspace: .\nstate_dir: state", "state_dir and workspace must be separate"),
         ('workspace: "a\\0b"', "line 1: workspace: "),
         ("workspace: ~nobody-at-all/x", "a path can't be followed"),
+        ("language:\xa0cs\nlimits:\n  rounds: 1", "line 1: .*no-break space"),
         ("- a\n- b", "expected keys with values"),
         (b"\nlanguage: \xe8e", "line 2: this is not UTF-8"),
         pytest.param("#" * MAX_BYTES + "\n", "larger than", id="large"),

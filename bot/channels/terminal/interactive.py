@@ -16,6 +16,7 @@ from bot.channels.terminal.painting import THEMES, Painter
 from bot.domain.chat import TERMINAL, File, Kind, Outbound
 from bot.domain.markdown import fence
 from bot.domain.modes import Mode
+from bot.domain.problem import Problem
 from bot.i18n.texts import Texts
 
 SPINNER = "|/-\\"
@@ -100,7 +101,10 @@ class InteractiveScreen:
     async def _watch(self) -> None:
         while True:
             self._changed.clear()
-            self._busy, self._glance = await self._channel.is_busy(), await self._lookups.glance()
+            try:
+                self._busy, self._glance = await self._channel.is_busy(), await self._lookups.glance()
+            except Problem:  # the database is away, which the next message will report
+                self._busy = False
             if not self._busy:
                 self._keep_checklist()
             self._editor.invalidate()
@@ -164,7 +168,10 @@ class InteractiveScreen:
         self._busy = True
         if echo:
             self._print(self._painter.line("> " + echo.replace("\n", "\n  "), "bold"))
-        await self._channel.submit(text, tap)
+        try:
+            await self._channel.submit(text, tap)
+        except Problem as problem:  # it was not stored, so the bot itself will never answer
+            self._print(self._painter.markdown(f"{self._texts.tell(problem)}\n{self._texts('terminal.not_sent')}"))
         self._changed.set()
 
     def _choose_theme(self, name: str) -> None:
