@@ -1,0 +1,1 @@
+"""planbot beside its peers, on the same fake Telegram and scripted model."""
