@@ -13,7 +13,6 @@ from bot.hosts import reading
 from bot.hosts.sandbox.level import Level
 from bot.policy.permissions import Effect
 from bot.tools.context import Context
-from bot.tools.editing import text_file
 from bot.tools.tool import EDITING, Arguments, Refusal, tool
 
 if TYPE_CHECKING:
@@ -99,6 +98,7 @@ async def _serving(given: Lsp, context: Context) -> Effect:
 async def lsp(given: Lsp, context: Context) -> str:
     """Ask a language server about a local file."""
     from bot.integrations.lsp.questions import Asking
+    from bot.tools.editing import text_file  # that module imports this one
 
     choice, file = await _choice(context, given.path)
     if not choice:
@@ -123,7 +123,7 @@ async def diagnostics_after_edit(context: Context, path: str) -> str:
         choice, _ = await _choice(context, path)
         if choice and (_servers(context).is_running(choice) or (choice.configured and await _can_confine(context))):
             async with asyncio.timeout(AFTER_EDIT_SECONDS):
-                found = await lsp.run(Lsp(action="diagnostics", path=path), context)
+                found = await lsp.run(Lsp(action="diagnostics", path=path, name="", line=0), context)
             faults = [line for line in str(found).splitlines() if ": error: " in line or ": warning: " in line]
             return "".join(f"\n{line}" for line in faults[:AFTER_EDIT_LINES])
     return ""
