@@ -4,7 +4,6 @@ Run as `python -m benchmarks`. It needs Linux, uv, and a network namespace to ke
 """
 
 import argparse
-import asyncio
 import os
 import platform
 import sys
@@ -12,7 +11,7 @@ import sys
 from benchmarks.peers import isolation
 from benchmarks.peers.bots import BOTS
 from benchmarks.peers.install import PEERS, install
-from benchmarks.peers.lab import BotFailed, laboratory
+from benchmarks.peers.lab import BotFailed, laboratory, run
 from benchmarks.peers.measures import MEASURES
 from benchmarks.peers.table import comparison
 
@@ -74,7 +73,7 @@ def main():
     if has_peers and not isolation.is_isolated():
         sys.exit(NOT_ISOLATED)
     isolation.raise_loopback()
-    sys.exit(asyncio.run(compare(options)))
+    sys.exit(run(compare(options)))
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import resource
+import signal
 import tempfile
 import time
 from dataclasses import dataclass
@@ -82,3 +83,14 @@ async def laboratory(configure):
         bot = Process(command, home, proxy | environment)
         stack.push_async_callback(bot.kill)
         yield Lab(home, telegram, model, bot)
+
+
+def run(main):
+    """`asyncio.run`, ending the bots on SIGTERM and SIGHUP as on Ctrl-C. They have sessions of their own."""
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda *_: signal.raise_signal(signal.SIGINT))
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
+    try:
+        return asyncio.run(main)
+    except KeyboardInterrupt:
+        raise SystemExit("Stopped.") from None
