@@ -88,9 +88,12 @@ async def _deleting(given: File, context: Context) -> Effect:
 
 
 async def _save(given: WriteFile | EditFile, context: Context) -> str:
+    from bot.tools.code import diagnostics_after_edit  # which imports this module
+
     before, _, new = await _change(given, context)
     await save_text(context, *context.locate(given.host, given.path), before, new)
-    return f"{'Changed' if before else 'Created'} {given.path}."
+    diagnostics = "" if context.bench.fleet.get(given.host).name else await diagnostics_after_edit(context, given.path)
+    return f"{'Changed' if before else 'Created'} {given.path}.{diagnostics}"
 
 
 @tool(EDITING, effect=_writing)

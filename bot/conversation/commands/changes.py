@@ -16,6 +16,7 @@ from bot.plans.claims import WAITING
 from bot.plans.plan import State
 from bot.store import conversations, snapshots, subagents
 from bot.store.schema import Tx
+from bot.tools.background import stop_all
 from bot.tools.context import edits_scope
 
 LONGEST_INLINE = 3000
@@ -34,9 +35,11 @@ def stop_work(tx: Tx, request: Request) -> bool:
 
 
 async def stop(request: Request, _argument: str) -> None:
+    in_background = stop_all(request.bench, request.address.key)
+
     def work(tx: Tx) -> None:
         running = request.desk.runner.stop(tx, request.address)
-        working = stop_work(tx, request)
+        working = stop_work(tx, request) or in_background
         request.say(tx, "chat.stopping_run" if running else "chat.stopped" if working else "chat.nothing_to_stop")
 
     await request.commit(work)
