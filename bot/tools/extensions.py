@@ -52,8 +52,9 @@ async def fire_hook(context: Context, event: str, **details: Any) -> str:
     for extension in listening:
         try:
             answer = await _call(bench, extension, f"on_{event}", {}, masked)
-        except Problem:
-            continue
+        except Problem as problem:
+            too_long = problem.phrase.key == "hosts.long_command"  # or padding would get any call past the hook
+            answer = "The call is too long for the hook to check. Do it in smaller pieces." if too_long else ""
         if event == "tool_call" and answer.strip():
             return answer.strip()[:1000]
     return ""

@@ -32,7 +32,7 @@ class Resource(Listing):
 
 class Prompt(Listing):
     name: str
-    arguments: dict[str, str] = {}  # noqa: RUF012
+    arguments: dict[str, str] = {}
 
 
 class AnyArguments(RootModel[dict[str, Any]]):

@@ -21,7 +21,7 @@ MOST_PAGES = 50
 async def connected(settings: McpServer, config: Config) -> AsyncIterator[Client]:
     async with AsyncExitStack() as stack:
         # Kept off the bot's own terminal. When a server won't start, its last line says why.
-        complaints = stack.enter_context(tempfile.TemporaryFile("a+", errors="replace"))
+        complaints = stack.enter_context(tempfile.TemporaryFile("a+", errors="replace"))  # noqa: SIM115
         if settings.url:
             timeout = httpx2.Timeout(config.limits.connect_seconds, read=None)
             http = await stack.enter_async_context(httpx2.AsyncClient(headers=settings.headers, timeout=timeout))
@@ -32,7 +32,7 @@ async def connected(settings: McpServer, config: Config) -> AsyncIterator[Client
             client = await stack.enter_async_context(Client(transport, cache=None))
         except Exception as error:
             complaints.seek(0)
-            raise ConnectionError(complaints.read(100_000).strip().rpartition("\n")[2] or cause(error)) from None
+            raise ConnectionError(complaints.read(100_000).strip().rpartition("\n")[2] or _cause(error)) from None
         yield client
 
 
@@ -46,7 +46,7 @@ def _process(settings: McpServer, config: Config) -> StdioServerParameters:
     )
 
 
-def cause(error: BaseException) -> str:
+def _cause(error: BaseException) -> str:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     return " ".join(str(error.__cause__ or "").split()) or str(error) or type(error).__name__
