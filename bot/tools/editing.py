@@ -9,6 +9,7 @@ from bot.hosts.host import Host
 from bot.hosts.text import TextFile, replace_once
 from bot.policy.permissions import Effect
 from bot.policy.secrets import secret_names
+from bot.tools.code import diagnostics_after_edit
 from bot.tools.context import Context
 from bot.tools.tool import EDITING, Arguments, Refusal, tool
 
@@ -88,8 +89,6 @@ async def _deleting(given: File, context: Context) -> Effect:
 
 
 async def _save(given: WriteFile | EditFile, context: Context) -> str:
-    from bot.tools.code import diagnostics_after_edit  # which imports this module
-
     before, _, new = await _change(given, context)
     await save_text(context, *context.locate(given.host, given.path), before, new)
     diagnostics = "" if context.bench.fleet.get(given.host).name else await diagnostics_after_edit(context, given.path)
