@@ -26,7 +26,7 @@ SECRET = "s3cret value/9"
 PRIVATE = "not on the public internet"
 ARTICLE = f"""<html><head><meta charset="windows-1250"></head><body><nav><a href="/">Site menu</a></nav><article>
 <h1>Příručka</h1><p>{"The service reads its port from the settings file when it starts. " * 8}</p>
-<pre><code>port = 8081</code></pre><p>See <a href="/more">the reference</a> for all the rest.</p></article></body></html>"""
+<pre><code>port = 8081</code></pre><p>See <a href="/more">the reference</a> too.</p></article></body></html>"""
 
 
 class Site:
