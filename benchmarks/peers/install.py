@@ -26,7 +26,7 @@ def install(bot):
     if not shutil.which("uv"):
         sys.exit("The bots are installed with uv, which is not on PATH.")
     if bot == "planbot":
-        _fill(bot, "--reinstall-package", "planbot", PROJECT)
+        _fill(bot, "--reinstall-package", "planbot", f"{PROJECT}[postgres]")
     elif bot in PEERS:
         receipt, wanted = CACHE / bot / "installed.txt", "\n".join(PEERS[bot])
         if not receipt.exists() or receipt.read_text() != wanted:

@@ -49,7 +49,7 @@ class Telegram:
         """Send a message. Returns its tag, and a future for the moment at which the chat first shows the answer."""
         tag = next(self._ids)
         sender = {"id": chat, "is_bot": False, "first_name": "User"}
-        message = {**_message(tag, chat, f"hello Q{tag}Q"), "from": sender}
+        message = {**_message(tag, chat, f"Hello, how are you doing today? Q{tag}Q"), "from": sender}
         self._pending.append({"update_id": tag, "message": message})
         self._arrived.set()
         return tag, self._answers[chat, tag]
