@@ -150,16 +150,23 @@ async def test_broken_servers_are_reported_and_skipped(desk, http, tmp_path):
     servers = {
         "missing": {"command": str(tmp_path / "nothing")},
         "crashing": {"command": "sh", "args": ["-c", "echo bad key $KEY >&2"], "env": {"KEY": "k3y-0123456789"}},
-        "mute": {"command": "sh", "args": ["-c", f"echo $$ > {tmp_path}/pid; exec cat 3>&1 > /dev/null"]},
         "good": http,
     }
-    desk.start(mcpServers=servers, limits={"connect_seconds": 2})
+    desk.start(mcpServers=servers, limits={"connect_seconds": 60})
     await mcp.prepare(desk.bench)
-    missing, crashing, mute = map(ENGLISH.tell_plain, desk.bench.problems())
-    assert "No such file" in missing and "bad key [masked:" in crashing and "no answer within 2 s" in mute
+    missing, crashing = map(ENGLISH.tell_plain, desk.bench.problems())
+    assert "No such file" in missing and "bad key [masked:" in crashing
     assert await desk.text("query_metrics", metric="load") == "load is 42"
+
+
+async def test_a_silent_server_is_given_up_on_and_ended(desk, tmp_path):
+    pid = tmp_path / "pid"
+    mute = {"command": "sh", "args": ["-c", f"echo $$ > {pid}; exec cat 3>&1 > /dev/null"]}
+    await mcp.prepare(desk.start(mcpServers={"mute": mute}, limits={"connect_seconds": 1}).bench)
+    assert "no answer within 1 s" in ENGLISH.tell_plain(*desk.bench.problems())
+    await until(lambda: pid.exists() and pid.read_text())
     await desk.bench.close()
-    assert not is_running((tmp_path / "pid").read_text())
+    assert not is_running(pid.read_text())
 
 
 async def test_a_turn_that_uses_no_server_starts_none(bot, tmp_path):
