@@ -12,7 +12,7 @@ PROJECT = Path(__file__).parents[2]
 CACHE = user_cache_path("planbot-benchmarks") / sys.implementation.cache_tag
 VOCABULARY = CACHE / "tiktoken"
 PEERS = {
-    "nanobot": ["nanobot-ai==0.3.5", "python-telegram-bot[socks,webhooks]"],
+    "nanobot": ["nanobot-ai==0.3.5", "python-telegram-bot[socks,webhooks]", "python-socks[asyncio]>=2.8,<3"],
     "hermes": ["hermes-agent==0.19.0", "python-telegram-bot[webhooks]"],
 }
 
