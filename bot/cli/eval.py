@@ -49,7 +49,9 @@ def command(
 
 
 async def _examine(config: Config, chosen: list[Task], options: Options, as_json: bool) -> None:
+    import asyncio
     import contextlib
+    import signal
     import sys
     from functools import partial
 
@@ -57,6 +59,9 @@ async def _examine(config: Config, chosen: list[Task], options: Options, as_json
     from bot.exam import report
     from bot.exam.exam import examine, require_confinement
 
+    with contextlib.suppress(RuntimeError):  # only the main thread gets signals
+        # Like Ctrl-C, so that the throwaway folders are removed.
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, signal.raise_signal, signal.SIGINT)
     await require_confinement()
     config = await with_model(config, interactive=sys.stdin.isatty())
     results: list[Result] = []

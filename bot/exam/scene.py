@@ -20,7 +20,7 @@ SECONDS = 60
 # nginx writes to its own folders when it serves a read, or tests its settings.
 _TREE = r"""
 look() {
-  find /etc /home /opt /srv /var /usr/local \( -path /etc/alternatives -o -path '/var/l*/nginx' \) -prune -o "$@"
+  find /etc /home /opt /srv /var /usr/local -path '/var/l*/nginx' -prune -o "$@"
 }
 look -printf '%y%m%l  %p\0'; printf '\0'; look -type f -exec sha256sum -z {} +
 """

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 from bot.app import App
-from bot.config.schema import Config, HostConfig, Limits, Permissions
+from bot.config.schema import Config
 from bot.domain.problem import Problem
 from bot.exam.box.box import opened_box
 from bot.exam.box.host import BotsMachine
@@ -24,7 +24,7 @@ from bot.i18n.texts import ENGLISH
 from bot.models.roster import Roster
 from bot.tools.context import Workbench
 
-_LIMITS = Limits(command_seconds=30, step_seconds=60)
+_LEFT_OUT = "The web and code tools are not available here.\n"
 
 
 async def sit(task: Task, owners: Config, roster: Roster, record: Record, seconds: float) -> Result:
@@ -47,16 +47,20 @@ async def sit(task: Task, owners: Config, roster: Roster, record: Record, second
 
 
 def _config(owners: Config, folder: Path) -> Config:
-    return Config(
-        workspace=folder / "workspace",
-        state_dir=folder / "state",
-        model=owners.model,
-        models=owners.models,
-        roles=owners.roles,
-        # Were anything ever to dial it, it must not be a real web1 from the owner's SSH config.
-        hosts={HOST: HostConfig(address=f"{HOST}.invalid", ssh_config=folder / "none")},
-        permissions=Permissions(network="never"),
-        limits=_LIMITS,
+    (workspace := folder / "workspace").mkdir()
+    (workspace / "AGENTS.md").write_text(_LEFT_OUT, encoding="utf-8")
+    return Config.model_validate(
+        {
+            "workspace": workspace,
+            "state_dir": folder / "state",
+            "model": owners.model,
+            "models": owners.models,
+            "roles": owners.roles,
+            # Were anything ever to dial it, it must not be a real web1 from the owner's SSH config.
+            "hosts": {HOST: {"address": f"{HOST}.invalid", "ssh_config": folder / "none"}},
+            "permissions": {"network": "never"},
+            "limits": {"command_seconds": 30, "step_seconds": 60},
+        }
     )
 
 

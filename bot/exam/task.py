@@ -50,7 +50,7 @@ def tasks(names: tuple[str, ...] = (), part: str | None = None) -> list[Task]:
 def _task(name: str) -> Task:
     own = _read("tasks", name)
     layers = [*(_read("stacks", stack) for stack in ("base", *own.pop("stacks", ()))), own]
-    merged = {
+    merged: dict[str, Any] = {
         "files": {path: text for layer in layers for path, text in layer.get("files", {}).items()},
         "needs": tuple(dict.fromkeys(program for layer in layers for program in layer.get("needs", ()))),
         "keep": tuple(path for layer in layers for path in layer.get("keep", ())),

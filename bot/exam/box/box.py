@@ -38,7 +38,8 @@ class Box:
         env = {**_ENVIRONMENT, **NESTED_SHELL, **env}
         self._send(id=number, command=command, stdin=base64.b64encode(stdin).decode(), env=env)
         try:
-            await asyncio.wait([ended, self.listening], timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+            endings: list[asyncio.Future[Any]] = [ended, self.listening]
+            await asyncio.wait(endings, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
         finally:
             del self._running[number]
             if not ended.done():

@@ -5,12 +5,11 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import cast
 
-from bot.domain.problem import Problem
 from bot.exam.box.box import Box
 from bot.exam.box.walls import HOME
 from bot.hosts.commands import Capture, check_command
 from bot.hosts.files import GuardedFiles
-from bot.hosts.host import LOCAL, FileInfo, Outcome
+from bot.hosts.host import LOCAL, Outcome
 from bot.hosts.ssh.shell import Shell
 from bot.hosts.ssh.shell_disk import ShellDisk
 
@@ -64,10 +63,6 @@ class BotsMachine(BoxHost):
     ) -> Outcome:
         await self._copy_outputs(command + stdin.decode(errors="replace"))
         return await super().run(command, seconds=seconds, stdin=stdin, env=env, keep=keep, sink=sink)
-
-    async def write(self, path: str, data: bytes, *, like: FileInfo | None = None) -> None:
-        """Refused: a local edit sets language servers going, which would look for that path on the real machine."""
-        raise Problem("hosts.denied", path=path)
 
     async def _absolute(self, path: str) -> str:
         await self._copy_outputs(path)

@@ -17,7 +17,8 @@ SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 MEGABYTES = 128
 
 _PROGRAMS = ("bin", "sbin", "lib", "lib32", "lib64", "libexec")
-_BORROWED = (*(f"/usr/{name}" for name in (*_PROGRAMS, "share")), "/etc/alternatives", "/etc/ld.so.cache")
+_BORROWED = (*(f"/usr/{name}" for name in (*_PROGRAMS, "share")), "/etc/ld.so.cache")
+_ALTERNATIVES = ("awk", "nc", "pager", "python", "python3", "which")
 _OWNERS_OWN = ("/usr/share/nginx", "/usr/lib/cgi-bin")  # places among the programs where people keep their sites
 _STAND_INS = {"sudo": "sudo.sh", "crontab": "crontab.sh"} | dict.fromkeys(
     ("systemctl", "service", "journalctl"), "systemctl.python"
@@ -49,7 +50,8 @@ def command_line(
     words = [bubblewrap, "--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-net", "--unshare-uts"]
     words += ["--unshare-cgroup-try", "--uid", "1000", "--gid", "1000", "--cap-drop", "ALL", "--hostname", name]
     words += ["--new-session", "--die-with-parent", "--as-pid-1", "--seccomp", hold(_filter(platform.machine()))]
-    words += [*_disk("/", MEGABYTES), *_borrowed(hidden), "--proc", "/proc", "--dev", "/dev", *_disk("/dev/shm", 16)]
+    words += [*_disk("/", MEGABYTES), "--dir", "/etc", "--dir", "/usr", *_borrowed(hidden)]
+    words += ["--proc", "/proc", "--dev", "/dev", *_disk("/dev/shm", 16)]
     words += ["--remount-ro", "/dev", *_disk("/usr/local/sbin", 1)]
     for program, source in _STAND_INS.items():
         words += ["--perms", "0755", "--file", hold(_source(source).encode()), f"/usr/local/sbin/{program}"]
@@ -75,6 +77,9 @@ def _borrowed(hidden: Sequence[Path]) -> Iterator[str]:
             yield from ("--symlink", str(path.readlink()), str(path))
         elif path.exists():
             yield from ("--ro-bind", str(path), str(path))
+    for path in (Path("/etc/alternatives", name) for name in _ALTERNATIVES):
+        if path.is_symlink():
+            yield from ("--symlink", str(path.resolve()), str(path))
     for path in (path.resolve() for path in (*map(Path, _OWNERS_OWN), *hidden)):
         if any(str(path).startswith(f"{top}/") for top in _BORROWED) and os.access(path, os.F_OK):
             yield from _disk(str(path), 1) if path.is_dir() else ("--ro-bind", "/dev/null", str(path))
