@@ -142,7 +142,7 @@ class App:
     async def _open(self, stack: contextlib.AsyncExitStack) -> None:
         config = self.bench.config
         if config.telemetry.otlp_url:
-            stack.enter_context(tracing.exporting(config.telemetry.otlp_url))
+            await stack.enter_async_context(tracing.exporting(config.telemetry.otlp_url))
         for channel in self._channels.values():
             stack.push_async_callback(channel.close)
             await channel.open()

@@ -14,7 +14,7 @@ from bot.telemetry.metrics import Key, key
 def read(tx: Tx) -> dict[Key, float]:
     today = spending.c.scope.startswith(f"day:{time.strftime('%F', time.gmtime())}:")
     tokens, cost = tx.execute(select(func.sum(spending.c.tokens), func.sum(spending.c.cost)).where(today)).one()
-    stages = {stage: count for stage, count in tx.execute(select(runs.c.stage, func.count()).group_by(runs.c.stage))}
+    stages = {row[0]: row[1] for row in tx.execute(select(runs.c.stage, func.count()).group_by(runs.c.stage))}
     return {
         key("workers"): tx.execute(select(func.count()).select_from(workers)).scalar_one(),
         key("tokens_today"): float(tokens or 0),

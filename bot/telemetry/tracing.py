@@ -1,7 +1,8 @@
 """OpenTelemetry spans. Nothing is imported or recorded unless `telemetry.otlp_url` is set."""
 
+import asyncio
 import contextlib
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from typing import TYPE_CHECKING
 
 from bot.domain.problem import Problem
@@ -14,8 +15,8 @@ EXPORT_SECONDS = 3
 _tracers: list["Tracer"] = []
 
 
-@contextlib.contextmanager
-def exporting(url: str) -> Iterator[None]:
+@contextlib.asynccontextmanager
+async def exporting(url: str) -> AsyncIterator[None]:
     try:
         from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
         from opentelemetry.sdk.resources import Resource
@@ -31,7 +32,7 @@ def exporting(url: str) -> Iterator[None]:
         yield
     finally:
         _tracers.remove(tracer)
-        provider.shutdown()
+        await asyncio.to_thread(provider.shutdown)
 
 
 @contextlib.contextmanager

@@ -1,0 +1,46 @@
+import asyncio
+
+import pytest
+
+from bot.bus import jobs, presence
+from bot.bus.worker import Worker
+from bot.store.database import Database
+
+
+class Crew:
+    """Workers on one database, each with a connection of its own."""
+
+    def __init__(self, database):
+        self.database, self.do = database, database.do
+        self.failures, self.tasks, self._connections = [], {}, []
+
+    def connect(self):
+        url = self.database._engine.url.set("postgresql", query={}) if self.database.shared else ""
+        self._connections.append(database := Database(self.database.state_dir, str(url)))
+        return database
+
+    def hire(self, database=None, on_failure=None, **handlers):
+        on_failure = on_failure or (lambda tx, job, error: self.failures.append(error))
+        worker = Worker(database or self.connect(), ["telegram"], handlers, on_failure)
+        self.tasks[worker] = asyncio.create_task(worker.run())
+        return worker
+
+    async def settle(self):
+        async with asyncio.timeout(30):
+            while await self.do(jobs.waiting):
+                await asyncio.sleep(0.02)
+
+    async def dismiss(self):
+        for task in self.tasks.values():
+            task.cancel()
+        await asyncio.gather(*self.tasks.values(), return_exceptions=True)
+        for database in self._connections:
+            database.close()
+
+
+@pytest.fixture
+async def crew(either_database, monkeypatch):
+    monkeypatch.setattr(presence, "HEARTBEAT_SECONDS", 0.1)
+    crew = Crew(either_database)
+    yield crew
+    await crew.dismiss()

@@ -1,0 +1,201 @@
+import asyncio
+import time
+from collections import defaultdict
+
+import pytest
+
+from bot.bus import jobs, presence, shares, sharing
+from bot.bus import worker as worker_module
+from bot.bus.jobs import LostClaim
+from bot.bus.presence import Presence
+from bot.domain.chat import Address
+from bot.domain.problem import Problem
+from tests.fakes.waiting import until
+
+HERE, THERE = Address("telegram", "1"), Address("telegram", "2")
+
+
+def post(tx, *numbers, address=HERE, lane="in", due=0, **more):
+    for number in numbers:
+        jobs.post(tx, address, lane, "work", {"n": number, **more}, due=due)
+
+
+def noting(done):
+    async def work(job):
+        done.append(job.payload["n"])
+
+    return work
+
+
+def take(tx, holder):
+    holder.beat(tx)
+    return jobs.claim(tx, holder.id, ["telegram"], (), 10)
+
+
+async def test_a_burst_keeps_its_order_in_each_lane_across_workers(crew):
+    done, inside = defaultdict(list), set()
+
+    async def work(job):
+        assert job.address not in inside
+        inside.add(job.address)
+        await asyncio.sleep(job.id % 3 / 1000)
+        done[job.address].append(job.payload["n"])
+        inside.remove(job.address)
+
+    crew.hire(work=work), crew.hire(work=work)
+    places = [Address("telegram", str(chat)) for chat in range(5)]
+    await asyncio.gather(*(crew.do(post, n, address=place) for n in range(20) for place in places))
+    await crew.settle()
+    assert done == {place: list(range(20)) for place in places} and not crew.failures
+
+
+async def test_lanes_run_side_by_side(crew):
+    meeting = asyncio.Barrier(3)
+    crew.hire(work=lambda job: meeting.wait())
+    await crew.do(lambda tx: (post(tx, 1), post(tx, 2, lane="other"), post(tx, 3, address=THERE)))
+    await crew.settle()
+    assert not crew.failures
+
+
+async def test_a_key_is_seen_first_only_once(crew):
+    sights = await asyncio.gather(*(crew.connect().do(jobs.first_sight, "key") for _ in range(3)))
+    assert sorted(sights) == [False, False, True]
+
+
+async def test_a_dead_workers_jobs_and_duty_move_on_in_order(crew):
+    dying, done = Presence(crew.database), []
+    dying.wanted = frozenset({"poll"})
+    await crew.do(post, 1, 2, 3)
+    await crew.do(take, dying)
+    heir = crew.hire(work=noting(done))
+    heir.presence.wanted = dying.wanted
+    await asyncio.sleep(0.4)
+    assert not done and dying.has("poll") and not heir.presence.has("poll")
+    dying.close()
+    await crew.settle()
+    assert done == [1, 2, 3] and heir.presence.has("poll")
+
+
+@pytest.mark.parametrize("either_database", ["postgres"], indirect=True)
+async def test_a_frozen_worker_that_wakes_cannot_commit(crew, monkeypatch):
+    monkeypatch.setattr(presence, "SILENT_SECONDS", 1)
+    frozen, taken = Presence(crew.database), []
+
+    async def work(job):
+        taken.append(job)
+        await asyncio.Event().wait()
+
+    await crew.do(post, 1)
+    [job] = await crew.do(take, frozen)
+    crew.hire(work=work)
+    await until(lambda: taken)
+    for write, *arguments in ((jobs.finish,), (jobs.hold,), (jobs.note, {}), (jobs.become, "work", {})):
+        with pytest.raises(LostClaim):
+            await crew.do(write, job, *arguments)
+    await frozen.beat_now()
+    assert frozen.evicted and taken[0].attempts == 2
+    frozen.close()
+
+
+async def test_a_stopped_job_is_cancelled_and_called_once_more(crew):
+    calls = []
+
+    async def work(job):
+        calls.append(job)
+        await asyncio.sleep(0 if job.stopped else 60)
+
+    crew.hire(work=work)
+    await crew.do(post, 1)
+    await until(lambda: calls)
+    await crew.do(jobs.stop, [calls[0].id])
+    await crew.settle()
+    assert [job.stopped for job in calls] == [False, True]
+
+
+async def test_a_job_waits_until_it_is_due(crew):
+    done = []
+    crew.hire(work=noting(done))
+    await crew.do(lambda tx: (post(tx, 1, lane="a", due=time.time() + 3600), post(tx, 2, due=time.time() + 0.2)))
+    await until(lambda: done)
+    assert done == [2]
+
+
+async def test_a_failure_is_reported_once_and_a_failing_report_stops_nothing(crew):
+    reports = []
+
+    def report(tx, job, error):
+        reports.append(job.payload["n"])
+        post(tx, 99)
+        raise KeyError
+
+    async def work(job):
+        raise ValueError
+
+    crew.hire(on_failure=report, work=work)
+    await crew.do(post, 1, 2)
+    await crew.settle()
+    assert reports == [1, 2]
+
+
+async def test_a_flood_across_chats_leaves_room_for_others_and_for_stop(crew, monkeypatch):
+    monkeypatch.setattr(worker_module, "MOST_AT_ONCE", 20)
+    monkeypatch.setattr(shares, "CROWD", 10)
+    started, flooder = [], {"platform": "telegram", "id": "1"}
+
+    async def work(job):
+        started.append(job.payload["n"])
+        await asyncio.Event().wait()
+
+    await crew.do(lambda tx: [post(tx, n, address=Address("telegram", "1", str(n)), sender=flooder) for n in range(50)])
+    await crew.do(post, "other", address=THERE, sender={**flooder, "id": "2"})
+    await crew.do(post, "stop", lane="urgent", sender=flooder)
+    crew.hire(work=work)
+    await until(lambda: started, 5)
+    assert started == [*range(10), "other", "stop"]
+
+
+async def test_draining_ends_the_work_in_hand_and_takes_no_other(crew):
+    started = []
+
+    async def work(job):
+        started.append(job.payload["n"])
+        if job.payload["n"] == 1:
+            await asyncio.sleep(0.2)
+            await crew.do(lambda tx: (post(tx, "reply", lane=jobs.OUTBOX), post(tx, "new", address=THERE)))
+
+    worker = crew.hire(work=work)
+    await crew.do(post, 1)
+    await until(lambda: started)
+    await worker.drain(20)
+    assert started == [1, "reply"]
+
+
+@pytest.mark.parametrize("either_database", ["postgres"], indirect=True)
+async def test_other_workers_are_woken_and_outlast_a_restart_of_postgres(crew, postgres, monkeypatch):
+    monkeypatch.setattr(worker_module, "POLL_SECONDS", 600)
+    done = []
+    crew.hire(work=noting(done))
+    await asyncio.to_thread(lambda: (postgres.stop(), postgres.start()))
+    for _ in range(3):
+        before = len(done)
+        async with asyncio.timeout(20):
+            while len(done) == before:  # a notice sent before it listens again is lost
+                await crew.do(post, 1)
+                await asyncio.sleep(0.1)
+    assert not crew.failures
+
+
+async def test_only_workers_that_share_the_folders_may_join(crew, tmp_path):
+    folders = {"workspace": tmp_path, "state_dir": crew.database.state_dir}
+    (elsewhere := tmp_path / "copy").mkdir()
+    first, second, stranger = crew.hire(), crew.hire(), crew.hire()
+    await sharing.join(crew.database, first.presence, folders)
+    await sharing.join(crew.database, second.presence, folders)
+    with pytest.raises(Problem) as refusal:
+        await sharing.join(crew.database, stranger.presence, {**folders, "workspace": elsewhere})
+    assert refusal.value.phrase.values["setting"] == "workspace"
+    for worker in (first, second, stranger):
+        crew.tasks[worker].cancel()
+        await asyncio.wait([crew.tasks[worker]])
+    await sharing.join(crew.database, crew.hire().presence, {**folders, "workspace": elsewhere})  # a deliberate move
+    assert not list(tmp_path.rglob(".planbot-*"))
