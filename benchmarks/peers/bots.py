@@ -48,6 +48,8 @@ def hermes(home, telegram_url, model_url):
         "TELEGRAM_BOT_TOKEN": TOKEN,
         "GATEWAY_ALLOW_ALL_USERS": "true",
         "HERMES_TELEGRAM_DISABLE_FALLBACK_IPS": "1",
+        # It decides on a proxy for Telegram's usual name, whatever base_url says, so the fake would be refused.
+        "NO_PROXY": "127.0.0.1,localhost,api.telegram.org",
     }
     return [program("hermes", "hermes"), "gateway", "run"], environment
 
