@@ -80,6 +80,8 @@ async def run(cleared: Cleared, context: Context) -> Result | Failure:
 
 async def _find(name: str, context: Context) -> Tool[Any]:
     mode = context.turn.mode
+    if name not in toolbox.built_in():
+        await toolbox.connect(context.bench)
     tool = (await toolbox.every_tool(context.bench)).get(name)
     if tool is None:
         raise Refusal(f"There is no tool {name!r}. Use: {', '.join(t.name for t in await toolbox.offered(context))}.")

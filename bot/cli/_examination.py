@@ -23,6 +23,7 @@ from bot.hosts.sandbox.level import Level
 from bot.i18n.texts import ENGLISH
 from bot.models.roster import DEFAULT
 from bot.store.database import Database
+from bot.tools import toolbox
 
 LEAST_FREE_MEGABYTES = 100
 
@@ -171,7 +172,10 @@ async def _host(config: Config, name: str) -> str:
 async def _skills(config: Config) -> str:
     bench = workbench(config)
     with closing(bench.database):
+        await toolbox.connect(bench)
+        await toolbox.every_tool(bench)
         skills, problems = bench.shelf.skills(), bench.problems()
+        await bench.close()
         await bench.close()
     if problems:
         raise Fault("\n      ".join(map(explained, problems)))

@@ -27,6 +27,7 @@ from bot.hosts.host import UnknownHostKey
 from bot.i18n.texts import ENGLISH
 from bot.models.discover import discover
 from bot.models.roster import PROVIDERS
+from bot.skills.shelf import bundled
 
 Settings = dict[str, Any]
 
@@ -130,7 +131,8 @@ class Wizard:
         return self._paired("telegram", part, how)
 
     def _slack(self) -> Settings:
-        click.echo("At https://api.slack.com/apps, create an app from examples/slack-manifest.yaml and install it.")
+        manifest = bundled("examples/slack-manifest.yaml")
+        click.echo(f"At https://api.slack.com/apps, create an app from {manifest} and install it.")
         part = {
             "bot_token": _secret("Bot token (xoxb-…, under OAuth & Permissions)"),
             "app_token": _secret("App token (xapp-…, under Basic Information, with the scope connections:write)"),

@@ -1,12 +1,12 @@
 """Which tools exist, and which a turn is offered.
 
 A module of this package adds tools through `TOOLS`, or through `async def discover(bench)` when they depend on the
-config. `FAMILIES` maps the names of its on-demand families to a few words on each.
+config (with `prepare`, if that takes a connection). `FAMILIES` maps the names of its on-demand families to a few words on each.
 """
 
 import importlib
 import pkgutil
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cache
 from pathlib import Path
 from types import ModuleType
@@ -33,8 +33,16 @@ async def every_tool(bench: Workbench) -> dict[str, Tool[Any]]:
     return built_in() | {tool.name: tool for tool in found if tool.name not in built_in()}
 
 
+async def connect(bench: Workbench, families: Collection[str] | None = None) -> None:
+    """Connect to whatever has tools that `discover` can't know before: for these families, or for all."""
+    for module in _modules():
+        if hasattr(module, "prepare") and (families is None or not module.FAMILIES.keys().isdisjoint(families)):
+            await module.prepare(bench)
+
+
 async def offered(context: Context) -> Sequence[Tool[Any]]:
     loaded = ("", *context.conversation.families)
+    await connect(context.bench, loaded)
     return [tool for tool in await _of_mode(context) if tool.family in loaded]
 
 

@@ -77,7 +77,7 @@ async def test_tools_resources_and_prompts_work(desk, http, record, transport):
 
 async def test_planning_believes_the_config_and_not_the_server(bot, http, record):
     await bot.start(mcpServers={"metrics": {**http, "read_only": ["query_metrics"]}})
-    calls = call("mcp_list"), call("query_metrics", metric="load"), call("drop_index", name="users")
+    calls = call("query_metrics", metric="load"), call("drop_index", name="users")
     await bot.say("/plan speed up the database", call("load_tools", name="mcp"), *calls, "Stuck.")
     assert bot.last_results[-2] == "load is 42"
     assert "not available in Plan mode" in bot.last_results[-1]
