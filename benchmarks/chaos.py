@@ -26,6 +26,7 @@ from tests.fakes.waiting import until
 
 RUN = [sys.executable, "-c", "from bot.cli.main import main; main()", "run", "--config"]
 CRASH_WINDOW_SECONDS = 2  # how long before a kill a reply may have been taken, and still be repeated
+MESSAGES_PER_RESTART = 200  # Postgres needs seconds to recover, and should mostly be up
 KINDS = {"chat": 82, "delegate": 8, "approve": 5, "decline": 5}
 REFUSALS = ("no, don't run it", "approved, but don't run it today", "what does step 2 do?", "yes, but only step 1")
 
@@ -121,7 +122,6 @@ class Chaos:
         while True:
             for fault in self.dice.sample(faults, len(faults)):
                 await asyncio.sleep(self.dice.uniform(0.2, 1.5))
-                self.faults[fault] += 1
                 await getattr(self, f"break_{fault}")()
 
     async def break_kill(self):
@@ -134,16 +134,21 @@ class Chaos:
         self.start_worker()
 
     async def break_postgres(self):
+        if self.sent < self.faults["postgres"] * MESSAGES_PER_RESTART:
+            return
+        self.faults["postgres"] += 1
         self.restart = asyncio.ensure_future(asyncio.to_thread(lambda: (self.postgres.stop(), self.postgres.start())))
         await asyncio.shield(self.restart)
 
     async def break_ssh(self):
+        self.faults["ssh"] += 1
         await asyncio.to_thread(self.sshd.drop_connections)
 
     async def break_telegram(self):
         method, fault = self.dice.choice(["sendMessage", "sendMessage", "getUpdates"]), self.dice.randrange(4)
         if self.telegram._faults[method]:  # piled up, faults would make one endless outage
             return
+        self.faults["telegram"] += 1
         if fault == 0:
             self.telegram.fail(method, 429, retry_after=1)
         elif fault == 1:
@@ -156,9 +161,11 @@ class Chaos:
 
     async def break_slack(self):
         if not self.slack._failures["chat.postMessage"]:
+            self.faults["slack"] += 1
             self.slack.fail("chat.postMessage", self.dice.choice([429, 503, 200]))
 
     async def break_model(self):
+        self.faults["model"] += 1
         faults = [Reply(status=429), Reply(status=503), Reply(garbage=True), Reply(""), Reply("x", breaks="stall")]
         self.model_faults = self.dice.sample(faults, 2)
 

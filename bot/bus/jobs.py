@@ -146,7 +146,7 @@ def claim(
     routes: Collection[str],
     busy: Collection[tuple[str, str]],
     most: int,
-    welcome: Callable[[Row[Any]], bool] = lambda row: True,
+    welcome: Callable[[Any], bool] = lambda row: True,
 ) -> list[Job]:
     ready = tx.execute(_READY, {"now": time.time(), "routes": list(routes)}).all()
     free = (row.id for row in ready if (row.conversation, row.lane) not in busy and welcome(row))

@@ -52,6 +52,7 @@ def _tokens(worker: str, folders: Mapping[str, Path]) -> Iterator[None]:
 def _knock(tx: Tx, presence: Presence) -> str:
     presence.hurry()
     presence.beat(tx)
+    tx.execute(workers.update().filter_by(id=presence.id, standing="").values(standing=KNOCKING))
     standings: dict[str, str] = {row.id: row.standing for row in tx.execute(select(workers))}
     if MEMBER in standings.values():
         return standings[presence.id]

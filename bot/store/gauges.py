@@ -26,7 +26,8 @@ def read(tx: Tx) -> dict[Key, float]:
 
 def _queues(tx: Tx) -> dict[Key, float]:
     """A message that waits out a platform's refusal is owed; a schedule that is not due yet is not."""
-    now, found = time.time(), {}
+    now = time.time()
+    found: dict[Key, float] = {}
     due_since = case((jobs.c.due > jobs.c.created_at, jobs.c.due), else_=jobs.c.created_at)
     for name, since, condition in (
         ("inbox", jobs.c.created_at, jobs.c.lane == "in"),

@@ -61,12 +61,12 @@ def _delete_some(tx: Tx, table: Table, condition: ColumnElement[bool]) -> int:
     return len(keys)
 
 
-def _old_sessions(tx: Tx, before: float, after: str) -> Sequence[Row[Any]]:
+def _old_sessions(tx: Tx, before: float, after: str) -> Sequence[Row[Any, Any]]:
     query = select(sessions.c.id, sessions.c.conversation).where(sessions.c.id > after, sessions.c.created_at < before)
     return tx.execute(query.order_by(sessions.c.id).limit(BATCH)).all()
 
 
-def _trim(tx: Tx, session: Row[Any], before: float) -> bool:
+def _trim(tx: Tx, session: Row[Any, Any], before: float) -> bool:
     """Delete the oldest whole turns, so that no result outlives its call. Returns whether to go on."""
     its = messages.c.session == session.id
     oldest = tx.scalar(select(messages.c.at).where(its).order_by(messages.c.id).limit(1))
@@ -88,7 +88,7 @@ def _trim(tx: Tx, session: Row[Any], before: float) -> bool:
     return bool(starts)
 
 
-def _in_use(tx: Tx, session: Row[Any]) -> bool:
+def _in_use(tx: Tx, session: Row[Any, Any]) -> bool:
     """Whether a turn may yet go on from where the transcript ends."""
     waiting = tx.scalars(select(questions.c.subject).filter_by(conversation=session.conversation, answer=None)).all()
     return bool(

@@ -99,7 +99,7 @@ async def test_a_bad_archive_changes_nothing(bot, database, fault):
     await database.do(facts.put, "later", 1)
     with zipfile.ZipFile(file) as archive:
         members = {name: archive.read(name) for name in archive.namelist()} | {"plans/a.md": b"# A"}
-    members |= {"row": {"tables/terms.jsonl": b"{}\n"}, "cut": {}}.get(fault, {fault: b"x"})
+    members |= {"row": {"tables/terms.jsonl": b'{"term": null, "document": null}'}, "cut": {}}.get(fault, {fault: b"x"})
     with zipfile.ZipFile(file, "w") as archive:
         for name, data in members.items():
             archive.writestr(name, data)
