@@ -12,7 +12,7 @@ from benchmarks.peers.install import program
 from benchmarks.peers.services import text_of
 
 PAUSE_SECONDS = 0.3  # lets a bot finish what it does after a reply; that work counts as CPU, not as the next delay
-RECOVERY_SECONDS = 15
+RECOVERY_SECONDS = 25
 
 
 @dataclass(frozen=True)
