@@ -3,7 +3,9 @@
 import argparse
 import asyncio
 import contextlib
+import itertools
 import json
+import math
 import random
 import re
 import subprocess
@@ -13,9 +15,12 @@ import time
 from collections import Counter
 from pathlib import Path
 
+from sqlalchemy import select
+
 from bot.bus import jobs
 from bot.store import audit, runs
 from bot.store.database import Database
+from bot.store.transcripts import messages as transcripts
 from tests.fakes.model import FakeModel, Reply, call
 from tests.fakes.postgres import Postgres
 from tests.fakes.rig import plan
@@ -25,7 +30,7 @@ from tests.fakes.telegram import FakeTelegram
 from tests.fakes.waiting import until
 
 RUN = [sys.executable, "-c", "from bot.cli.main import main; main()", "run", "--config"]
-CRASH_WINDOW_SECONDS = 2  # how long before a kill a reply may have been taken, and still be repeated
+LOOKING_SECONDS = 1.5  # how long a person may take to notice a message
 MESSAGES_PER_RESTART = 200  # Postgres needs seconds to recover, and should mostly be up
 KINDS = {"chat": 82, "delegate": 8, "approve": 5, "decline": 5}
 REFUSALS = ("no, don't run it", "approved, but don't run it today", "what does step 2 do?", "yes, but only step 1")
@@ -179,7 +184,7 @@ class Chaos:
     async def play(self, total):
         self.start_worker(), self.start_worker()
         await until(lambda: (self.home / "log").read_text().count("Ready") == 2, 90, (self.home / "log").read_text)
-        numbers, began = iter(range(10**9)), time.monotonic()
+        numbers, began = itertools.count(), time.monotonic()
         chats = [f"D{n}" if n % 5 == 0 else n for n in range(1, min(max(total // 5, 5), 50) + 1)]
         havoc = asyncio.create_task(self.wreak())
         people = asyncio.gather(*(self.person(chat, numbers, total) for chat in chats))
@@ -194,26 +199,38 @@ class Chaos:
             while (left := await database.do(jobs.waiting)) and time.monotonic() < deadline:
                 await asyncio.sleep(0.2)
             ended, log = await database.do(runs.ended, 10**6), await database.do(audit.entries, limit=10**6)
-        return self.verdict(left, ended, log) | {"seconds": round(time.monotonic() - began)}
+            said = await database.do(
+                lambda tx: Counter(each.get("text") for each in tx.scalars(select(transcripts.c.body)))
+            )
+        return self.verdict(left, ended, log, said) | {"seconds": round(time.monotonic() - began)}
 
-    def verdict(self, left, ended, log):
+    def repeats(self, said):
+        """Replies shown more often than the model gave them, each with the seconds from a copy to the kill after it."""
+        copies, found = {}, []
+        for message in (each for chat in self.chats for each in self.shown(chat) if "answer-" in each.text):
+            copies.setdefault(message.text, []).append(self.first_seen[id(message)])
+        for text, moments in copies.items():
+            gaps = [
+                min((kill - first for kill in self.kills if first - LOOKING_SECONDS < kill < second), default=math.inf)
+                for first, second in itertools.pairwise(moments)
+            ]
+            found += [(text, gap) for gap in sorted(gaps)[: max(len(moments) - said[text], 0)]]
+        return found
+
+    def verdict(self, left, ended, log, said):
         counts = {file.name: len(file.read_text().split()) for file in self.sshd.home.glob("step-*")}
         started = {f"p{name.split('-')[1]}" for name in counts}
         started |= {entry["plan"] for entry in log if entry["event"] == "run_started"}
-        copies = {}
-        for message in (each for chat in self.chats for each in self.shown(chat) if "answer-" in each.text):
-            copies.setdefault(message.text, []).append(self.first_seen[id(message)])
-        repeats = [(text, moment) for text, moments in copies.items() for moment in moments[:-1]]
+        repeats = self.repeats(said)
         failures = {
             "unanswered": self.unanswered,
             "jobs_left": [(job.kind, job.address.key) for job in left],
             "steps_run_twice": [name for name, count in counts.items() if count > 1],
             "runs_without_approval": sorted(started - self.approved),
-            "repeats_without_a_crash": [
-                text for text, at in repeats if not any(-0.5 < kill - at < CRASH_WINDOW_SECONDS for kill in self.kills)
-            ],
+            "repeats_without_a_crash": [text for text, gap in repeats if gap == math.inf],
         }
         figures = {"messages": self.sent, "told_of_model_failure": self.apologies, "repeated_replies": len(repeats)}
+        figures |= {"longest_from_reply_to_kill": round(max((gap for _, gap in repeats), default=0), 1)}
         figures |= {"approvals": len(self.approved), "runs": Counter(run.stage.value for run in ended)}
         faults = {**self.faults, "kill": len(self.kills)}
         return {**figures, "steps": len(counts), "faults": faults, "failures": {k: v for k, v in failures.items() if v}}

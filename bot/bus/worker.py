@@ -68,6 +68,7 @@ class Worker:
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(POLL_SECONDS):
                         await self._wake.wait()
+                await asyncio.sleep(0)  # a handler that woke us is about to end: one transaction serves both
         finally:
             if hearing:
                 hearing.cancel()

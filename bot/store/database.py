@@ -54,11 +54,16 @@ class Database:
     async def do(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Run `work` in one transaction. Once begun it commits or fails whole, even if the caller is cancelled."""
         loop, context = asyncio.get_running_loop(), contextvars.copy_context()
-        return await loop.run_in_executor(self._thread, lambda: context.run(self._transact, loop, work, args, kwargs))
+        result, new_work = await loop.run_in_executor(
+            self._thread, lambda: context.run(self._transact, work, args, kwargs)
+        )
+        if new_work:  # a cancelled caller's is found by the worker's next poll
+            self.on_new_work()
+        return result
 
     def blocking(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """`do` for code that has no event loop."""
-        return self._thread.submit(self._transact, None, work, args, kwargs).result()
+        return self._thread.submit(self._transact, work, args, kwargs).result()[0]
 
     @contextlib.contextmanager
     def frozen_view(self) -> Iterator[Tx]:
@@ -93,7 +98,7 @@ class Database:
         self._thread.submit(self._disconnect).result()
         self._thread.shutdown()
 
-    def _transact(self, loop: asyncio.AbstractEventLoop | None, work: Callable[..., T], args: Any, kwargs: Any) -> T:
+    def _transact(self, work: Callable[..., T], args: Any, kwargs: Any) -> tuple[T, bool]:
         try:
             tx = self._begin()
             try:
@@ -114,10 +119,7 @@ class Database:
             raise trouble from error
         if self.trouble and time.monotonic() >= self._troubled_until:
             self.trouble = None
-        if new_work and loop:
-            with contextlib.suppress(RuntimeError):  # the loop has closed
-                loop.call_soon_threadsafe(self.on_new_work)
-        return result
+        return result, new_work
 
     def _begin(self) -> Tx:
         """Take the lock. No work has been done yet, so this much can be tried again."""
