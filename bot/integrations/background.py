@@ -21,10 +21,11 @@ class Output:
 
     def __init__(self) -> None:
         self._kept, self._unread = bytearray(), 0
-        self._mid_line = self._lost = False
+        self._mid_line = self._lost = self._after_return = False
 
     def add(self, data: bytes) -> None:
-        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        halved, self._after_return = self._after_return, data.endswith(b"\r")  # a CRLF can come in two reads
+        data = data.removeprefix(b"\n" * halved).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         if self._mid_line:
             _, found, data = data.partition(b"\n")
             self._mid_line = not found

@@ -3,10 +3,12 @@
 Whoever may edit files may edit hooks and `.git/config`, so those are worth as much as a command.
 """
 
+import asyncio
 import posixpath
 import re
 import shlex
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 from typing import Self
@@ -16,6 +18,7 @@ from bot.hosts.host import Host
 _MOST_OUTPUT = 16_000_000
 _ENVIRONMENT = {"GIT_LITERAL_PATHSPECS": "1", "GIT_TERMINAL_PROMPT": "0", "GIT_EDITOR": "true", "GIT_PAGER": "cat"}
 _ALWAYS = ("gc.auto=0", "maintenance.auto=false", "submodule.recurse=false", "core.fsmonitor=false")
+_FROM_STDIN = ("--pathspec-from-file=-", "--pathspec-file-nul")
 # An allow-list, as new versions of Git and its add-ons keep bringing settings that name a program.
 _HARMLESS = re.compile(
     r"core\.(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks|autocrlf|eol"
@@ -103,17 +106,26 @@ class Repository:
     async def commit(self, message: str, paths: Sequence[str]) -> str:
         """Whatever else is staged stays staged, and a failure leaves the index as it was."""
         new = "\0".join(await self._names(paths, "--others", "--exclude-standard"))
-        listed = "--pathspec-from-file=-", "--pathspec-file-nul"
-        if new:
-            await self._git("add", "--intent-to-add", *listed, stdin=new)
+        head = await self._head()
         try:
-            await self._git("commit", "-q", "--only", "--cleanup=whitespace", "--file=-", "--", *paths, stdin=message)
-        except GitFailed:
             if new:
-                await self._git("rm", "--quiet", "--cached", "--force", *listed, stdin=new)
+                await self._git("add", "--intent-to-add", *_FROM_STDIN, stdin=new)
+            await self._git("commit", "-q", "--only", "--cleanup=whitespace", "--file=-", "--", *paths, stdin=message)
+        except (GitFailed, asyncio.CancelledError):
+            if new:
+                await asyncio.shield(self._unstage(new, head))
             raise
         shown = await self._git("diff-tree", "-r", "--root", "--name-status", "--format=Committed %h: %s", "HEAD", "--")
         return shown.strip()
+
+    async def _head(self) -> str:
+        """Empty before the first commit."""
+        return await self._git("rev-list", "-1", "--ignore-missing", "HEAD", "--")
+
+    async def _unstage(self, names: str, head: str) -> None:
+        with suppress(GitFailed):  # the commit's own failure says more
+            if await self._head() == head:  # a hook can hang after the commit is made
+                await self._git("rm", "--quiet", "--cached", "--force", "--ignore-unmatch", *_FROM_STDIN, stdin=names)
 
     async def _names(self, paths: Sequence[str], *options: str) -> list[str]:
         return [name for name in (await self._git("ls-files", "-z", *options, "--", *paths)).split("\0") if name]

@@ -2,13 +2,14 @@
 
 import codecs
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 MOST_FILES = 100
 
 _ENVELOPE = re.compile(r"\*\*\* (Add|Update|Delete) File:(.*)", re.IGNORECASE)
-_GIT_HEADER = re.compile(r'diff --git ("[^"]+"|\S+|a/.+) ("[^"]+"|b/.+|\S+)')
+_GIT_HEADER = re.compile(r'diff --git ("[^"]+"|a/.+(?= "?b/)|\S+) ("[^"]+"|b/.+|\S+)')
+_SIGNATURE = re.compile(r"\n-- \n\d.*\Z")  # how `git format-patch` ends
 _UNSUPPORTED = re.compile(r"GIT binary patch|Binary files .* differ|old mode \d|copy from |\w+ file mode 1[26]0000")
 
 
@@ -38,7 +39,7 @@ class FilePatch:
 
 
 def parse(text: str) -> list[FilePatch]:
-    lines = text.removeprefix("\ufeff").replace("\r\n", "\n").strip("\n").split("\n")
+    lines = _SIGNATURE.sub("", text.removeprefix("\ufeff").replace("\r\n", "\n").strip("\n")).split("\n")
     files = _enveloped(lines) if any(map(_ENVELOPE.match, lines)) else _unified(_unfenced(lines))
     if not files:
         raise BadPatch("No file is named. Start each file with `--- a/PATH`, `+++ b/PATH` and `@@` lines.")
@@ -132,16 +133,22 @@ def _unfenced(lines: list[str]) -> list[str]:
 
 def _unified(lines: list[str]) -> list[FilePatch]:
     files: list[FilePatch] = []
-    in_git_header = False
-    for at, line in enumerate(lines):
+    in_git_header, numbered = False, enumerate(lines)
+    for at, line in numbered:
         following = [*lines[at + 1 : at + 3], "", ""]
         in_hunk = bool(files and files[-1].hunks)
         if header := _GIT_HEADER.fullmatch(line):
             files.append(_named(header[1], header[2]))
             in_git_header = True
-        elif line.startswith("--- ") and following[0].startswith("+++ ") and following[1].startswith("@@"):
-            files[len(files) - in_git_header :] = [_named(line[4:], following[0][4:], renames=in_git_header)]
+        elif _starts_file(line, following, in_hunk):
+            named = _named(line[4:], following[0][4:])
+            # Git's header can stand alone, for a rename or an empty file.
+            same = in_git_header and bool({named.old, named.new} & {files[-1].old, files[-1].new} - {""})
+            if not same and named.old and named.new:
+                named.old = named.new  # a backup and the file, as in `diff -u x.orig x`
+            files[len(files) - same :] = [replace(named, hunks=[Hunk()])]
             in_git_header = False
+            next(numbered)
         elif _UNSUPPORTED.match(line):
             raise BadPatch("Binary files, links, copies and changes of mode can't be patched. Use a command.")
         elif line.startswith("@@") and files:
@@ -156,14 +163,20 @@ def _unified(lines: list[str]) -> list[FilePatch]:
     return files
 
 
-def _named(old: str, new: str, renames: bool = True) -> FilePatch:
+def _starts_file(line: str, following: list[str], in_hunk: bool) -> bool:
+    """Inside a hunk, the same two lines can be a change from `-- x` to `++ y`."""
+    if not (line.startswith("--- ") and following[0].startswith("+++ ")):
+        return False
+    return not in_hunk or following[1].startswith("@@") or "/dev/null" in line + following[0]
+
+
+def _named(old: str, new: str) -> FilePatch:
     old, new = _path(old), _path(new)
     if old[:2] in ("a/", "") and new[:2] in ("b/", "a/", ""):
         old, new = old[2:], new[2:]
     elif new.startswith("b/") and new[2:] == old:
         new = old
-    # Outside Git's format, two names are a backup and the file, as in `diff -u x.orig x`.
-    return FilePatch(new if old and new and not renames else old, new)
+    return FilePatch(old, new)
 
 
 def _path(text: str) -> str:

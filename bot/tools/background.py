@@ -1,5 +1,6 @@
 """Starting a command, reading its output later, and stopping it."""
 
+import asyncio
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -89,8 +90,12 @@ async def start_command(given: RunCommand, context: Context) -> Result:
     _require_room(context)
     run = partial(execute, given, context, context.bench.config.limits.step_seconds)
     command = _background(context.bench).start(context.turn.address.key, given.command, confined, run)
-    await command.wait(FIRST_LOOK_SECONDS)
-    return await _report(command, context)
+    try:
+        await command.wait(FIRST_LOOK_SECONDS)
+        return await _report(command, context)
+    except asyncio.CancelledError:  # nobody would ever learn its id
+        command.stop()
+        raise
 
 
 @tool(family="background")

@@ -1,6 +1,7 @@
 """Understanding code on this machine: the code graph and language servers."""
 
 import asyncio
+import logging
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -17,6 +18,8 @@ from bot.tools.tool import EDITING, Arguments, Refusal, tool
 
 if TYPE_CHECKING:
     from bot.integrations.lsp.servers import Choice, LanguageServers
+
+log = logging.getLogger(__name__)
 
 AFTER_EDIT_SECONDS = 4
 AFTER_EDIT_LINES = 10
@@ -104,29 +107,42 @@ async def lsp(given: Lsp, context: Context) -> str:
     if not choice:
         raise Refusal(f"No language server is installed or configured for {file.name}. Use code_graph or grep.")
 
-    async def read(path: Path) -> str | None:
-        found = await text_file(context, context.bench.fleet.get(""), str(path))
-        return found.text if found else None
+    host = context.bench.fleet.get("")
 
-    if (text := await read(file)) is None:
+    async def read(other: Path) -> str | None:
+        with suppress(Problem, Refusal):  # one hidden, binary or huge file must not cost the whole answer
+            if found := await text_file(context, host, str(other)):
+                return found.text
+        return None
+
+    if not (asked := await text_file(context, host, str(file))):
         raise Refusal(f"{given.path} does not exist.")
     async with _servers(context).using(choice, context.bench.fleet, await _can_confine(context)) as client:
         asking = Asking(client, read, context.bench.masker.mask, context.folder)
-        return await asking.answer(given.action, file, text, given.name.strip(), given.line, context.characters)
+        return await asking.answer(given.action, file, asked.text, given.name.strip(), given.line, context.characters)
 
 
 async def diagnostics_after_edit(context: Context, path: str) -> str:
     """Text to append to the result of a local edit, from a server that is configured or running. Often ""."""
     if not context.bench.config.language_servers and "bot.integrations.lsp.servers" not in sys.modules:
         return ""
-    with suppress(Problem, Refusal, TimeoutError):  # the edit is done, whatever the server does
-        choice, _ = await _choice(context, path)
-        if choice and (_servers(context).is_running(choice) or (choice.configured and await _can_confine(context))):
-            async with asyncio.timeout(AFTER_EDIT_SECONDS):
-                found = await lsp.run(Lsp(action="diagnostics", path=path, name="", line=0), context)
-            faults = [line for line in str(found).splitlines() if ": error: " in line or ": warning: " in line]
-            return "".join(f"\n{line}" for line in faults[:AFTER_EDIT_LINES])
-    return ""
+    try:
+        async with asyncio.timeout(AFTER_EDIT_SECONDS):
+            return await _faults(context, path)
+    except (Problem, Refusal, TimeoutError):
+        return ""
+    except Exception as error:  # the edit is done, whatever the server answers
+        log.warning("Diagnostics after an edit failed: %s", type(error).__name__)
+        return ""
+
+
+async def _faults(context: Context, path: str) -> str:
+    choice, _ = await _choice(context, path)
+    if not (choice and (_servers(context).is_running(choice) or (choice.configured and await _can_confine(context)))):
+        return ""
+    found = await lsp.run(Lsp(action="diagnostics", path=path, name="", line=0), context)
+    faults = [line for line in str(found).splitlines() if ": error: " in line or ": warning: " in line]
+    return "".join(f"\n{line}" for line in faults[:AFTER_EDIT_LINES])
 
 
 TOOLS = (code_graph, lsp)

@@ -62,6 +62,8 @@ class GitChange(InRepository):
             raise ValueError("commit needs message and paths, and goes to the current branch")
         if self.action != "commit" and (self.paths or not self.ref):
             raise ValueError(f"{self.action} needs ref, and takes no paths")
+        if self.action == "checkout" and self.start:
+            raise ValueError("checkout takes no start; use new_branch")
         return self
 
 

@@ -186,6 +186,8 @@ async def apply_patch(given: ApplyPatch, context: Context) -> str:
 
 
 async def _moving(given: MoveFile, context: Context) -> Effect:
+    if given.to.endswith("/"):
+        raise Refusal("`to` must end with the file's name.")
     limit = context.bench.config.limits.snapshot_megabytes
     if (await _regular_file(*context.locate(given.host, given.path))).size > limit * 2**20:
         raise Refusal(f"{given.path} is larger than {limit} MB, so its move could not be undone. Use a command.")
@@ -197,8 +199,6 @@ async def _moving(given: MoveFile, context: Context) -> Effect:
 @tool(EDITING, effect=_moving, family="files")
 async def move_file(given: MoveFile, context: Context) -> str:
     """Move or rename one file. Never overwrites."""
-    if given.to.endswith("/"):
-        raise Refusal("`to` must end with the file's name.")
     (_, path), (_, to) = context.locate(given.host, given.path), context.locate(given.host, given.to)
     async with _together(context, given.host) as changes:
         await changes.copy(path, to)

@@ -1,6 +1,7 @@
 import asyncio
 import difflib
 import json
+import os
 import re
 import subprocess
 import sys
@@ -18,11 +19,15 @@ from bot.domain.modes import Mode
 from bot.domain.transcript import ToolCall
 from bot.domain.turn import Turn
 from bot.integrations import patch
+from bot.integrations.git import GitFailed, Repository
 from bot.policy.permissions import Verdict
 from bot.store.conversations import Conversation
 from bot.tools.context import Context, edits_scope
 from tests.fakes.model import call
 from tests.fakes.rig import ALWAYS
+from tests.fakes.waiting import until
+
+GIT_INIT = "git init -qb main; git config user.name t; git config user.email t@example.com"
 
 
 class Tools:
@@ -72,6 +77,7 @@ async def test_a_patch_is_all_or_nothing(tools):
 async def test_a_move_keeps_the_mode_never_overwrites_and_can_be_undone(tools):
     tools.sh("echo 1 > a; chmod 750 a; echo 2 > b")
     assert "already exists" in await tools("move_file", path="a", to="b")
+    assert "file's name" in await tools("move_file", path="a", to="d/") and isinstance(tools.cleared, gate.Failure)
     await tools("move_file", path="a", to="c")
     assert (tools.root / "c").stat().st_mode & 0o777 == 0o750
     await tools.bench.snapshots.restore(edits_scope("t:1:"))
@@ -90,7 +96,7 @@ async def test_background_commands_keep_to_their_conversation_and_rights(tools):
 
 
 async def test_git_commits_only_what_is_named_and_asks_for_hooks_and_steering(tools):
-    tools.sh("git init -qb main; git config user.name t; git config user.email t@example.com; touch a b AGENTS.md")
+    tools.sh(f"{GIT_INIT}; touch a b AGENTS.md")
     tools.sh("git add b")
     assert "Committed" in await tools("git_change", action="commit", message="-x $(id)", paths=["a"])
     assert tools.sh("git log --format=%B --name-only").split() == ["-x", "$(id)", "a"]
@@ -123,18 +129,29 @@ async def test_the_graph_reads_every_language_and_only_what_changed(tools):
     assert "2 steps away:\n  m.py:3 top" in await tools("code_graph", action="impact", name="g")
 
 
-async def test_language_servers_answer_from_the_sandbox_and_broken_ones_are_skipped(tools):
-    await asyncio.to_thread(tools.sh, r"printf 'def f():\n    pass\nf()\n' > a.py; touch a.bad")
-    assert await tools("lsp", Mode.PLAN, action="definition", path="a.py", name="f", line=3) == "a.py:1: def f():"
-    assert "a.py:3: error" in await tools("apply_patch", patch="--- a/a.py\n+++ b/a.py\n@@\n-f()\n+f(])")
+async def test_language_servers_answer_from_the_sandbox_and_broken_ones_are_skipped(tools, monkeypatch):
+    monkeypatch.setattr("bot.tools.code.AFTER_EDIT_SECONDS", 60)  # on a busy machine, the real wait can run out
+    (tools.root / "a.py").write_text('def add():\n    "Adds up."\nadd()\n')
+    (tools.root / "b.py").write_text("from a import add\nclass C:\n    def m(self): return add()\n")
+    (tools.root / "a.bad").touch()
+    assert await tools("lsp", Mode.PLAN, action="definition", path="a.py", name="add", line=3) == "a.py:1: def add():"
+    assert "Adds up." in await tools("lsp", Mode.ASK, action="hover", path="b.py", name="add", line=3)
+    places = await tools("lsp", action="references", path="a.py", name="add")
+    assert re.findall(r"(?m)^\S+:\d", places) == ["a.py:1", "a.py:3", "b.py:1", "b.py:3"], places
+    assert "2: class C\n  3: method m" in await tools("lsp", action="symbols", path="b.py")
+    assert "occurs on line 2" in await tools("lsp", action="hover", path="b.py", name="add", line=2)
+    assert "a.py:3: error" in await tools("apply_patch", patch="--- a/a.py\n+++ b/a.py\n@@\n-add()\n+add(])")
+    assert await tools("edit_file", path="a.py", old="add(])", new="add()") == "Changed a.py."
+    await asyncio.to_thread(os.truncate, tools.root / "b.py", 30_000_000)  # open in the server, and now too large
+    said = await tools("edit_file", path="a.py", old="add():", new="add(]):")
+    assert said.startswith("Changed a.py.\na.py:1: error"), said
     assert "skipped" in await tools("lsp", Mode.PLAN, action="symbols", path="a.bad")
     assert len(tools.bench.problems()) == 1 and not (tools.root / "made").exists()
 
 
 async def test_files_and_git_on_a_host_through_the_whole_bot(bot, web1):
     await bot.start(hosts=web1, permissions=ALWAYS, secrets={"db": "s3cret-value-123"})
-    setup = "git init -qb main; git config user.name t; git config user.email t@example.com"
-    await asyncio.to_thread(subprocess.run, setup, shell=True, cwd=bot.server, check=True)
+    await asyncio.to_thread(subprocess.run, GIT_INIT, shell=True, cwd=bot.server, check=True)
     (old := bot.server / "old").write_text("key s3cret-value-123\nport 1\n")
     diff = f"*** Update File: {old}\n*** Move to: {old}2\n@@\n-port 1\n+port 2"
     await bot.say(
@@ -160,3 +177,78 @@ async def test_what_hangs_is_ended_at_the_limit(bot):
     asked = call("lsp", action="symbols", path="a.x")
     await bot.say("go", call("start_command", command="sleep 60"), asked, follow)
     assert "did not answer" in bot.last_results[1] and "1 s limit" in bot.last_results[2], bot.last_results
+
+
+async def test_an_edit_is_reported_as_done_whatever_the_server_answers(tools, monkeypatch):
+    async def nonsense(*_):
+        raise KeyError("range")
+
+    monkeypatch.setattr("bot.tools.code._faults", nonsense)
+    assert await tools("write_file", path="a.py", content="1") == "Created a.py."
+
+
+def is_alive(pid):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", pid], capture_output=True, text=True, check=False).stdout
+    return state.strip()[:1] not in ("", "Z")
+
+
+async def child_in(file):
+    await until(lambda: file.exists() and file.read_text().endswith("\n"))
+    return file.read_text().strip()
+
+
+async def test_stop_ends_this_chats_background_commands_with_their_children(bot):
+    await bot.start(permissions=ALWAYS)
+    for chat in (1, 2):
+        await bot.say("go", call("start_command", command=f"sleep 60 & echo $! > pid{chat}; wait"), chat=chat)
+    mine, other = [await child_in(bot.workspace / name) for name in ("pid1", "pid2")]
+    assert is_alive(mine)
+    assert "Stopped" in (await bot.say("/stop")).text
+    await until(lambda: not is_alive(mine))
+    assert is_alive(other)
+
+
+async def test_a_command_whose_start_is_cancelled_does_not_run_on(tools, monkeypatch):
+    monkeypatch.setattr("bot.tools.background.FIRST_LOOK_SECONDS", 60)
+    starting = asyncio.create_task(tools("start_command", command="sleep 60 & echo $! > pid; wait"))
+    child = await child_in(tools.root / "pid")
+    starting.cancel()
+    await until(lambda: not is_alive(child))
+
+
+async def test_a_flooding_command_gives_its_end(tools):
+    said = await tools("start_command", command="seq 100000")
+    said += await tools("command_output", id=re.search(r"\[Command (\w+)", said)[1], wait=30)
+    assert "[Earlier output left out.]" in said and "99999\n100000\n" in said and "exit code 0" in said
+    assert len(said) < 25_000
+
+
+def with_hook(tools, name, script):
+    tools.sh(f"{GIT_INIT}; echo 1 > old; git add old; git commit -qm first; echo 2 | tee old new staged")
+    tools.sh("git add staged")
+    (hook := tools.root / ".git/hooks" / name).write_text(f"#!/bin/sh\n{script}\n")
+    hook.chmod(0o755)
+    return tools.sh("git ls-files --stage")
+
+
+async def test_a_failed_commit_leaves_the_index_as_it_was(tools):
+    before = with_hook(tools, "pre-commit", "echo Not today.; exit 1")
+    for paths, reason in ((["old", "new"], "Not today."), (["new", "absent"], "absent")):
+        assert reason in await tools("git_change", action="commit", message="m", paths=paths, hooks=True)
+        assert tools.sh("git ls-files --stage") == before
+
+
+async def test_a_stopped_commit_leaves_the_index_as_it_was(tools):
+    before = with_hook(tools, "pre-commit", "echo $$ > .git/pid; sleep 60")
+    committing = asyncio.create_task(tools("git_change", action="commit", message="m", paths=["new"], hooks=True))
+    await child_in(tools.root / ".git/pid")
+    committing.cancel()
+    await asyncio.wait([committing])
+    assert tools.sh("git ls-files --stage") == before
+
+
+async def test_a_commit_that_was_made_is_not_unstaged_when_git_then_dies(tools):
+    with_hook(tools, "post-commit", "kill $PPID")
+    with pytest.raises(GitFailed):
+        await Repository(tools.bench.fleet.get(""), str(tools.root), 60, trusted=True).commit("m", ["new"])
+    assert tools.sh("git status --short") == " M old\nA  staged\n"

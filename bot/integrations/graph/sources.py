@@ -1,31 +1,28 @@
 """Listing a folder's source files: none that Git ignores, none of the bot's own, and nothing through a link."""
 
-import fnmatch
 import os
 import re
 import stat
-from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from bot.domain.problem import Problem
+from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
+
 from bot.hosts.protection import Survey, look
-from bot.hosts.walking import Names
 from bot.integrations.graph.languages import language_of
 
 MOST_FILES = 50_000
 MOST_ENTRIES = 500_000
 LARGEST_FILE = 1_000_000
 _NEVER_ENTERED = {".git", ".hg", ".svn", "node_modules", "site-packages", "__pycache__"}
+_MOST_STARS = 4  # in one pattern; with more, matching one long name can take minutes
 
 
 @dataclass(frozen=True)
 class _Rule:
     base: str  # the folder that it was written in
-    fits: Callable[[str], object]
-    anchored: bool
-    folders_only: bool
+    pattern: re.Pattern[str]
     ignores: bool
 
 
@@ -38,7 +35,7 @@ class Listing:
 
 def list_sources(root: Path, survey: Survey) -> Listing:
     listing, seen = Listing(), 0
-    waiting = [("", list(_rules(root / ".git/info/exclude", "")))]
+    waiting = [("", _rules(root / ".git/info/exclude", ""))]
     while waiting and not listing.cut:
         prefix, rules = waiting.pop()
         entries = _entries(root / prefix)
@@ -47,7 +44,7 @@ def list_sources(root: Path, survey: Survey) -> Listing:
         for entry in entries:
             path, is_folder = prefix + entry.name, entry.is_dir(follow_symlinks=False)
             wanted = entry.name not in _NEVER_ENTERED if is_folder else language_of(entry.name)
-            if not wanted or not path.isprintable() or _is_ignored(rules, path, entry.name, is_folder):
+            if not wanted or not path.isprintable() or _is_ignored(rules, path + "/" * is_folder):
                 continue
             if not (found := look(entry.path, follow=False)) or survey.holds(found):
                 continue
@@ -56,7 +53,7 @@ def list_sources(root: Path, survey: Survey) -> Listing:
             elif found.st_size > LARGEST_FILE:
                 listing.too_large += 1
             elif stat.S_ISREG(found.st_mode):
-                listing.files[path] = found.st_mtime_ns, found.st_size
+                listing.files[path] = found.st_ctime_ns, found.st_size  # `cp -p` and `tar` keep mtime
         seen += len(entries)
         listing.cut = bool(waiting) and (len(listing.files) >= MOST_FILES or seen >= MOST_ENTRIES)
     return listing
@@ -68,23 +65,23 @@ def _entries(folder: Path) -> list[os.DirEntry[str]]:
     return []
 
 
-def _is_ignored(rules: list[_Rule], path: str, name: str, is_folder: bool) -> bool:
-    for rule in reversed(rules):
-        if (is_folder or not rule.folders_only) and rule.fits(path[len(rule.base) :] if rule.anchored else name):
-            return rule.ignores
-    return False
+def _is_ignored(rules: list[_Rule], path: str) -> bool:
+    """The last rule that fits decides. A folder's path ends with a slash."""
+    return next((rule.ignores for rule in reversed(rules) if rule.pattern.search(path[len(rule.base) :])), False)
 
 
-def _rules(file: Path, base: str) -> Iterator[_Rule]:
-    found, lines = look(file, follow=False), []
+def _rules(file: Path, base: str) -> list[_Rule]:
+    found, lines, rules = look(file, follow=False), [], []
     if found and stat.S_ISREG(found.st_mode) and found.st_size <= LARGEST_FILE:
         with suppress(OSError):
             lines = file.read_text("utf-8-sig", errors="replace").splitlines()
-    for line in map(str.rstrip, lines):
-        if line.startswith("#") or not (pattern := line.removeprefix("!").removesuffix("/")):
+    for line in lines:
+        if len(re.findall(r"\*+", line)) > _MOST_STARS:
             continue
-        pattern = re.sub(r"\\([*?[])|([{])", r"[\1\2]", pattern.replace("[^", "[!")).replace("\\", "")
-        anchored = "/" in pattern
-        with suppress(Problem, re.error):
-            fits = Names(re.sub(r"/\*\*$", "/**/*", pattern)) if anchored else re.compile(fnmatch.translate(pattern))
-            yield _Rule(base, fits.match, anchored, line.endswith("/"), not line.startswith("!"))
+        # In Git a line speaks only of the entry that it names. Left alone, pathspec lets `!x/` take back
+        # everything under x, and `x/**` match x itself.
+        with suppress(ValueError, re.error):  # Git skips a broken line too
+            regex, ignores = GitIgnoreSpecPattern.pattern_to_regex(re.sub(r"/\*\*(/?) *$", r"/**/*\1", line))
+            if regex:
+                rules.append(_Rule(base, re.compile(rf"(?:{regex})\Z"), bool(ignores)))
+    return rules

@@ -3,14 +3,12 @@
 import asyncio
 import re
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from lsprotocol.types import SymbolKind
 
-from bot.domain.problem import Problem
 from bot.hosts.files import printable
 from bot.hosts.walking import Report
 from bot.integrations.lsp.client import Client, Declined, path_of
@@ -23,13 +21,13 @@ _KINDS = {kind.value: kind.name.lower() for kind in SymbolKind}
 @dataclass(frozen=True)
 class Asking:
     client: Client
-    read: Callable[[Path], Awaitable[str | None]]
+    read: Callable[[Path], Awaitable[str | None]]  # None for what is gone or may not be read
     mask: Callable[[str], str]
     folder: Path  # paths inside it are shown relative
 
     async def answer(self, action: str, file: Path, text: str, name: str, line: int, characters: int) -> str:
         for other in [each for each in self.client.documents if each != file]:
-            self.client.show(other, await self._text(other))
+            self.client.show(other, await self.read(other))
         self.client.show(file, text)
         try:
             lines = await self._lines(action, file, text, name, line)
@@ -66,14 +64,9 @@ class Asking:
             file = path_of(place.get("uri") or place["targetUri"])
             row = (place.get("range") or place["targetSelectionRange"])["start"]["line"]
             if file not in sources:
-                sources[file] = (await asyncio.to_thread(self.mask, await self._text(file) or "")).split("\n")
+                sources[file] = (await asyncio.to_thread(self.mask, await self.read(file) or "")).split("\n")
             lines.append(f"{self._shown(file)}:{row + 1}: {''.join(sources[file][row : row + 1]).strip()[:200]}")
         return lines + [f"[{len(places) - MOST_PLACES} more.]"] * (len(places) > MOST_PLACES)
-
-    async def _text(self, file: Path) -> str | None:
-        with suppress(Problem):
-            return await self.read(file)
-        return None
 
     def _diagnostic(self, file: Path, found: dict[str, Any]) -> str:
         severity, message = _SEVERITIES.get(found.get("severity") or 1, "note"), " ".join(found["message"].split())
