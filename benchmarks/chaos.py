@@ -43,7 +43,7 @@ class Chaos:
         self.workers, self.kills, self.model_faults = [], [], []
         self.faults, self.approved, self.unanswered, self.first_seen = Counter(), set(), [], {}
         self.sent, self.apologies, self.chats, self.url = 0, 0, [], postgres.new_database() if postgres else ""
-        model.script = self.think
+        self.restart, model.script = None, self.think
         settings = {"workspace": "workspace", "state_dir": "state", "database": self.url, "language": "en"}
         settings |= {"telegram": telegram.config(allow="*"), "slack": slack.config(allow="*")}
         settings |= {"model": model.config(timeout_seconds=3), "hosts": {"web1": sshd.config}}
@@ -58,15 +58,20 @@ class Chaos:
             return self.model_faults.pop()
         if not request.tool_names:
             return "run"  # a judge on the dangerous side
-        kind, number = re.findall(r"(chat|delegate|draft|errand|found)-(\d+)", "\n".join(request.texts("user")))[-1]
-        if kind == "delegate" and not request.tool_results:
+        if "ask_user" not in request.tool_names:
+            return "Found it."  # a subagent
+        # Reports arrive when they will, so everything said since the last reply is answered.
+        news = list(itertools.takewhile(lambda said: said.role != "assistant" or not said.text, request.messages[::-1]))
+        heard = "\n".join(said.text for said in news[::-1] if said.role == "user")
+        kind, number = (re.findall(r"(chat|delegate|draft)-(\d+)", heard) or [("", "")])[-1]
+        since = itertools.takewhile(lambda said: said.role != "user" or f"{kind}-{number}" not in said.text, news)
+        acted = any(said.role == "tool" for said in since)
+        if kind == "delegate" and not acted:
             return call("spawn_subagent", task=f"errand-{number}")
-        if kind == "draft" and not request.tool_results and "draft-" in request.last_user:
+        if kind == "draft" and not acted:
             steps = [f"echo x >> {self.sshd.home}/step-{number}-{step}; sleep 0.2" for step in (1, 2)]
             return plan(f"p{number}", *({"text": "Count.", "command": each, "host": "web1"} for each in steps))
-        if kind == "delegate":
-            return "Working on it."
-        return {"errand": f"found-{number}", "draft": "Nothing runs."}.get(kind, f"answer-{number}.")
+        return " ".join(f"answer-{each}." for each in re.findall(r"(?:chat|errand)-(\d+)", heard)) or "Very well."
 
     def shown(self, chat):
         messages = (self.slack if isinstance(chat, str) else self.telegram).messages(chat)
@@ -192,7 +197,8 @@ class Chaos:
             await asyncio.sleep(0.2)
             self.keep_workers_up()
         havoc.cancel()
-        await getattr(self, "restart", asyncio.sleep(0))
+        if self.restart:
+            await self.restart
         await people
         with contextlib.closing(Database(self.home / "state", self.url)) as database:
             deadline = time.monotonic() + self.patience
