@@ -77,6 +77,6 @@ class Briefing:
             "notes": around.notes,
             "todos": [todo for todo in conversation.todos if todo.status != "done" and not turn.subagent],
             "plan": around.plan,
-            "plan_text": around.plan_text,
+            "plan_text": bench.masker.mask(around.plan_text),
             "step": conversation.open_step if turn.in_step else None,
         }

@@ -10,6 +10,7 @@ from bot.agent.ending import checkpoint
 from bot.agent.gate import Cleared, Failure
 from bot.bus import jobs, outbox
 from bot.bus.jobs import Job
+from bot.domain.markdown import code
 from bot.domain.modes import Mode
 from bot.domain.transcript import Message, Role, ToolCall
 from bot.domain.turn import Change, Turn
@@ -54,7 +55,7 @@ async def work_through(job: Job, context: Context, calls: Sequence[ToolCall]) ->
         return None
     batch = [first, *await _companions(calls[1:], context)] if first.can_share else [first]
     if first.effect.changes:
-        await database.do(checkpoint, job, replace(turn, started=True, granted=False))
+        await database.do(_intend, job, context, first)
     outcomes = await asyncio.gather(*(gate.run(cleared, context) for cleared in batch))
     answers = [(call, _masked(outcome, context)) for call, outcome in zip(calls, outcomes, strict=False)]
     return await database.do(_record, job, context, answers, _description(first, context))
@@ -83,6 +84,13 @@ def _description(cleared: Cleared, context: Context) -> str:
         return ""
     action = effect.command or (context.texts.tell_plain(effect.summary) if effect.summary else cleared.tool.name)
     return f"{effect.host}: {action}" if effect.host else action
+
+
+def _intend(tx: Tx, job: Job, context: Context, cleared: Cleared) -> None:
+    checkpoint(tx, job, replace(context.turn, started=True, granted=False))
+    if not context.turn.granted and (risks := consent.risks_line(cleared.effect, context.texts)):
+        # No question showed it, so the flag goes into the chat by itself.
+        outbox.status(tx, context.turn.address, f"{code(_description(cleared, context)[:300])}\n{risks}")
 
 
 def _pause(tx: Tx, job: Job, context: Context, cleared: Cleared) -> None:

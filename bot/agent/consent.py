@@ -17,17 +17,14 @@ LONGEST_PREVIEW = 2500
 
 
 def ask_permission(tx: Tx, turn: Turn, texts: Texts, effect: Effect, ruling: Ruling) -> None:
-    lines = [texts("agent.amendment" if turn.in_step else "agent.permission", action=describe(effect, texts))]
+    lines = [texts("agent.amendment" if turn.in_step else "agent.permission", action=_describe(effect, texts))]
     file = File("change.txt", effect.preview) if len(effect.preview) > LONGEST_PREVIEW else None
     if effect.preview:
         lines.append(
             texts("agent.preview_attached") if file else fence(_visible(effect.preview), effect.preview_language)
         )
-    risks = command_risks(effect.command) if effect.command else [r for path in effect.paths for r in path_risks(path)]
-    if risks:
-        lines.append(
-            texts("agent.risks", risks=Markdown(", ".join(texts.tell(r.phrase) for r in dict.fromkeys(risks))))
-        )
+    if risks := risks_line(effect, texts):
+        lines.append(risks)
     if ruling.reason:
         lines.append(texts.tell(ruling.reason))
     choices = [Choice("allow", texts.plain("agent.allow"), "primary"), Choice("deny", texts.plain("agent.deny"))]
@@ -56,7 +53,14 @@ def ask_about_key(tx: Tx, address: Address, texts: Texts, unknown: UnknownHostKe
         )
 
 
-def describe(effect: Effect, texts: Texts) -> Markdown:
+def risks_line(effect: Effect, texts: Texts) -> Markdown:
+    """Empty if there are none."""
+    risks = command_risks(effect.command) if effect.command else [r for path in effect.paths for r in path_risks(path)]
+    labels = Markdown(", ".join(texts.tell(risk.phrase) for risk in dict.fromkeys(risks)))
+    return texts("agent.risks", risks=labels) if labels else labels
+
+
+def _describe(effect: Effect, texts: Texts) -> Markdown:
     action = texts.tell(effect.summary) if effect.summary else texts("agent.use_tool")
     return texts("agent.on_host", action=action, host=effect.host) if effect.host else action
 

@@ -112,8 +112,10 @@ async def _rule(effect: Effect, context: Context) -> Ruling:
     steering, planned_in = False, ""
     if effect.changes:
         steering = context.bench.shelf.steered_by(effect.paths)
-        planned_in = await context.bench.database.do(claimant, effect, config.workspace, conversation.plan)
-    settled = conversation.yolo, conversation.allowed
+        planned_in = await context.bench.database.do(
+            claimant, effect, config.workspace, context.bench.fleet, conversation.plan
+        )
+    settled = conversation.yolo == turn.person, conversation.allowed.get(turn.person, ())
     return decide(effect, Standing(turn.mode, config.permissions, *settled, turn.in_step, steering, planned_in))
 
 

@@ -55,7 +55,7 @@ def _interactive(app: Callable[[], App], seat: Seat) -> Screen:
         with contextlib.suppress(Problem):  # the next turn reports it
             model = bench.roster.get(now.mode.value, now.model).name
         spoken = now.language if now.language_source else language.for_stranger(seat.sender, bench.config)
-        return Glance(now.mode, model, spoken, now.yolo)
+        return Glance(now.mode, model, spoken, bool(now.yolo))
 
     def commands(texts: Texts) -> dict[str, str]:
         shelf = app().bench.shelf

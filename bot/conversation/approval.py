@@ -1,11 +1,9 @@
 """A person's decision on a plan. This is the only place where an approval is recorded."""
 
 import logging
-import os
 from dataclasses import dataclass
 from datetime import datetime
 from enum import Enum, auto
-from pathlib import Path
 
 from bot.bus import jobs, outbox, questions
 from bot.bus.questions import Choice, Question
@@ -16,7 +14,7 @@ from bot.domain.chat import Address, Origin
 from bot.domain.modes import Mode
 from bot.domain.turn import Next
 from bot.plans import ledger
-from bot.plans.claims import WAITING
+from bot.plans.claims import WAITING, real_path
 from bot.plans.ledger import PlanRecord
 from bot.plans.plan import Command, Plan, State
 from bot.policy.risks import named_paths
@@ -98,6 +96,8 @@ def _approve(tx: Tx, request: Request, found: OnDisk, decision: Decision) -> Nex
     shown = decision.tapped or questions.newest(tx, request.address, PLAN, found.slug)
     if ledger.last_shown(tx, found.slug) != record.revision or (shown and shown.subject["digest"] != found.digest):
         return card_next(found.slug, "chat.changed_since" if shown or record.revision > 1 else "chat.see_it_first")
+    if not shown and _revised_by_another(tx, request, record):
+        return card_next(found.slug, "chat.changed_since")
     if record.state not in WAITING and not (shown and shown.answer is None):
         return card_next(found.slug)
     typed_too_early = shown and not decision.tapped and shown.answer is None and not was_seen(tx, request, shown)
@@ -113,13 +113,21 @@ def _approve(tx: Tx, request: Request, found: OnDisk, decision: Decision) -> Nex
     return None
 
 
+def _revised_by_another(tx: Tx, request: Request, record: PlanRecord) -> bool:
+    """Then the text that this person remembers may not be the present one."""
+    if record.revision == 1 or request.person.id in ledger.approvers(tx, record.slug):
+        return False
+    revisions = [entry for entry in audit.entries(tx, plan=record.slug) if entry["event"] == "revised"]
+    return not revisions or revisions[-1]["person"] != request.person.id
+
+
 def _carry_out(tx: Tx, request: Request, record: PlanRecord, decision: Decision) -> None:
     slug, texts, wish = record.slug, request.texts, decision.wish
     if wish is Wish.ASSENT:
         cards.ask(tx, request, record, "run_now", texts("chat.run_now"), cards.run_or_save(texts))
     elif wish is Wish.SAVE:
         cards.close_questions(tx, request, slug, "save", keep_digest=record.digest)
-        request.say(tx, "chat.saved", slug=slug)
+        request.say(tx, "chat.schedule_cancelled" if cancel_schedule(tx, slug) else "chat.saved", slug=slug)
         _release(tx, request, record, "was approved and saved for later; nothing ran")
     elif wish is Wish.SCHEDULE:
         cancel_schedule(tx, slug)
@@ -151,6 +159,8 @@ def _confirm(tx: Tx, request: Request, record: PlanRecord, decision: Decision) -
         time = datetime.fromtimestamp(decision.at, request.bench.config.zone)
         text = texts("chat.confirm_time", slug=record.slug, revision=record.revision, time=time)
         choices[0] = Choice("schedule", texts.plain("chat.button_schedule"), "primary")
+    elif decision.wish is Wish.SAVE:
+        text, choices = texts("chat.confirm_save", slug=record.slug, revision=record.revision), choices[1:]
     cards.ask(tx, request, record, "confirm", text, choices, at=decision.at)
 
 
@@ -169,10 +179,12 @@ def _release(tx: Tx, request: Request, record: PlanRecord, news: str) -> None:
     for address in {request.address, Address.parse(record.conversation or request.address.key)}:
         conversation = conversations.get(tx, address)
         transcripts.post_mail(tx, conversation.session, f"[The plan {record.slug} {news}.]")
-        if conversation.plan == record.slug and conversation.mode is Mode.PLAN and conversation.earlier_mode:
+        if conversation.held_by == record.slug and conversation.mode is Mode.PLAN and conversation.earlier_mode:
             conversations.change(tx, address, mode=conversation.earlier_mode, earlier_mode=None, awaiting_task=False)
-    if conversations.get(tx, request.address).earlier_mode is None:  # not while another plan is being made here
-        conversations.change(tx, request.address, plan=record.slug, plan_in_focus=True)
+    here = conversations.get(tx, request.address)
+    still_planning = here.earlier_mode is not None
+    plan = here.held_by if still_planning else record.slug
+    conversations.change(tx, request.address, plan=plan, plan_in_focus=not still_planning)
 
 
 def _approvals_needed(request: Request, plan: Plan) -> int:
@@ -187,6 +199,4 @@ def _steers_the_bot(request: Request, plan: Plan) -> bool:
     commands += [step.action.command for step in local if isinstance(step.action, Command)]
     paths = [step.action.path for step in local if step.action and not isinstance(step.action, Command)]
     paths += [path for command in commands if command for path in (*named_paths(command), *command.split())]
-    workspace = request.bench.config.workspace
-    real = (os.path.realpath(workspace / Path(os.path.expanduser(path))) for path in paths)  # noqa: PTH111
-    return request.bench.shelf.steered_by(real)
+    return request.bench.shelf.steered_by(real_path(request.bench.config.workspace, path) for path in paths)

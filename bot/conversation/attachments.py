@@ -4,12 +4,14 @@ import asyncio
 import base64
 from dataclasses import replace
 
-from bot.conversation.cards import card_next, store_plan
+from bot.bus import jobs
+from bot.conversation.cards import card_next, checked, store_plan
 from bot.conversation.request import Request
 from bot.domain.chat import Attachment, Inbound, Origin
 from bot.domain.problem import Problem
 from bot.domain.transcript import Image, Message, Role
 from bot.domain.turn import Next
+from bot.hosts import attachments as kept_files
 from bot.hosts.text import TextFile
 from bot.plans import folder
 from bot.plans.parse import parse
@@ -29,6 +31,7 @@ async def transcribe(request: Request, inbound: Inbound) -> None:
     note = next(attachment for attachment in inbound.attachments if attachment.voice)
     if not (words := (await transcribe(voice, await _download(request, note), note.name)).strip()):
         raise Problem("chat.heard_nothing")
+    words = request.bench.masker.mask_known(words)
     others = tuple(attachment for attachment in inbound.attachments if attachment is not note)
     spoken = replace(inbound, text=f"{inbound.text} {words}".strip(), origin=Origin.SPOKEN, attachments=others)
 
@@ -52,7 +55,14 @@ async def take_plan(request: Request, inbound: Inbound) -> bool:
         if known:
             raise Problem("chat.bad_plan", path=name, reason=fault.phrase) from None
         return False
-    await request.commit(lambda tx: card_next(store_plan(tx, request, text, name, known)))
+    checked(request.desk, text)
+
+    def work(tx: Tx) -> Next:
+        if inbound.text:  # its caption is read after the card
+            jobs.post(tx, request.address, jobs.INBOX, request.job.kind, dump(replace(inbound, attachments=())))
+        return card_next(store_plan(tx, request, text, name, known))
+
+    await request.commit(work)
     return True
 
 
@@ -77,10 +87,9 @@ def _as_text(request: Request, name: str, data: bytes) -> str:
         return f"[The user attached {name!r}: {len(data):,} bytes that are neither text nor a small enough image.]"
     if len(text) <= shown:
         return f"[The user attached {name!r}:]\n{text}"
-    spool = bench.scratch.spool()
-    spool.write(text.encode(errors="replace"))
+    path = kept_files.keep(bench.config, request.address.key, text)
     return (
-        f"[The user attached {name!r}. It begins as follows; read or grep {spool.path} for the rest.]\n{text[:shown]}"
+        f"[The user attached {name!r}. For more than this start, read_file or grep {path} as the path.]\n{text[:shown]}"
     )
 
 

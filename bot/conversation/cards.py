@@ -18,6 +18,7 @@ from bot.plans.card import card
 from bot.plans.claims import WAITING
 from bot.plans.findings import Finding
 from bot.plans.folder import PlanFolder, slugify
+from bot.plans.hosts import as_configured
 from bot.plans.ledger import PlanRecord
 from bot.plans.parse import parse
 from bot.plans.plan import Plan
@@ -46,11 +47,19 @@ async def read_plan(desk: Desk, slug: str) -> OnDisk:
     def read() -> OnDisk:
         text = desk.folder.read(slug)
         try:
-            return OnDisk(slug, text, ledger.digest_of(text), parse(text))
+            return OnDisk(slug, text, ledger.digest_of(text), checked(desk, text))
         except Problem as fault:
             raise Problem("chat.bad_plan", path=desk.folder.shown_path(slug), reason=fault.phrase) from None
 
     return await asyncio.to_thread(read)
+
+
+def checked(desk: Desk, text: str) -> Plan:
+    """Everyone admitted can read a plan, and so can the model."""
+    plan = as_configured(parse(text), desk.bench.fleet)
+    if desk.bench.masker.mask_known(text) != text:
+        raise Problem("chat.secret_in_plan", placeholder="{{secret:NAME}}")
+    return plan
 
 
 def card_next(slug: str, note: str = "") -> Next:
@@ -64,7 +73,7 @@ async def file_plan(request: Request) -> None:
     def work(tx: Tx) -> Next:
         outbox.status(tx, request.address, request.texts("agent.writing"))
         slug = store_plan(tx, request, filing["text"], filing["slug"], filing["revises"])
-        return Next(SHOW_PLAN, {"slug": slug, "findings": filing["findings"]})
+        return Next(SHOW_PLAN, {"slug": slug, "findings": filing["findings"], "by_model": True})
 
     await request.commit(work)
 
@@ -115,6 +124,8 @@ async def show_card(request: Request) -> None:
         )
         if note := payload.get("note") or ("" if record.state in WAITING else "chat.again"):
             request.say(tx, note, slug=found.slug, state=Phrase(f"plans.state_{record.state}"))
+        if payload.get("by_model"):
+            conversations.change(tx, request.address, held_by=found.slug)
         ledger.mark_shown(tx, found.slug, found.digest)
         archive.keep(tx, "plan", found.slug, found.text)
         close_questions(tx, request, found.slug, keep_digest=found.digest)

@@ -43,13 +43,15 @@ def waiting_here(tx: Tx, request: Request) -> list[PlanRecord]:
 async def decide_unnamed(request: Request, decision: Decision) -> None:
     here = await request.database.do(waiting_here, request)
     current = await request.database.do(ledger.get, request.conversation.plan)
-    just_ended = current and current.state not in WAITING and current not in here
-    if len(here) == 1:
-        # Said again after a run, "run it" must not move on to some older plan.
-        sure = decision.sure and not just_ended and (request.conversation.plan in ("", here[0].slug))
-        await decide(
-            request, here[0].slug, replace(decision, sure=sure) if decision.wish is not Wish.REJECT else decision
-        )
+    conversation, rejecting = request.conversation, decision.wish is Wish.REJECT
+    # Said after a run, or while a new plan is being made, "it" is not some older plan.
+    plain = len(here) == 1 and (
+        conversation.plan == here[0].slug or not (conversation.plan or conversation.earlier_mode)
+    )
+    if rejecting and current and current.state is State.RUNNING:
+        await request.reply(request.texts("runs.already_running", slug=current.slug))
+    elif plain or (len(here) == 1 and not rejecting):
+        await decide(request, here[0].slug, replace(decision, sure=decision.sure and plain))
     elif here:
         await request.commit(lambda tx: _ask_which(tx, request, here, decision))
     elif current:

@@ -41,7 +41,7 @@ def _take_report(tx: Tx, request: Request) -> Next | None:
     transcripts.post_mail(tx, parent.session, f"{heading}\n{report['text'][:LONGEST_REPORT]}")
     conversation = conversations.get(tx, address)
     step = conversation.open_step if parent.in_step else None
-    mode = step.mode if step else parent.mode if parent.mode is Mode.ASK else conversation.mode
+    mode = step.mode if step else parent.mode if parent.mode.read_only else conversation.mode
     # A plan is written once all have settled, and a turn that waits for a person reads its mail when it goes on.
     if (mode is Mode.PLAN and subagents.awaited(tx, address)) or turns.paused(tx, address):
         return None
@@ -109,7 +109,7 @@ async def open_step(request: Request) -> None:
         conversation = conversations.get(tx, address)
         if runs.get(tx, given["run"]).stage is not runs.Stage.DELEGATED:  # stopped meanwhile
             return None
-        if conversation.open_step or turns.paused(tx, address):
+        if conversation.open_step:
             wait = {"job": request.job.kind, "with": given}
             jobs.post(tx, address, f"step:{given['run']}", "requeue", wait, due=time.time() + STEP_WAIT_SECONDS)
             return None
@@ -135,12 +135,12 @@ async def step_turn_ended(request: Request) -> None:
         step = conversations.get(tx, address).open_step
         if not step or step.task != ended["task"]:
             return
-        if not ended.get("abandoned") and (turns.paused(tx, address) or subagents.find(tx, address, task=step.task)):
+        if not step.abandoned and (turns.paused(tx, address) or subagents.find(tx, address, task=step.task)):
             return
         conversations.change(tx, address, open_step=None)
         spent = spending.on_task(tx, step.task)
         changes = [Done(change.description, change.ok) for change in step.changes]
-        if changes and not ended.get("ok"):
+        if changes and not ended["ok"]:
             changes.append(Done(request.texts.plain("chat.step_unfinished"), False))
         request.desk.runner.finish_open_step(tx, step.run, changes, ended["summary"], spent.tokens, spent.cost)
 

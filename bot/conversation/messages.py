@@ -22,7 +22,8 @@ async def handle(desk: Desk, job: Job) -> None:
     conversation, latest = await desk.bench.database.do(_look, desk, inbound)
     request = Request(desk, job, conversation, person, inbound)
     if job.stopped:
-        await request.reply(request.texts("chat.skipped", text=inbound.text[:60] or "…"))
+        key = "chat.cut_short" if job.payload.get("begun") else "chat.skipped"
+        await request.reply(request.texts(key, text=inbound.text[:60] or "…"))
     elif inbound.tap:
         await taps.answer(request, inbound)
     elif any(attachment.voice for attachment in inbound.attachments):

@@ -18,8 +18,8 @@ from bot.i18n.texts import Texts
 from bot.plans import ledger
 from bot.plans.claims import WAITING
 from bot.plans.plan import State
-from bot.store import audit, conversations, facts
-from bot.store.schema import Tx, dump, load
+from bot.store import audit, facts, moves
+from bot.store.schema import Tx, dump
 from bot.telemetry import metrics
 from bot.telemetry.health import Health
 
@@ -57,7 +57,7 @@ class Front:
         self._health.fail(platform, reason)
 
     async def moved(self, old: Address, new: Address) -> None:
-        await self._database.do(conversations.move, old, new)
+        await self._database.do(moves.move, old, new)
 
     async def overview(self, sender: Sender) -> Overview | None:
         if not self._desk.people.admit(sender):
@@ -76,7 +76,11 @@ class Front:
 
     def _store(self, tx: Tx, inbound: Inbound) -> None:
         address, limits = inbound.address, self._config.limits
-        if (excess := self._excess(inbound.sender)) > 1:
+        masker, (command, argument) = self._desk.bench.masker, registry.spoken(inbound, self._desk.folder)
+        excess = self._excess(inbound.sender)
+        if command and command.name == "stop" and excess <= limits.messages_per_minute:
+            excess = 0
+        if excess > 1:
             return
         if not self._desk.people.admit(inbound.sender):
             self._refuse(tx, inbound)
@@ -85,9 +89,8 @@ class Front:
         elif len(inbound.text) > limits.message_characters:
             outbox.say(tx, address, texts_for(tx, address)("chat.too_long", limit=limits.message_characters))
         else:
-            inbound = replace(inbound, text=self._desk.bench.masker.mask_known(inbound.text))
-            command, argument = registry.spoken(inbound, self._desk.folder)
-            if command and command.switches_mode and not self._queue_switch(tx, inbound, argument):
+            inbound = replace(inbound, text=masker.mask_known(inbound.text), quoted=masker.mask(inbound.quoted[:8000]))
+            if command and command.switches_mode(argument) and not self._queue_switch(tx, inbound):
                 return
             jobs.post(tx, address, URGENT if command and command.urgent else jobs.INBOX, MESSAGE, dump(inbound))
 
@@ -109,13 +112,15 @@ class Front:
             texts = Texts(language.for_stranger(sender, self._config), sender.platform)
             outbox.say(tx, inbound.address, texts("chat.stranger", id=sender.id, key=f"{sender.platform}.allow"))
 
-    def _queue_switch(self, tx: Tx, inbound: Inbound, argument: str) -> bool:
+    def _queue_switch(self, tx: Tx, inbound: Inbound) -> bool:
         """A switch typed during a turn waits for its end. Typed again, it is called off: then this returns False."""
         waiting = jobs.waiting(tx, inbound.address, lane=jobs.INBOX)
-        if not any(job.kind == TURN for job in waiting) or len(argument.split()) > 1:
+        if not any(job.kind == TURN for job in waiting):
             return True
         same = [
-            job.id for job in waiting[1:] if job.kind == MESSAGE and load(Inbound, job.payload).text == inbound.text
+            job.id
+            for job in waiting[1:]
+            if job.kind == MESSAGE and job.payload.get("text", "").lower() == inbound.text.lower()
         ]
         jobs.withdraw(tx, same)
         outbox.status(

@@ -94,7 +94,8 @@ async def permission(request: Request, question: Question, choice: str) -> None:
             transcripts.close_open_calls(tx, turn.session, "The user denied this. Don't try to reach it another way.")
         elif choice == "session":
             allowed = conversations.get(tx, request.address).allowed
-            conversations.change(tx, request.address, allowed=(*allowed, *question.subject["grants"]))
+            grants = (*allowed.get(turn.person, ()), *question.subject["grants"])
+            conversations.change(tx, request.address, allowed={**allowed, turn.person: grants})
         return turns.resume(tx, replace(turn, granted=choice != "deny"))
 
     await request.commit(work)

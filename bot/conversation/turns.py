@@ -21,16 +21,17 @@ def begin(tx: Tx, request: Request, text: str, mode: Mode | None = None) -> Next
     """Put the person's words in the transcript and hand over to the model. `mode` is for this one turn."""
     address = request.address
     conversation = conversations.get(tx, address)
-    waited_for = _withdraw_questions(tx, address, "Not run: the user answered with a message instead.")
+    waiting = _withdraw_questions(tx, address, "Not run: the user answered with a message instead.")
     turn = replace(request.new_turn(), session=conversation.session, mode=mode or conversation.mode)
-    if step := conversation.open_step:
+    if (step := conversation.open_step) and not step.abandoned:
         turn = replace(turn, mode=mode or step.mode, task=step.task, person=step.person, in_step=True)
-    elif waited_for:
-        turn = replace(turn, task=waited_for.task, designing=waited_for.designing)
+    elif waiting and waiting.kind == CHOICE:  # whoever answers, it is the asker's task that goes on
+        asker = load(Turn, waiting.subject["turn"])
+        kept_mode = mode or (asker.mode if asker.mode.read_only else turn.mode)
+        turn = replace(turn, mode=kept_mode, task=asker.task, person=asker.person, designing=asker.designing)
     if conversation.awaiting_task:
         outbox.status(tx, address, request.texts("agent.exploring"))
-    in_focus = conversation.plan_in_focus and turn.mode is Mode.PLAN
-    conversations.change(tx, address, awaiting_task=False, plan_in_focus=in_focus)
+    conversations.change(tx, address, awaiting_task=False, plan_in_focus=False)
     outbox.move_on(tx, address)
     transcripts.begin(tx, turn.session, address, text)
     transcripts.deliver_mail(tx, turn.session)
@@ -42,8 +43,8 @@ def begin(tx: Tx, request: Request, text: str, mode: Mode | None = None) -> Next
 def begin_planning(tx: Tx, request: Request, task: str, plan: str = "") -> Next | None:
     """Hold the conversation in Plan mode, for a new plan or to revise `plan`. With no task, ask for one."""
     abandon(tx, request.address)
-    conversations.hold_in_plan_mode(tx, request.address)
-    conversations.change(tx, request.address, awaiting_task=True, plan=plan)
+    conversations.hold_in_plan_mode(tx, request.address, plan)
+    conversations.change(tx, request.address, awaiting_task=True)
     if task or request.attached:
         return begin(tx, request, task)
     request.say(tx, "chat.what_to_change" if plan else "chat.what_to_plan")
@@ -66,15 +67,15 @@ def abandon(tx: Tx, address: Address) -> bool:
     """Drop what waits for an answer, and end the open step if there is one. Returns whether there was anything."""
     waited = _withdraw_questions(tx, address, "Not run: the user moved on without allowing it.")
     if step := conversations.get(tx, address).open_step:
+        conversations.change(tx, address, open_step=replace(step, abandoned=True))
         subagent_bus.stop(tx, address, [each.id for each in subagents.find(tx, address, task=step.task)])
-        jobs.post(tx, address, jobs.INBOX, STEP_TURN_ENDED, {"task": step.task, "summary": "", "abandoned": True})
+        jobs.post(tx, address, jobs.INBOX, STEP_TURN_ENDED, {"task": step.task, "summary": "", "ok": False})
     return bool(waited or step)
 
 
-def _withdraw_questions(tx: Tx, address: Address, result: str) -> Turn | None:
-    turn = None
-    for question in paused(tx, address):
+def _withdraw_questions(tx: Tx, address: Address, result: str) -> Question | None:
+    waiting = paused(tx, address)
+    for question in waiting:
         questions.close(tx, question)
-        turn = load(Turn, question.subject["turn"])
-        transcripts.close_open_calls(tx, turn.session, result)
-    return turn
+        transcripts.close_open_calls(tx, question.subject["turn"]["session"], result)
+    return next(iter(waiting), None)

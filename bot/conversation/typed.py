@@ -18,6 +18,7 @@ from bot.tools.asking import CHOICE
 
 _SAYS_PLAN = re.compile(r"\bpl[aá]n|план", re.IGNORECASE)
 _OTHER_SCRIPT = re.compile(r"[^\W\u0000-\u024f\u0400-\u04ff]")
+_PLAN_FILE = re.compile(r"workspace/plans/([^/\n]+?\.md)", re.IGNORECASE)
 _WISHES = {
     Intent.RUN: Wish.RUN,
     Intent.MAYBE_RUN: Wish.RUN,
@@ -32,27 +33,37 @@ async def answer(request: Request, text: str, latest: Question | None) -> bool:
     read = read_answer(text)
     if read.intent is Intent.OTHER:
         return False
-    slug = request.desk.folder.resolve(read.plan) if read.plan else None
+    slug = request.desk.folder.resolve(read.plan) if read.plan else _replied_to(request)
     if read.plan and not slug:
         if read.plan.lower().endswith(".md"):
             raise Problem("chat.no_such_plan", name=read.plan)
         return False
     names_plan = bool(slug or _SAYS_PLAN.search(text))
+    if latest and latest.kind == PLAN and slug not in (None, latest.topic):
+        latest = None  # they mean another plan than the one just asked about
     if latest and latest.kind == PERMISSION and not names_plan:
         return await _permission(request, read, latest)
     if read.intent in _WISHES:
         asked_something_else = (latest and latest.kind != PLAN) or request.conversation.awaiting_task
-        return (names_plan or not asked_something_else) and await _wish(request, read, slug, names_plan)
+        about_a_time = bool(latest and latest.subject.get("at"))  # then "yes, do it" may well mean at that time
+        sure = read.intent is not Intent.MAYBE_RUN and not (about_a_time and read.intent is Intent.RUN)
+        return (names_plan or not asked_something_else) and await _wish(request, read, slug, names_plan, sure)
     if latest and latest.kind == PLAN:
         return await _after_question(request, text, read, latest)
     if read.intent is Intent.YES and names_plan and not (latest and latest.kind == CHOICE):
-        await decide_unnamed(request, Decision(Wish.ASSENT))
+        assent = Decision(Wish.ASSENT)
+        await (decide(request, slug, assent) if slug else decide_unnamed(request, assent))
         return True
     return False
 
 
-async def _wish(request: Request, read: Answer, slug: str | None, names_plan: bool) -> bool:
-    sure = read.intent is not Intent.MAYBE_RUN
+def _replied_to(request: Request) -> str | None:
+    """The plan whose card the message is a reply to. A card names its file last."""
+    names = _PLAN_FILE.findall(request.inbound.quoted if request.inbound else "")
+    return request.desk.folder.resolve(names[-1]) if names else None
+
+
+async def _wish(request: Request, read: Answer, slug: str | None, names_plan: bool, sure: bool) -> bool:
     if not names_plan and not request.conversation.plan_in_focus:
         # "Go ahead" after other talk most likely answers that talk.
         last = await request.database.do(transcripts.last, request.conversation.session)
@@ -71,7 +82,9 @@ async def _wish(request: Request, read: Answer, slug: str | None, names_plan: bo
 
 async def _after_question(request: Request, text: str, read: Answer, question: Question) -> bool:
     run_now = question.subject["form"] == "run_now"
-    if read.intent is Intent.YES:
+    if read.intent is Intent.YES and question.subject["at"]:
+        decision = Decision(Wish.SCHEDULE, at=question.subject["at"])
+    elif read.intent is Intent.YES:
         decision = Decision(Wish.RUN if run_now else Wish.ASSENT)
     elif read.intent is Intent.NO and run_now:
         decision = Decision(Wish.SAVE)

@@ -5,21 +5,25 @@ from functools import lru_cache
 from pathlib import Path
 
 from bot.domain.problem import Problem
+from bot.hosts.fleet import Fleet
 from bot.plans import ledger
+from bot.plans.hosts import configured_name
 from bot.plans.parse import parse
 from bot.plans.plan import Command, State, Step
 from bot.policy.permissions import Effect
+from bot.policy.risks import named_paths
 from bot.store.schema import Tx
 
 WAITING = (State.PENDING, State.APPROVED)
 
 
-def claimant(tx: Tx, effect: Effect, workspace: Path, current: str) -> str:
+def claimant(tx: Tx, effect: Effect, workspace: Path, fleet: Fleet, current: str) -> str:
     """The slug of such a plan, or "". The files and commands of the conversation's own plan count whatever its state."""
     own = ledger.get(tx, current)
     command = " ".join(effect.command.split())
     for record in [*([own] if own else []), *ledger.find(tx, states=WAITING, limit=None)]:
-        steps = [step for step in _steps(ledger.text_of(tx, record.slug, record.revision)) if step.host == effect.host]
+        planned = _steps(ledger.text_of(tx, record.slug, record.revision))
+        steps = [step for step in planned if configured_name(step.host, fleet) == effect.host]
         whole_host = effect.host and record.state in WAITING
         if any(whole_host or _covers(step, effect, command, workspace) for step in steps):
             return record.slug
@@ -27,12 +31,21 @@ def claimant(tx: Tx, effect: Effect, workspace: Path, current: str) -> str:
 
 
 def _covers(step: Step, effect: Effect, command: str, workspace: Path) -> bool:
-    if isinstance(step.action, Command):
-        return " ".join(step.action.command.split()) in command
     if step.action is None:
         return False
-    path = step.action.path
-    return (path if step.host else os.path.realpath(workspace / os.path.expanduser(path))) in effect.paths  # noqa: PTH111
+    if not isinstance(step.action, Command):
+        paths = [step.action.path]
+    elif " ".join(step.action.command.split()) in command:
+        return True
+    else:
+        paths = [*named_paths(step.action.command), *step.action.command.split()[1:]]
+    # That two commands share a word, a folder or /dev/null says nothing.
+    files = {path for path in effect.paths if step.host or not effect.command or os.path.isfile(path)}  # noqa: PTH113
+    return any((path if step.host else real_path(workspace, path)) in files for path in paths)
+
+
+def real_path(workspace: Path, path: str) -> str:
+    return os.path.realpath(workspace / os.path.expanduser(path))  # noqa: PTH111 (pathlib's fails on an unknown user)
 
 
 @lru_cache(maxsize=4096)

@@ -12,9 +12,6 @@ from bot.plans.plan import Command, Edit, Plan, Write
 from bot.policy.risks import Risk, command_risks, programs, syntax_error
 from bot.policy.secrets import has_mask, secret_names
 
-# Running as root is no reason to need a way back.
-_NEEDS_NO_UNDO = (Risk.RUNS_AS_ROOT,)
-
 
 @dataclass(frozen=True)
 class Finding:
@@ -55,12 +52,18 @@ def _from_text(plan: Plan, config: Config) -> Iterator[Finding]:
     for number, step in enumerate(plan.steps, 1):
         if isinstance(step.action, Write | Edit):
             written.append((number, step.action.content if isinstance(step.action, Write) else step.action.new))
-        elif step.action and not step.undo and set(command_risks(step.action.command)) - set(_NEEDS_NO_UNDO):
+        elif step.action and not step.undo and _needs_undo(step.action.command):
             yield Finding("drafts.no_undo", number)
     for number, text in written:
         yield from (Finding("drafts.unknown_secret", number, n) for n in secret_names(text) if n not in config.secrets)
     if len(plan.steps) > 1 and not any(check.command for check in plan.checks):
         yield Finding("drafts.no_verification")
+
+
+def _needs_undo(command: str) -> bool:
+    """Neither running as root nor a restart leaves anything to take back."""
+    harmless = {Risk.RUNS_AS_ROOT, *([Risk.STOPS_SERVICE] if "restart" in command and "stop" not in command else [])}
+    return not harmless.issuperset(command_risks(command))
 
 
 async def _missing_programs(plan: Plan, fleet: Fleet) -> list[Finding]:

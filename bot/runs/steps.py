@@ -1,18 +1,17 @@
 """Carrying out one entry of a run, and finding out afterwards what became of one."""
 
 import asyncio
-import contextlib
 import re
 import time
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 from bot.config.schema import Config
 from bot.domain.problem import Phrase, Problem
 from bot.hosts.fleet import Fleet
 from bot.hosts.snapshots import Snapshots
 from bot.i18n.texts import ENGLISH, Texts
-from bot.plans.plan import Check, Dependency, Edit, Plan, Step, Write
+from bot.plans.hosts import as_configured
+from bot.plans.plan import Edit, Plan, Step, Write
 from bot.policy.secrets import Masker, shell_with_secrets
 from bot.runs import agenda, deadman, detached, edits, report
 from bot.runs.deadman import Verdict
@@ -25,8 +24,6 @@ DIFFERENCE_CHARACTERS = 50_000
 SETTLE_SECONDS = 1  # a reload returns before the service has acted on it
 _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")
 
-Placed = TypeVar("Placed", Step, Check, Dependency)
-
 
 @dataclass(frozen=True)
 class Steps:
@@ -36,15 +33,7 @@ class Steps:
     snapshots: Snapshots
 
     def named(self, plan: Plan) -> Plan:
-        """With each host spelt as in the config, so that locks and rules for it hold however the plan writes it."""
-
-        def spelt(item: Placed) -> Placed:
-            with contextlib.suppress(Problem):  # an unknown one is refused before the run
-                return replace(item, host=self.fleet.get(item.host).name)
-            return item
-
-        steps, checks = tuple(spelt(each) for each in plan.steps), tuple(spelt(each) for each in plan.checks)
-        return replace(plan, steps=steps, checks=checks, dependencies=tuple(spelt(each) for each in plan.dependencies))
+        return as_configured(plan, self.fleet)
 
     async def command(self, entry: Entry, texts: Texts) -> Entry:
         command, env = shell_with_secrets(entry.command, self.config.secrets)

@@ -1,7 +1,7 @@
 """What each conversation remembers between messages."""
 
 import secrets
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from sqlalchemy import Column, Table, Text, bindparam, select
@@ -30,13 +30,14 @@ class Conversation:
     session: str
     mode: Mode = Mode.AGENT
     earlier_mode: Mode | None = None  # returns once the plan is run, saved or rejected
+    held_by: str = ""  # that plan's slug, once it has one
     language: str = "en"
     language_source: str = ""  # "locale", "detected", "configured" or "chosen"
     plan: str = ""  # the slug last shown here
     plan_in_focus: bool = False  # nothing else has been talked about since, so "it" means that plan
     awaiting_task: bool = False
-    yolo: bool = False
-    allowed: tuple[str, ...] = ()  # what was allowed for this session
+    yolo: str = ""  # the owner whose requests don't ask
+    allowed: dict[str, tuple[str, ...]] = field(default_factory=dict)  # for this session, by whose request it was
     model: str = ""
     thinking: str = ""
     families: tuple[str, ...] = ()  # tools loaded on demand
@@ -66,10 +67,10 @@ def change(tx: Tx, address: Address, **fields: Any) -> Conversation:
     return after
 
 
-def hold_in_plan_mode(tx: Tx, address: Address) -> Conversation:
+def hold_in_plan_mode(tx: Tx, address: Address, plan: str = "") -> Conversation:
     now = get(tx, address)
     earlier = now.earlier_mode if now.mode is Mode.PLAN else now.mode
-    return change(tx, address, mode=Mode.PLAN, earlier_mode=earlier, plan="", plan_in_focus=False)
+    return change(tx, address, mode=Mode.PLAN, earlier_mode=earlier, held_by=plan, plan=plan, plan_in_focus=False)
 
 
 def move(tx: Tx, old: Address, new: Address) -> None:

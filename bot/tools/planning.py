@@ -6,12 +6,14 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from bot.bus import outbox
+from bot.domain.modes import Mode
 from bot.domain.problem import Phrase
 from bot.domain.turn import Next
 from bot.i18n.texts import ENGLISH
 from bot.plans.drafting import fit_to_files
 from bot.plans.findings import findings_on
 from bot.plans.folder import PlanFolder
+from bot.plans.hosts import configured_name
 from bot.plans.plan import Action, Check, Command, Dependency, Edit, Plan, Step, Write
 from bot.plans.render import render
 from bot.store import conversations, subagents
@@ -109,7 +111,9 @@ async def update_plan(given: PlanGiven, context: Context) -> Result:
     # The model knows the slug that it asked for, which may have been taken.
     renamed = context.conversation.plan.rpartition("-")
     meant_current = renamed[0] == named and renamed[2].isdigit()
-    return await _file(given, context, context.conversation.plan if meant_current or not named else named)
+    if meant_current or not given.slug or (not named and context.turn.mode is Mode.PLAN):
+        named = context.conversation.plan
+    return await _file(given, context, named or "")
 
 
 @tool(WITH_PERSON, alone=True)
@@ -118,7 +122,9 @@ async def show_plan(given: Slug, context: Context) -> Result:
     folder = PlanFolder(context.bench.config.workspace)
     if not (slug := folder.resolve(given.slug or context.conversation.plan)):
         raise Refusal("There is no such plan. list_dir of plans/ shows them.")
-    return Result("The card is shown. The user decides.", ends_turn=True, then=Next(SHOW_PLAN, {"slug": slug}))
+    return Result(
+        "The card is shown. The user decides.", ends_turn=True, then=Next(SHOW_PLAN, {"slug": slug, "by_model": True})
+    )
 
 
 async def _file(given: PlanGiven, context: Context, revises: str) -> Result:
@@ -144,7 +150,7 @@ async def _file(given: PlanGiven, context: Context, revises: str) -> Result:
 
 async def _plan(given: PlanGiven, context: Context) -> Plan:
     def host(name: str) -> str:
-        return "" if name in ("local", "localhost") and name not in context.bench.fleet.names else name
+        return configured_name(name, context.bench.fleet)
 
     def anchored(action: Action | None, name: str) -> Action | None:
         """A run starts in the workspace, wherever this conversation has moved."""

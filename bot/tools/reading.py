@@ -2,7 +2,8 @@
 
 from pydantic import Field
 
-from bot.hosts import reading, searching
+from bot.hosts import attachments, reading, searching
+from bot.hosts.host import Host
 from bot.tools.context import Context
 from bot.tools.tool import Arguments, tool
 
@@ -30,10 +31,15 @@ class Grep(Place):
     context: int = Field(0, ge=0, le=50)
 
 
+def _file_or_attachment(given: ReadFile | Grep, context: Context) -> tuple[Host, str]:
+    attached = attachments.locate(context.bench.config, context.turn.address.key, given.path)
+    return attached or context.locate(given.host, given.path)
+
+
 @tool()
 async def read_file(given: ReadFile, context: Context) -> str:
     """Read a text file."""
-    host, path = context.locate(given.host, given.path)
+    host, path = _file_or_attachment(given, context)
     mask = context.bench.masker.mask
     return await reading.read_excerpt(
         host, path, start_line=given.offset or 1, lines=given.limit, characters=context.characters, mask=mask
@@ -56,7 +62,7 @@ async def glob(given: Glob, context: Context) -> str:
 @tool()
 async def grep(given: Grep, context: Context) -> str:
     """Search a file or folder for a regular expression."""
-    host, path = context.locate(given.host, given.path)
+    host, path = _file_or_attachment(given, context)
     return await searching.grep(
         host,
         given.pattern,

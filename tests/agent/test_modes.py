@@ -37,7 +37,7 @@ ALWAYS_OFFERED |= {"create_plan", "update_plan"}
 async def test_a_tool_is_offered_only_in_its_modes_and_refused_in_the_others(bot, mode):
     await bot.start(permissions=ALWAYS, web={"searxng_url": bot.model.url})
     turn = Turn(Address("telegram", "1"), "session", mode, "telegram:1", "task")
-    fresh = Context(bot.app.bench, turn, Conversation("session", yolo=True))
+    fresh = Context(bot.app.bench, turn, Conversation("session", yolo=turn.person))
     loaded = replace(fresh, conversation=replace(fresh.conversation, families=tuple(await toolbox.families(fresh))))
     has = {name: marks[COLUMNS.index(mode)] == "y" for names, marks in TABLE.items() for name in names.split()}
     assert has.keys() == (await toolbox.every_tool(bot.app.bench)).keys()

@@ -153,3 +153,10 @@ async def test_a_moved_workspace_anchors_tools_and_plans(bot):
     edit = {"text": "Edit.", "path": "app.ini", "old": "8080", "new": "8081"}
     await bot.tap(await bot.propose("move", edit, {"text": "Copy.", "command": "cp app.ini copy"}), "Run now")
     assert file.read_text() == (bot.server / "copy").read_text() == "port = 8081\n"
+
+
+async def test_a_destructive_command_is_flagged_even_when_it_needs_no_permission(bot):
+    (bot.workspace / "old").mkdir()
+    await bot.start(permissions=ALWAYS)
+    said = await bot.say("tidy up", call("run_command", command="rm -rf old"), "Done.")
+    assert said[0].text == "rm -rf old\nRisk: deletes recursively."

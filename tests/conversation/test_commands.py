@@ -227,3 +227,17 @@ async def test_a_flood_wait_merges_status_lines_and_the_receipt_arrives(bot):
     assert [call.status for call in bot.telegram.calls].count(429) == 1
     assert (len(said), bot.count()) == (2, 20)
     assert "is done" in said.text
+
+
+async def test_a_stopped_own_command_is_not_called_skipped(bot):
+    await bot.start()
+    bot.telegram.say(f"!{bot.counted()['command']}; sleep 20")
+    await until(bot.count)
+    assert "Stopped midway" in (await bot.say("/stop")).text
+
+
+async def test_stop_gets_past_the_rate_limit(bot):
+    await bot.start(limits={"messages_per_minute": 2})
+    for _ in range(3):
+        await bot.say("hello")
+    assert "Nothing is running" in (await bot.say("/stop")).text

@@ -14,7 +14,7 @@ from bot.domain.turn import TURN
 from bot.plans import ledger
 from bot.plans.claims import WAITING
 from bot.plans.plan import State
-from bot.store import conversations, snapshots, subagents
+from bot.store import conversations, runs, snapshots, subagents
 from bot.store.schema import Tx
 from bot.tools.background import stop_all
 from bot.tools.context import edits_scope
@@ -34,15 +34,35 @@ def stop_work(tx: Tx, request: Request) -> bool:
     return any([turns.abandon(tx, address), earlier, working])
 
 
-async def stop(request: Request, _argument: str) -> None:
+async def stop(request: Request, name: str) -> None:
+    if slug := request.desk.folder.resolve(name) if name else None:
+        await request.commit(lambda tx: _stop_run(tx, request, slug))
+        return
     in_background = stop_all(request.bench, request.address.key)
 
     def work(tx: Tx) -> None:
         running = request.desk.runner.stop(tx, request.address)
         working = stop_work(tx, request) or in_background
-        request.say(tx, "chat.stopping_run" if running else "chat.stopped" if working else "chat.nothing_to_stop")
+        if running or working:
+            request.say(tx, "chat.stopping_run" if running else "chat.stopped")
+        elif elsewhere := ledger.find(tx, states=(State.RUNNING,), limit=1):
+            request.say(tx, "chat.running_elsewhere", slug=elsewhere[0].slug)
+        else:
+            request.say(tx, "chat.nothing_to_stop")
 
     await request.commit(work)
+
+
+def _stop_run(tx: Tx, request: Request, slug: str) -> None:
+    run = next((each for each in runs.under_way(tx) if each.slug == slug), None)
+    if run is None:
+        request.say(tx, "chat.nothing_to_stop")
+    elif run.address == request.address or request.person.owner or may_act_on(tx, request, slug, "stop"):
+        request.desk.runner.stop(tx, run.address)
+        if conversations.get(tx, run.address).open_step:
+            jobs.stop(tx, [job.id for job in jobs.waiting(tx, run.address, lane=jobs.INBOX, kind=TURN)])
+            turns.abandon(tx, run.address)
+        request.say(tx, "chat.stopping_run")
 
 
 async def diff(request: Request, _argument: str) -> None:
@@ -91,7 +111,7 @@ def _changed_last(tx: Tx, request: Request, scope: str) -> str | None:
 
 
 COMMANDS = (
-    Command("stop", stop, urgent=True),
+    Command("stop", stop, "slug", urgent=True),
     Command("diff", diff),
     Command("keep", keep, firsthand=True),
     Command("undo", undo, "slug", firsthand=True),

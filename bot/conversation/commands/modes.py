@@ -1,19 +1,16 @@
 """Commands that switch the mode. Only these let a conversation leave Plan mode without a decision on its plan."""
 
 from bot.conversation import turns
-from bot.conversation.commands import plans
+from bot.conversation.commands import plans, status
 from bot.conversation.commands.command import Command
+from bot.conversation.commands.status import mode_line
 from bot.conversation.request import Request
 from bot.domain.modes import Mode
-from bot.domain.problem import Phrase, Problem
+from bot.domain.problem import Problem
 from bot.store import audit, conversations, transcripts
 from bot.store.schema import Tx
 
 CHOSEN = {mode.value: mode for mode in Mode if not mode.subagent}
-
-
-def mode_line(mode: Mode) -> Phrase:
-    return Phrase(f"chat.mode_{mode}")
 
 
 async def switch(request: Request, mode: Mode) -> None:
@@ -59,7 +56,9 @@ async def planmode(request: Request, argument: str) -> None:
             await switch(request, conversation.earlier_mode or Mode.AGENT)
         case "show":
             await plans.show(request, task)
-        case "" | "status" | "off":
+        case "" | "status":
+            await status.status(request, "")
+        case "off":
             await request.reply(request.texts.tell(mode_line(conversation.mode)))
         case _:
             raise Problem("chat.planmode_usage")
@@ -69,7 +68,7 @@ async def yolo(request: Request, argument: str) -> None:
     on = {"on": True, "off": False}.get(argument.lower(), not request.conversation.yolo)
 
     def work(tx: Tx) -> None:
-        conversations.change(tx, request.address, yolo=on)
+        conversations.change(tx, request.address, yolo=request.person.id if on else "")
         audit.append(tx, "yolo", person=request.person.id, conversation=request.address.key, on=on)
         request.say(tx, "chat.yolo_on" if on else "chat.yolo_off")
 
@@ -77,9 +76,9 @@ async def yolo(request: Request, argument: str) -> None:
 
 
 COMMANDS = (
-    Command("mode", mode, "word", switches_mode=True),
-    Command("act", act, switches_mode=True),
-    Command("ask", ask, "text", switches_mode=True),
-    Command("planmode", planmode, "text", switches_mode=True),
+    Command("mode", mode, "word", switches_with=tuple(CHOSEN)),
+    Command("act", act, switches_with=("",)),
+    Command("ask", ask, "text", switches_with=("",)),
+    Command("planmode", planmode, "text", switches_with=("on", "off")),
     Command("yolo", yolo, "word", firsthand=True, owner_only=True),
 )

@@ -7,6 +7,7 @@ from bot.conversation.request import Request
 from bot.domain.chat import File
 from bot.domain.markdown import escape, fence
 from bot.domain.problem import Problem
+from bot.policy.secrets import has_mask
 from bot.skills.shelf import MODE_SKILLS
 from bot.skills.templates import Templates
 from bot.store import audit, transcripts
@@ -69,6 +70,8 @@ async def _begin_once(request: Request) -> None:
 
 async def shell(request: Request, command: str) -> None:
     bench, texts = request.bench, request.texts
+    if has_mask(command):
+        raise Problem("chat.secret_in_command")
     await _begin_once(request)
     limits = bench.config.limits
     line = Context(bench, request.new_turn(), request.conversation).in_folder("", command)

@@ -142,7 +142,7 @@ def may_act_on(tx: Tx, request: Request, slug: str, action: str) -> bool:
 
 
 COMMANDS = (
-    Command("plan", plan, "text", switches_mode=True),
+    Command("plan", plan, "text", switches_with=("",)),
     Command("plans", plans),
     Command("show", show, "slug"),
     Command("approve", approve, "slug"),

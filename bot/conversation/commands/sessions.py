@@ -18,7 +18,7 @@ MOST_LISTED = 15
 def _enter(tx: Tx, request: Request, session: str) -> None:
     """The mode, the language and the model belong to the conversation, and stay."""
     stop_work(tx, request)
-    conversations.change(tx, request.address, session=session, allowed=(), yolo=False, families=(), todos=())
+    conversations.change(tx, request.address, session=session, allowed={}, yolo="", families=(), todos=())
 
 
 async def new(request: Request, _argument: str) -> None:

@@ -7,10 +7,10 @@ from bot.agent.consent import ask_about_key
 from bot.bus import jobs, outbox
 from bot.bus import subagents as subagent_bus
 from bot.conversation.commands.command import Command
-from bot.conversation.commands.modes import mode_line
 from bot.conversation.commands.plans import plan_line
 from bot.conversation.commands.settings import model_name
 from bot.conversation.request import Request
+from bot.domain.modes import Mode
 from bot.domain.problem import Phrase, Problem
 from bot.domain.turn import TURN
 from bot.hosts.host import UnknownHostKey
@@ -18,6 +18,10 @@ from bot.plans import ledger
 from bot.store import spending, subagents
 from bot.store.schema import Tx
 from bot.store.spending import Spent
+
+
+def mode_line(mode: Mode) -> Phrase:
+    return Phrase(f"chat.mode_{mode}")
 
 
 async def status(request: Request, _argument: str) -> None:

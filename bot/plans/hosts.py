@@ -1,0 +1,25 @@
+"""Spelling a plan's hosts as the config does, so that every rule for a host holds however the plan writes it."""
+
+import contextlib
+from dataclasses import replace
+from typing import TypeVar
+
+from bot.domain.problem import Problem
+from bot.hosts.fleet import Fleet
+from bot.plans.plan import Check, Dependency, Plan, Step
+
+Placed = TypeVar("Placed", Step, Check, Dependency)
+
+
+def as_configured(plan: Plan, fleet: Fleet) -> Plan:
+    def spelt(item: Placed) -> Placed:
+        return replace(item, host=configured_name(item.host, fleet))
+
+    steps, checks = tuple(spelt(each) for each in plan.steps), tuple(spelt(each) for each in plan.checks)
+    return replace(plan, steps=steps, checks=checks, dependencies=tuple(spelt(each) for each in plan.dependencies))
+
+
+def configured_name(name: str, fleet: Fleet) -> str:
+    with contextlib.suppress(Problem):  # an unknown one is refused before the run
+        return fleet.get(name).name
+    return name
