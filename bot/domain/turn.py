@@ -53,3 +53,4 @@ class OpenStep:
     scope: str  # where its snapshots go
     mode: Mode
     changes: tuple[Change, ...] = ()
+    abandoned: bool = False  # the run is about to be told
