@@ -149,6 +149,13 @@ class FakeTelegram:
         self.push({"edited_message" if "edit_date" in message else "message": message})
         return message
 
+    def send_album(self, files, caption="", **fields):
+        """A message for each of `{name: content}`. As in Telegram's apps, the caption goes with the last document."""
+        group = fields.pop("media_group_id", None) or f"album{next(self._ids)}"
+        for number, (name, content) in enumerate(files.items(), 1):
+            words = {"caption": caption} if caption and number == len(files) else {}
+            self.say("", document=self.add_file(content) | {"file_name": name}, media_group_id=group, **words, **fields)
+
     def tap(self, message, label, *, user=None):
         query = {"id": str(next(self._ids)), "from": _user(user or abs(message.chat)), "chat_instance": "1"}
         self.push({"callback_query": {**query, "message": self.wire(message), "data": message.data[label]}})

@@ -3,6 +3,7 @@
 import asyncio
 import time
 
+from bot.channels.telegram.albums import album_of
 from bot.channels.telegram.api import CALL_SECONDS, Api
 from bot.channels.telegram.driver import NO_ANSWER, ApiError, Json
 from bot.channels.telegram.intake import Intake
@@ -12,6 +13,7 @@ from bot.channels.telegram.updates import WANTED
 POLL_SECONDS = 25
 SHORTEST_EMPTY_POLL_SECONDS = 0.5
 BATCH = 100
+ALBUM_SECONDS = 1.0
 
 
 async def poll(api: Api, intake: Intake, trouble: Trouble) -> None:
@@ -31,13 +33,11 @@ async def _poll_once(api: Api, intake: Intake, offset: int | None) -> int | None
     if offset is not None:
         params["offset"] = offset
     began = time.monotonic()
-    batch = await api.call("getUpdates", params, wait + CALL_SECONDS)
-    if not isinstance(batch, list):
-        raise ApiError(NO_ANSWER, "the answer is not a list of updates")
-    updates = [update for update in batch if isinstance(update, dict) and isinstance(update.get("update_id"), int)]
-    if updates:
+    if updates := await _fetch(api, params):
+        backlog = len(updates) >= BATCH
+        updates = await _with_whole_albums(api, params, updates)
         await intake.store(updates)
-        if intake.caught_up and len(batch) < BATCH:
+        if intake.caught_up and not backlog:
             await intake.heard()
         return int(updates[-1]["update_id"]) + 1
     await intake.heard()
@@ -45,3 +45,22 @@ async def _poll_once(api: Api, intake: Intake, offset: int | None) -> int | None
         await asyncio.sleep(began + SHORTEST_EMPTY_POLL_SECONDS - time.monotonic())
     # All is confirmed. After an idle week ids start anywhere, and the old offset could discard a new message.
     return None
+
+
+async def _fetch(api: Api, params: Json) -> list[Json]:
+    batch = await api.call("getUpdates", params, params["timeout"] + CALL_SECONDS)
+    if not isinstance(batch, list):
+        raise ApiError(NO_ANSWER, "the answer is not a list of updates")
+    return [update for update in batch if isinstance(update, dict) and isinstance(update.get("update_id"), int)]
+
+
+async def _with_whole_albums(api: Api, params: Json, updates: list[Json]) -> list[Json]:
+    """An album's files arrive one by one. Asking again from the same offset confirms none of them."""
+    while album := album_of(updates[-1]):
+        if len(updates) >= BATCH:
+            return updates[: [*map(album_of, updates)].index(album)] or updates
+        await asyncio.sleep(ALBUM_SECONDS)
+        if len(more := await _fetch(api, params | {"timeout": 0})) <= len(updates):
+            break
+        updates = more
+    return updates

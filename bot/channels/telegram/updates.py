@@ -1,8 +1,11 @@
 """Reading one raw update: who said what, and whether it was meant for us."""
 
+import hashlib
 import re
+from collections.abc import Container
 from dataclasses import dataclass
 
+from bot.channels.telegram import albums, rich
 from bot.channels.telegram.driver import Json
 from bot.channels.telegram.entities import marked_up
 from bot.domain.chat import Address, Attachment, Inbound, Origin, Sender
@@ -34,7 +37,7 @@ class Move:
     new: str
 
 
-def read(update: Json, me: Identity, tapped_at: float) -> Inbound | Move | None:
+def read(update: Json, me: Identity, tapped_at: float, our_albums: Container[str] = ()) -> Inbound | Move | None:
     """None for what is not for us. Raises whatever a malformed update leads to."""
     if query := update.get("callback_query"):
         return _tap(query, me, tapped_at)
@@ -48,7 +51,7 @@ def read(update: Json, me: Identity, tapped_at: float) -> Inbound | Move | None:
     # An anonymous admin's message names a placeholder bot as its author.
     if message.get("is_automatic_forward") or ("sender_chat" not in message and message["from"].get("is_bot")):
         return None
-    return _message(message, me, edit=update["update_id"] if "edited_message" in update else None)
+    return _message(message, me, edited="edited_message" in update, ours=albums.album_of(update) in our_albums)
 
 
 def _tap(query: Json, me: Identity, tapped_at: float) -> Inbound | None:
@@ -64,8 +67,11 @@ def _tap(query: Json, me: Identity, tapped_at: float) -> Inbound | None:
     )
 
 
-def _message(message: Json, me: Identity, edit: int | None) -> Inbound | None:
-    text, attachments = _text(message), _attachments(message)
+def _message(message: Json, me: Identity, edited: bool, ours: bool) -> Inbound | None:
+    parts = [message, *message.get(albums.OTHERS, ())]
+    text = "\n".join(filter(None, map(_text, parts)))
+    holders = [*parts, *rich.all_blocks(message.get("rich_message") or {})]
+    attachments = tuple(file for holder in holders for file in _attachments(holder))
     name = rf"@{re.escape(me.username)}\b"
     if mention := re.match(rf"\s*{name}[\s,:]*", text, re.IGNORECASE):
         text = text[mention.end() :]
@@ -78,28 +84,33 @@ def _message(message: Json, me: Identity, edit: int | None) -> Inbound | None:
         replied = {}
     private = message["chat"]["type"] == "private"
     named = mention or re.search(rf"(?<!\w){name}", text, re.IGNORECASE)
-    if not (private or command or named or replied.get("from", {}).get("id") == me.id):
+    if not (private or ours or command or named or replied.get("from", {}).get("id") == me.id):
         return None
-    if not text and edit is None:
+    if not (text or attachments or edited):
         text = next((f"[{kind}]" for kind in _UNREADABLE if kind in message), "")
     if not (text or attachments or mention):
         return None
     address = _address(message)
+    # Telegram also reports as edits changes that a bot can't see. Those get the id of the words already handled.
+    version = hashlib.sha256(ascii((text, [(file.name, file.size) for file in attachments])).encode()).hexdigest()[:12]
     return Inbound(
-        id=f"{me.id}:{address.chat}:{int(message['message_id'])}" + ("" if edit is None else f":{edit}"),
+        id=f"{me.id}:{address.chat}:{int(message['message_id'])}:{version}",
         address=address,
         sender=_sender(message.get("sender_chat") or message["from"]),
         sent_at=float(message.get("edit_date") or message["date"]),
         text=text,
         private=private,
         mention=bool(mention),
-        origin=_origin(message, edited=edit is not None),
+        origin=_origin(message, edited),
         attachments=attachments,
-        quoted=_text(message.get("quote") or replied),
+        # The whole follows a picked passage: it tells which plan's card this is.
+        quoted="\n\n".join(dict.fromkeys(filter(None, (_text(message.get("quote") or {}), _text(replied))))),
     )
 
 
 def _text(message: Json) -> str:
+    if words := rich.as_markdown(message.get("rich_message") or {}):
+        return _clean(words)
     text = message.get("text") or message.get("caption") or ""
     return marked_up(text, message.get("entities") or message.get("caption_entities") or ())
 

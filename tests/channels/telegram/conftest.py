@@ -3,7 +3,7 @@ import contextlib
 
 import pytest
 
-from bot.channels.telegram import activity, menu, trouble
+from bot.channels.telegram import activity, menu, polling, trouble
 from bot.channels.telegram.channel import TelegramChannel
 from bot.config.schema import TelegramConfig
 from tests.fakes.telegram import FakeTelegram
@@ -49,6 +49,7 @@ def library(request):
 async def telegram(monkeypatch):
     monkeypatch.setattr(trouble, "FIRST_PAUSE_SECONDS", 0.002)
     monkeypatch.setattr(menu, "PAUSE_SECONDS", 0.002)
+    monkeypatch.setattr(polling, "ALBUM_SECONDS", 0.2)
     monkeypatch.setattr(activity, "TICK_SECONDS", 0.01)
     monkeypatch.setattr(activity, "DRAFT_SECONDS", 0.02)
     async with FakeTelegram() as fake:

@@ -1,4 +1,5 @@
 import pytest
+from aiogram.types import RichMessage
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -37,7 +38,7 @@ def test_in_a_group_only_what_addresses_us_counts(said, expected):
 def test_a_reply_to_us_counts_and_carries_the_quote():
     card = {"from": BOT, "text": "Run it now?"}
     assert heard("yes", chat=-5, reply_to_message=card).quoted == "Run it now?"
-    assert heard("yes", chat=-5, reply_to_message=card, quote={"text": "now"}).quoted == "now"
+    assert heard("yes", chat=-5, reply_to_message=card, quote={"text": "now"}).quoted == "now\n\nRun it now?"
     assert heard("yes", chat=-5, reply_to_message={"from": {"id": 9}, "text": "Lunch?"}) is None
     assert heard("yes", chat=-5, thread=7, reply_to_message={"from": BOT, "forum_topic_created": {}}) is None
 
@@ -61,8 +62,32 @@ def test_only_typed_words_count_as_typed(fields, origin):
     assert heard("run it", **fields).origin is origin
 
 
-def test_an_edit_is_no_repeat_of_its_message():
-    assert heard("a").id == heard("a").id != heard("a", edit_date=5).id
+def test_an_edit_is_a_repeat_only_if_it_changes_nothing():
+    assert heard("a").id == heard("a", edit_date=5).id != heard("b", edit_date=5).id
+
+
+def paragraph(*text):
+    return {"type": "paragraph", "text": list(text)}
+
+
+def test_a_rich_message_keeps_its_words_marks_and_files():
+    cells = [[{"text": text, "align": "left", "valign": "top"} for text in row] for row in (["a", "b"], ["1", "2"])]
+    photo = {"file_id": "p", "file_unique_id": "p", "width": 9, "height": 9}
+    blocks = [
+        paragraph({"type": "bot_command", "text": "/plan@ourbot", "bot_command": "plan"}, " move it"),
+        {"type": "list", "items": [{"label": "1.", "blocks": [paragraph("to ", {"type": "code", "text": "8081"})]}]},
+        {"type": "table", "cells": cells},
+        {"type": "blockquote", "blocks": [paragraph({"type": "bold", "text": "run it"})]},
+        {"type": "pre", "text": "ls\0", "language": "sh"},
+        {"type": "collage", "blocks": [{"type": "photo", "photo": [photo], "caption": {"text": "the error"}}]},
+    ]
+    RichMessage.model_validate({"blocks": blocks})
+    message = heard("", chat=-5, rich_message={"blocks": blocks})
+    assert (
+        message.text == "/plan move it\n1. to `8081`\n| a | b |\n| 1 | 2 |\n> run it\n```sh\nls\ufffd\n```\nthe error"
+    )
+    assert [file.ref for file in message.attachments] == ["p"]
+    assert heard("", rich_message={"blocks": [{"type": "divider"}]}).text == "[rich_message]"
 
 
 @pytest.mark.parametrize(
