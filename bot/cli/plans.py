@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import json
-from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from bot.cli import _run_plan
 from bot.cli._options import config_option, current_config
 
 if TYPE_CHECKING:
@@ -27,8 +26,7 @@ def command() -> None:
     """List, show, check and run plan files."""
 
 
-if find_spec("bot.cli._run_plan"):
-    command.add_command(import_module("bot.cli._run_plan").command, "run")
+command.add_command(_run_plan.command, "run")
 
 
 @command.command("list")

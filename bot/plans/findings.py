@@ -1,6 +1,7 @@
 """What code can tell is wrong with a plan before anyone reads it."""
 
 import contextlib
+import re
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,6 +12,9 @@ from bot.hosts.fleet import Fleet
 from bot.plans.plan import Command, Edit, Plan, Write
 from bot.policy.risks import Risk, command_risks, programs, syntax_error
 from bot.policy.secrets import has_mask, secret_names
+
+# Alone and without --fail, curl exits 0 on a 502.
+_BLIND_CURL = re.compile(r"\s*curl(?!.*\s(?:-[a-zA-Z]*f|--fail))\s[^|;&\n]*")
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,8 @@ def _from_text(plan: Plan, config: Config) -> Iterator[Finding]:
             yield Finding("drafts.no_undo", number)
     for number, text in written:
         yield from (Finding("drafts.unknown_secret", number, n) for n in secret_names(text) if n not in config.secrets)
+    if any(_BLIND_CURL.fullmatch(check.command) for check in plan.checks):
+        yield Finding("drafts.blind_curl")
     if len(plan.steps) > 1 and not any(check.command for check in plan.checks):
         yield Finding("drafts.no_verification")
 

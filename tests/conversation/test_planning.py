@@ -252,3 +252,11 @@ async def test_a_huge_log_comes_as_an_excerpt_that_can_be_searched(bot):
     assert len(excerpt) < 13_000
     assert "grep" in excerpt
     assert "480001:FATAL out of memory" in found
+
+
+async def test_a_check_that_cannot_fail_on_an_error_page_is_sent_back(bot):
+    await bot.start()
+    checks = [[{"text": "Up.", "command": f"curl {flags} localhost:8080"}] for flags in ("-s", "-sf")]
+    card = (await bot.say("/plan do it", *(plan("record", bot.counted(), checks=each) for each in checks))).last
+    assert "error page" in bot.last_results[0]
+    assert "error page" not in card.text
