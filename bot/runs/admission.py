@@ -39,6 +39,10 @@ async def admit(course: Course) -> bool:
     return True
 
 
+def approvals_needed(config: Config, run: Run) -> int:
+    return 2 if any(each.host in config.hosts and config.hosts[each.host].two_person for each in run.entries) else 1
+
+
 def remaining_files(plan: Plan, run: Run) -> list[drift.Place]:
     return drift.watched(plan, (entry.number for entry in run.steps if entry.settled))
 
@@ -124,9 +128,7 @@ async def _make_folders(course: Course) -> None:
 
 def _begin(config: Config, found: Drift | None, tx: Tx, run: Run) -> Run:
     if not run.spent and run.purpose is Purpose.RUN:
-        hosts = {each.host for each in run.entries}
-        needed = 2 if any(host and config.hosts[host].two_person for host in hosts) else 1
-        permit = ledger.spend(tx, run.slug, run.digest, needed=needed)
+        permit = ledger.spend(tx, run.slug, run.digest, needed=approvals_needed(config, run))
         if permit.text != run.text:
             raise Problem("plans.changed", slug=run.slug)
         run = replace(run, revision=permit.revision, approvers=permit.approvers)

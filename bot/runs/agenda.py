@@ -1,10 +1,11 @@
 """What a run, an undo or a redo has to do, in order."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 from bot.config.schema import Limits
-from bot.plans.plan import Command, Plan
-from bot.runs.rescue import reloads
+from bot.plans.plan import Command, Plan, Step
+from bot.runs.rescue import only_reloads, reloads
 from bot.store.runs import Entry, Progress, Run, Task
 
 
@@ -30,15 +31,20 @@ def of_checks(plan: Plan, limits: Limits) -> tuple[Entry, ...]:
     return _numbered(entries)
 
 
-def of_undo(run: Run, plan: Plan) -> tuple[Entry, ...]:
-    """In reverse, except that reloads come last: a service must read its files after they are back."""
+def of_undo(run: Run, plan: Plan, undone: Collection[int]) -> tuple[Entry, ...]:
+    """In reverse, except that reloads come last: a service must read its files after they are back.
+
+    The steps in `undone` have had their undo commands run, and a redo did not run those steps again.
+    """
     backwards: list[Entry] = []
     last: list[Entry] = []
     for done in reversed(_tried(run)):
         step, entry = plan.steps[done.number - 1], _fresh(done)
         if done.task is not Task.COMMAND:
             backwards.append(replace(entry, task=Task.RESTORE))
-        if step.undo and reloads(step):
+        if done.number in undone and not (_is_redone(step) or only_reloads(step.undo)):
+            backwards.append(replace(entry, progress=Progress.SKIPPED))
+        elif step.undo and reloads(step):
             last.insert(0, replace(entry, command=step.undo))
         elif step.undo:
             backwards.append(replace(entry, command=step.undo))
@@ -54,11 +60,18 @@ def of_redo(run: Run, plan: Plan) -> tuple[Entry, ...]:
         step, entry = plan.steps[done.number - 1], _fresh(done)
         if done.task is not Task.COMMAND:
             entries.append(replace(entry, task=Task.RESTORE))
-        elif step.undo and reloads(step):
+        elif _is_redone(step):
             entries.append(replace(entry, command=step.undo))
         elif step.undo:
             entries.append(replace(entry, progress=Progress.MANUAL))
     return _numbered(entries)
+
+
+def _is_redone(step: Step) -> bool:
+    """Whether the step's undo command also serves to go forward again."""
+    if not isinstance(step.action, Command):
+        return False
+    return step.undo.strip() == step.action.command.strip() or all(map(only_reloads, (step.undo, step.action.command)))
 
 
 def _tried(run: Run) -> list[Entry]:

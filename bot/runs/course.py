@@ -10,6 +10,7 @@ from typing import Any
 
 from bot.bus import jobs
 from bot.bus.jobs import Job
+from bot.domain.markdown import fence
 from bot.domain.problem import Phrase, Problem
 from bot.i18n.texts import ENGLISH
 from bot.plans.card import step_text
@@ -72,6 +73,8 @@ class Course:
         while (entry := self.run.current) and entry.progress is Progress.WAITING:
             if self.run.review and entry.task is not Task.CHECK and self.run.decision not in ("step", "unguarded"):
                 return await self.leave(lambda tx, run: self._ask_review(tx, run, entry))
+            if failed := await self._failed_step_behind(entry):
+                return await self.leave(lambda tx, run: self._ask_before_undoing(tx, run, entry, failed))
             if entry.task is Task.OPEN:
                 return await self.leave(lambda tx, run: self._delegate(tx, run, entry))
             await self._perform(entry)
@@ -225,6 +228,21 @@ class Course:
         shown = self.steps.masker.mask(step_text(entry.number, self.plan.steps[entry.number - 1], self.texts))
         text, file = report.fitted(head, shown, f"{run.slug}-{entry.number}.md")
         journal.ask(tx, run, text, ["step", "skip", "rest", "stop"], file)
+
+    async def _failed_step_behind(self, entry: Entry) -> Entry | None:
+        """`mkdir` fails because the folder is there, and its undo would delete what the plan never made."""
+        if self.run.purpose is not Purpose.UNDO or not entry.command or entry.tries or self.run.decision == "step":
+            return None
+        step = (await self.database.do(runs.get, self.run.parent)).steps[entry.number - 1]
+        failed = step.progress in (Progress.FAILED, Progress.SKIPPED)
+        return step if failed and not rescue.only_reloads(entry.command) else None
+
+    def _ask_before_undoing(self, tx: Tx, run: Run, entry: Entry, failed: Entry) -> None:
+        run = journal.pause(tx, run, Stage.ASKING)
+        command = fence(self.steps.masker.mask(entry.command) + "\n", "sh")
+        body = "\n".join([report.block(failed, None, self.texts, brief=True), self.texts("plans.card_undo"), command])
+        text, file = report.fitted(self.texts("runs.what_next", slug=run.slug), body, f"{run.slug}-undo.md")
+        journal.ask(tx, run, text, ["undo", "skip", "stop"], file)
 
     def _delegate(self, tx: Tx, run: Run, entry: Entry) -> None:
         run = _intend(tx, run, replace(entry, progress=Progress.RUNNING, tries=entry.tries + 1))

@@ -46,6 +46,7 @@ _RELOAD = re.compile(
     r"(?<![\w./-])(?:(?:daemon-|force-|try-|--)?(?:reload|restart)|reload-or-restart|graceful|-?(?:SIG)?HUP"
     r"|netplan apply|nft -f|sysctl (?:-p|--system)|ifreload)(?![\w./-])"
 )
+_BESIDE_A_RELOAD = re.compile(r"(?:sudo (?:-\w+ )*)?\S+ (?:-t|configtest)|cd \S+|sleep \d+|true")
 # Only a command that does one thing is reversed or repeated without being told how.
 _PLAIN = re.compile(r"[^;&|\n]*")
 _SERVICE = re.compile(r"(?:sudo (?:-\w+ )*)?(?:systemctl|service|rc-service) ")
@@ -65,6 +66,14 @@ def reloads(step: Step) -> bool:
     if not isinstance(step.action, Command):
         return False
     return step.undo.strip() == step.action.command.strip() or bool(_RELOAD.search(step.undo or step.action.command))
+
+
+def only_reloads(command: str) -> bool:
+    """Whether it can safely run again: each part reloads a service or tests its settings."""
+    parts = [part.strip() for part in re.split(r"&&|\|\||;|\n", command) if part.strip()]
+    return bool(_RELOAD.search(command)) and all(
+        (_RELOAD.search(part) and "--restart" not in part) or _BESIDE_A_RELOAD.fullmatch(part) for part in parts
+    )
 
 
 def for_step(plan: Plan, number: int, skipped: set[int]) -> Rescue | None:

@@ -52,14 +52,6 @@ class Active:
     steps: int
 
 
-@dataclass(frozen=True)
-class Ended:
-    slug: str
-    state: str  # a plan's state, or "cancelled" for a run that never began
-    ended_at: float
-    receipt: str
-
-
 class Runner:
     scope = staticmethod(agenda.scope)
 
@@ -126,7 +118,7 @@ class Runner:
         return False
 
     def answer(self, tx: Tx, question: Question, choice: str, person: str) -> None:
-        answers.answer(tx, question, choice, person)
+        answers.answer(tx, self._config, question, choice, person)
 
     def stop(self, tx: Tx, address: Address) -> bool:
         errands = [job.id for kind in ("run_verify", "run_rehearse") for job in jobs.waiting(tx, address, kind=kind)]
@@ -152,14 +144,6 @@ class Runner:
             for run in runs.under_way(tx)
             if run.address == address
         ]
-
-    def recent(self, tx: Tx, limit: int) -> list[Ended]:
-        return [_ended(run) for run in runs.ended(tx, limit) if run.receipt]
-
-    def latest(self, tx: Tx, slug: str) -> Ended | None:
-        """None while the plan's newest run is under way, or if it has had none."""
-        run = next(iter(runs.of_plan(tx, slug)), None)
-        return _ended(run) if run and run.stage not in runs.UNDER_WAY else None
 
     def finish_open_step(
         self, tx: Tx, run: int, changes: Sequence[Done], summary: str, tokens: int, cost: float
@@ -241,7 +225,3 @@ class Runner:
         for host, folder in folders:
             with contextlib.suppress(Problem):
                 await detached.remove_folder(self._steps.fleet.get(host), folder)
-
-
-def _ended(run: Run) -> Ended:
-    return Ended(run.slug, run.stage.value, run.ended_at, run.receipt)

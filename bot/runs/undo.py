@@ -9,7 +9,7 @@ from bot.i18n.texts import Texts
 from bot.plans.parse import parse
 from bot.runs import agenda, journal
 from bot.store import audit, runs
-from bot.store.runs import Progress, Purpose, Run, Stage
+from bot.store.runs import Progress, Purpose, Run, Stage, Task
 from bot.store.schema import Tx
 
 
@@ -43,9 +43,12 @@ def take_back(tx: Tx, run: Run, address: Address, language: str, person: str) ->
 
 
 def begin(tx: Tx, of: Run, purpose: Purpose) -> None:
-    if any(other.stage in runs.UNDER_WAY for other in runs.of_plan(tx, of.slug)):
+    history, plan = runs.of_plan(tx, of.slug), parse(of.text)
+    if any(other.stage in runs.UNDER_WAY for other in history):
         raise Problem("runs.already_running", slug=of.slug)
-    entries = (agenda.of_undo if purpose is Purpose.UNDO else agenda.of_redo)(of, parse(of.text))
+    entries = (
+        agenda.of_undo(of, plan, _undone_steps(history, of)) if purpose is Purpose.UNDO else agenda.of_redo(of, plan)
+    )
     if not entries:
         raise Problem("runs.nothing_to_undo", slug=of.slug)
     run = Run(0, of.slug, of.digest, of.address, of.language, of.person, of.text, time.time(), Stage.WORKING, purpose)
@@ -57,6 +60,11 @@ def begin(tx: Tx, of: Run, purpose: Purpose) -> None:
 
 def _last_reversal(history: list[Run], run: Run) -> Run | None:
     return next((other for other in history if other.parent == run.id), None)
+
+
+def _undone_steps(history: list[Run], run: Run) -> set[int]:
+    entries = (entry for other in history if other.parent == run.id for entry in other.entries)
+    return {entry.number for entry in entries if entry.task is Task.COMMAND and entry.progress is Progress.DONE}
 
 
 def _is_undone(history: list[Run], run: Run) -> bool:

@@ -48,7 +48,6 @@ async def test_a_run_does_its_steps_and_checks_and_leaves_a_receipt(rig, remote,
         assert part in rig.messages[-1].text
     assert len({message.slot for message in rig.messages[:-1]}) == 1
     assert [(each["state"], each["failure"]) for each in rig.told("run_ended")] == [("done", "")]
-    assert await rig.do(rig.runner.recent, 5) == [await rig.do(rig.runner.latest, "plan")]
     assert run.folders and not any(map(os.path.exists, run.folders.values()))
 
 
@@ -134,6 +133,27 @@ async def test_a_two_person_host_needs_two_however_it_is_spelt(tmp_path, web1, r
         await rig.start(person="telegram:2")
         assert f"{AUTHOR}, telegram:2" in (await rig.settled()).receipt
         assert lines(remote / "ran") == ["x"]
+
+
+@pytest.mark.parametrize(("choice", "ran"), [("retry", ["x", "x"]), ("skip", ["x", "y"])])
+async def test_going_on_on_a_two_person_host_takes_two_even_in_separate_chats(tmp_path, web1, remote, choice, ran):
+    async with Rig(tmp_path, hosts={"web1": {**web1.config, "two_person": True}}) as rig:
+
+        async def tap(person, address):
+            (question,) = await rig.do(questions.unanswered, address)
+            await rig.do(rig.runner.answer, question, choice, person)
+            await rig.settled()
+
+        other = Address("telegram", "2")
+        await rig.run(sh(f"echo x >> {remote}/ran; false", "web1"), sh(f"echo y >> {remote}/ran", "web1"))
+        await rig.start(person="telegram:2", address=other)
+        await rig.settled()
+        for _ in range(2):
+            await tap("telegram:2", other)
+        assert lines(remote / "ran") == ["x"]
+        await tap(AUTHOR, CHAT)
+        assert lines(remote / "ran") == ran
+        assert not await rig.do(questions.unanswered, CHAT)
 
 
 @BOTH

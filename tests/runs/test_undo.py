@@ -82,6 +82,27 @@ async def test_an_undo_is_undone_only_on_request(rig, remote):
     assert not (remote / "a").exists()
 
 
+@pytest.mark.parametrize("ending", ["", " && echo restart"])
+async def test_an_undo_command_runs_once_for_one_run_of_its_step(rig, remote, ending):
+    reload = f"echo reload >> {remote}/reloads"
+    await rig.run(sh("true", undo=f"echo x >> {remote}/undone{ending}"), sh(reload, undo=f"sleep 0; {reload}"))
+    await rig.undo()
+    await rig.undo()
+    await rig.tap("redo")
+    assert progress(await rig.undo()) == ["skipped", "done"]
+    assert (lines(remote / "undone"), len(lines(remote / "reloads")), await rig.state()) == (["x"], 4, "undone")
+
+
+@pytest.mark.parametrize(("choice", "survives"), [("skip", True), ("undo", False)])
+async def test_a_failed_steps_undo_command_is_asked_about(rig, remote, choice, survives):
+    (data := remote / "data").mkdir()
+    await rig.run(sh("true", undo=f"touch {remote}/undone"), sh(f"mkdir {data}", undo=f"rmdir {data}"))
+    await rig.tap("undo")
+    assert data.exists() and "File exists" in rig.messages[-1].text and f"rmdir {data}" in rig.messages[-1].text
+    await rig.tap(choice)
+    assert (data.exists(), (remote / "undone").exists(), await rig.state()) == (survives, True, "undone")
+
+
 async def test_undo_reaches_the_run_before(rig, remote):
     for content in ("1\n", "2\n"):
         await rig.run(Step("Write.", "", Write(f"{remote}/a", content)))
