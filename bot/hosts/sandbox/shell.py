@@ -33,13 +33,6 @@ class ReadOnlyShell:
     async def level(self, host_name: str) -> Level:
         return (await self._abilities(self._fleet.get(host_name))).level
 
-    def known_level(self, host_name: str) -> Level | None:
-        try:
-            found = self._found.get(self._fleet.get(host_name).name)
-        except Problem:
-            return None
-        return found.level if found else None
-
     async def run(
         self,
         host_name: str,

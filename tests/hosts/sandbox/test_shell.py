@@ -190,7 +190,7 @@ async def test_a_sandbox_that_breaks_runs_nothing_and_keeps_its_level(visit, bro
         with pytest.raises(Problem, match="cannot_start"):
             await place.confined(line)
     assert not (place.folder / "made").exists()
-    assert place.shell.known_level("") is Level.ENFORCED
+    assert await place.shell.level("") is Level.ENFORCED
 
 
 @pytest.mark.parametrize("interpreter", INTERPRETERS)
@@ -260,7 +260,6 @@ async def test_a_repositorys_settings_start_no_program(visit):
 
 async def test_a_files_only_host_runs_nothing(visit):
     place = await visit("ssh", files_only=True)
-    assert place.shell.known_level("web1") is None
     with pytest.raises(Problem, match="files_only"):
         await place.confined("true")
-    assert place.shell.known_level("web1") is Level.FILES_ONLY
+    assert await place.shell.level("web1") is Level.FILES_ONLY
