@@ -6,8 +6,9 @@ import time
 from typing import Any, TypeVar
 
 from bot.bus.channel import RetryLater
-from bot.channels.slack import blocks, markup
+from bot.channels.slack import blocks, contents, markup
 from bot.channels.slack.api import Api, Refused
+from bot.channels.slack.payloads import Message
 from bot.domain.chat import Address, Sender
 
 log = logging.getLogger(__name__)
@@ -16,6 +17,7 @@ PLATFORM = "slack"
 MOST_REMEMBERED = 10_000
 PROFILE_WAIT_SECONDS = 0.5
 PROFILE_SECONDS = 3600
+SUBJECT_WAIT_SECONDS = 0.7
 STRANGE_THREAD_SECONDS = 30  # short, because another instance may join the thread meanwhile
 
 Key = TypeVar("Key")
@@ -84,6 +86,20 @@ class Threads:
             else:
                 remember(self._strange_until, thread, time.monotonic() + STRANGE_THREAD_SECONDS)
         return self._ours.get(thread)
+
+    async def subject(self, thread: Address) -> str:
+        """The message that a thread hangs under, such as an alert or a card. Empty once the bot has replied there."""
+        api = self._api
+        try:
+            async with asyncio.timeout(SUBJECT_WAIT_SECONDS):
+                page = await api.call(api.web.conversations_replies, channel=thread.chat, ts=thread.thread, limit=200)
+            first, *replies = map(Message.model_validate, page.get("messages", ()))
+        except (RetryLater, Refused, TimeoutError, ValueError) as trouble:
+            log.warning("The start of the thread %s can't be read: %r", thread.key, trouble)
+            return ""
+        if page.get("has_more") or any(reply.user == api.me.user for reply in replies):
+            return ""
+        return contents.whole(first)
 
     async def _read(self, thread: Address) -> Address | None:
         api, cursor = self._api, None

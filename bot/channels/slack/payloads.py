@@ -1,6 +1,6 @@
 """The parts of Slack's payloads that we read."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -22,11 +22,15 @@ class SharedFile(Payload):
 
 
 class Preview(Payload):
-    """What Slack calls an attachment: a link's preview, or another message shared into this one."""
+    """What Slack calls an attachment: a link's preview, a shared message, a pasted table or an app's alert."""
 
     is_share: bool = False
     is_msg_unfurl: bool = False
+    pretext: str | None = None
+    title: str | None = None
     text: str | None = None
+    fields: tuple[dict[str, Any], ...] = ()
+    blocks: tuple[dict[str, Any], ...] = ()
     files: tuple[SharedFile, ...] = ()
 
 
@@ -44,6 +48,7 @@ class Message(Payload):
     thread_ts: str | None = None
     parent_user_id: str | None = None
     edited: Edit | None = None
+    blocks: tuple[dict[str, Any], ...] = ()
     files: tuple[SharedFile, ...] = ()
     attachments: tuple[Preview, ...] = ()
 

@@ -132,7 +132,7 @@ async def test_replies_in_our_threads_count_after_a_restart(slack, running, desk
         for text in ("yes", "noon"):
             await slack.say(text, chat="C1", thread=theirs)
     assert texts(desk) == ["hi", "run it"]
-    assert len(slack.called("conversations.replies")) == 2
+    assert len(slack.called("conversations.replies")) == 3  # whose each thread is, and what ours hangs under
 
 
 async def test_a_reply_is_not_lost_when_its_thread_cannot_be_read_at_first(slack, channel, desk):
