@@ -192,6 +192,9 @@ class Anthropic(Chat):
         kind = code or kinds.get(status, "invalid_request_error" if status < 500 else "api_error")
         return {"type": "error", "error": {"type": kind, "message": message}}
 
+    def always_thinks(self, body):
+        return body["model"] in ("claude-sonnet-5-5", "claude-sonnet-5-6", "claude-opus-5-5", "claude-fable-5-1")
+
     def signature(self, body, messages, thinking):
         bound = [body["model"], body.get("system"), body.get("tools"), messages, thinking]
         return hashlib.sha256(json.dumps(bound, sort_keys=True).encode()).hexdigest()
@@ -200,6 +203,11 @@ class Anthropic(Chat):
         require(headers.get("anthropic-version"), "anthropic-version: header is required")
         require(body["model"] and body["max_tokens"] and body["stream"], "model, max_tokens and stream are required")
         require(1024 <= body.get("thinking", {}).get("budget_tokens", 1024) < max(body["max_tokens"], 1025), "budget")
+        thinking = body.get("thinking", {})
+        require(thinking.get("type") != "disabled" or not self.always_thinks(body), "thinking can't be disabled")
+        require(thinking.get("type") != "between_tools" or len(thinking) == 1, "between_tools takes no other field")
+        beta = "thinking-display-updates-2026-08-18" in headers.get("anthropic-beta", "")
+        require(thinking.get("display") != "updates" or beta, "thinking.display: updates needs its beta header")
         messages, said, pairs = body["messages"], [], Pairs(128)
         require(messages[0]["role"] == "user", "the first message must be the user's")
         paused = messages[-1]["content"][-1]["type"] == "server_tool_use"
@@ -234,12 +242,17 @@ class Anthropic(Chat):
         usage = {"input_tokens": used.input_tokens - used.cached_tokens, "output_tokens": 1}
         message = {"id": f"msg_{number}", "type": "message", "role": "assistant", "model": body["model"], "content": []}
         message["usage"] = usage | {"cache_read_input_tokens": used.cached_tokens, "cache_creation_input_tokens": 0}
-        if reply.thinking:
-            deltas = [{"type": "thinking_delta", "thinking": piece} for piece in pieces(reply.thinking)]
-            signed = {"type": "signature_delta", "signature": self.signature(body, body["messages"], reply.thinking)}
+        thoughts, text = [reply.thinking] if reply.thinking else [], reply.text
+        if self.always_thinks(body):  # its reasoning is hidden, and so are its words before a call unless asked for
+            thoughts, asked = [""] * len(thoughts), {"updates", "between_tools"} & {*body.get("thinking", {}).values()}
+            if text and calls:
+                thoughts, text = [*thoughts, text if asked else ""], ""
+        for thought in thoughts:
+            deltas = [{"type": "thinking_delta", "thinking": piece} for piece in pieces(thought)]
+            signed = {"type": "signature_delta", "signature": self.signature(body, body["messages"], thought)}
             blocks.append(({"type": "thinking", "thinking": "", "signature": ""}, [*deltas, signed]))
-        if reply.text:
-            deltas = [{"type": "text_delta", "text": piece} for piece in pieces(reply.text)]
+        if text:
+            deltas = [{"type": "text_delta", "text": piece} for piece in pieces(text)]
             blocks.append(({"type": "text", "text": ""}, deltas))
         for call_id, name, arguments in calls:
             deltas = [{"type": "input_json_delta", "partial_json": piece} for piece in pieces(arguments)]

@@ -48,11 +48,14 @@ async def second_request(fake, model, reply=REPLY):
 
 async def test_anthropic(fake, connect):
     import anthropic
+    from anthropic.types.beta import BetaThinkingConfigParam
     from anthropic.types.message_create_params import MessageCreateParamsStreaming as Params
 
     for name in ("claude-opus-5", "claude-haiku-4-5"):
         body = await second_request(fake, connect("anthropic", name=name))
         assert fits(body, Params) and not fits(body | {"messages": [{"role": "user", "typo": 1}]}, Params)
+    body = await second_request(fake, connect("anthropic", name="claude-sonnet-5-5"))
+    assert fits(body.pop("thinking"), BetaThinkingConfigParam) and fits(body, Params)
     async with anthropic.AsyncAnthropic(base_url=fake.url, api_key=KEY) as client:
         async with client.messages.stream(model="m", max_tokens=99, messages=ASK) as stream:
             thinking, text, call = (await stream.get_final_message()).content

@@ -133,6 +133,9 @@ async def test_redacted_text_does_not_come_back_through_the_providers_state(fake
         ("openai-compatible", "m", "", {"reasoning_effort": "low"}),
         ("anthropic", "claude-opus-5", "high", {"thinking": {"type": "adaptive"}, "output_config": {"effort": "high"}}),
         ("anthropic", "claude-haiku-4-5", "", {"thinking": {"type": "enabled", "budget_tokens": 2048}}),
+        ("anthropic", "claude-opus-5", "off", {"thinking": {"type": "disabled"}}),
+        ("anthropic", "claude-sonnet-5-5", "off", {"thinking": {"type": "between_tools"}}),
+        ("anthropic", "claude-opus-5-5", "off", {"output_config": {"effort": "low"}}),
         ("ollama", "qwen3", "off", {"think": False}),
         ("ollama", "gpt-oss:20b", "high", {"think": "high"}),
     ],
@@ -140,6 +143,40 @@ async def test_redacted_text_does_not_come_back_through_the_providers_state(fake
 async def test_thinking_levels_are_spelt_each_providers_way(fake, connect, kind, model, level, expected):
     await connect(kind, name=model, thinking="low").complete(replace(PROMPT, thinking=level))
     assert expected.items() <= fake.requests[0].body.items()
+
+
+@pytest.mark.parametrize("level", ["", "off", "high"])
+@pytest.mark.parametrize("name", ["claude-sonnet-5-5", "claude-opus-5-5", "claude-opus-5"])
+async def test_what_claude_says_before_a_call_is_heard_and_its_reasoning_is_not(fake, connect, name, level):
+    note = "The shop listens on 8080. I will read its config next."
+    fake.script = lambda request: Reply(note, [("read_file", {"path": "a"})], thinking="private")
+    model, prompt = connect("anthropic", name=name), replace(PROMPT, thinking=level)
+    first = await model.complete(prompt)
+    await model.complete(answered(prompt, first))
+    assert first.message.text == note and not fake.rejected
+    assert fake.requests[-1].body["messages"][1]["content"] == first.message.reasoning["blocks"]
+
+
+async def test_a_gateway_that_knows_no_progress_notes_is_not_asked_again(fake, connect):
+    refusal = Reply("Unexpected value for the anthropic-beta header", status=400)
+    fake.script = lambda request: refusal if "display" in request.body.get("thinking", {}) else "ok"
+    model = connect("anthropic", name="claude-sonnet-5-5")
+    assert [(await model.complete(PROMPT)).message.text for _ in range(2)] == ["ok", "ok"]
+    assert len(fake.requests) == 3
+
+
+async def test_cited_text_stays_one_sentence_and_a_search_parts_paragraphs(fake, connect):
+    search = {"type": "server_tool_use", "id": "s", "name": "web_search", "input": {}}
+    first, *rest = ({"type": "text", "text": text} for text in ("Looking.", "It is ", "8080", "."))
+    whole = {"type": "message", "content": [first, search, *rest], "stop_reason": "end_turn"}
+    fake.script = lambda request: Reply(raw=json.dumps(whole).encode())
+    assert (await connect("anthropic").complete(PROMPT)).message.text == "Looking.\n\nIt is 8080."
+
+
+async def test_writing_to_openais_cache_costs_a_quarter_more(fake, connect):
+    usage = {"input_tokens": 10**6, "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 10**6}}
+    fake.script = lambda request: Reply(raw=json.dumps({"object": "response", "usage": usage}).encode())
+    assert (await connect("openai", name="gpt-6-sol").complete(PROMPT)).usage.cost == 2.5
 
 
 async def test_cached_tokens_cost_less_by_the_built_in_table(fake, connect):

@@ -30,7 +30,8 @@ def test_every_api_accepts_any_history(history):
     assert tidy(tidied) == tidied
     for kind, api in zip((ChatCompletions, Responses, Messages, Ollama), APIS.values(), strict=True):
         model = kind(ModelConfig(provider=api.provider, base_url="http://127.0.0.1", name="m"), None)
-        _, _, said = api.read(model.body(Prompt("", tuple(tidied))), model.headers())
+        body = model.body(Prompt("", tuple(tidied)))
+        _, _, said = api.read(body, model.headers(body))
         assert sum(role == "tool" for role, _ in said) == sum(len(message.calls) for message in history)
 
 

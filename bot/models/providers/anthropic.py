@@ -6,6 +6,7 @@ import re
 from functools import partial
 
 from bot.domain.transcript import Completion, Message, Prompt, Role, ToolCall, Usage
+from bot.models.failures import ApiFailure
 from bot.models.history import arguments_of
 from bot.models.model import OnText
 from bot.models.providers.api import Answer, ApiModel, Json, json_text
@@ -17,6 +18,9 @@ BUDGETS = {"low": 2048, "medium": 8192, "high": 16384}
 MAX_PAUSES = 5
 SEARCH = {"type": "web_search_20250305", "name": "web_search", "max_uses": 5}
 _BUDGETED = re.compile(r"claude-3|-4(-[015])?(-\d{8})?$")  # models from before adaptive thinking
+# These refuse to have thinking disabled, and put what they say between tool calls into thinking blocks.
+_ALWAYS_THINKING = re.compile(r"claude-(fable|mythos)-\d|claude-(opus|sonnet)-(5-[5-9]|[6-9])\b")
+NOTES_BETA = "thinking-display-updates-2026-08-18"
 
 
 class Messages(ApiModel):
@@ -29,12 +33,13 @@ class Messages(ApiModel):
     def url(self, base: str) -> str:
         return base.removesuffix("/v1") + "/v1" + self.PATH
 
-    def headers(self) -> dict[str, str]:
-        return {"anthropic-version": "2023-06-01"} | super().headers()
+    def headers(self, body: Json) -> dict[str, str]:
+        beta = {"anthropic-beta": NOTES_BETA} if _asks_for_notes(body) else {}
+        return {"anthropic-version": "2023-06-01"} | beta | super().headers(body)
 
     def body(self, prompt: Prompt) -> Json:
         limit = self.config.max_output_tokens or OUTPUT_TOKENS
-        body: Json = {"model": self.name, "max_tokens": limit, "stream": True, **self._thinking(prompt.thinking, limit)}
+        body: Json = {"model": self.name, "max_tokens": limit, "stream": True, **self._thinking(prompt, limit)}
         # One cache mark moves with the conversation; the one on the system prompt serves all conversations.
         body["cache_control"] = {"type": "ephemeral"}
         if prompt.system.strip():
@@ -65,7 +70,20 @@ class Messages(ApiModel):
         answer.cut_off |= answer.paused
         return self.completion(prompt, answer)
 
-    def _thinking(self, level: str, limit: int) -> Json:
+    def _simpler(self, prompt: Prompt, body: Json, failure: ApiFailure) -> Prompt | None:
+        if _asks_for_notes(body) and failure.status in (400, 422) and failure.mentions("display|beta"):
+            self._refused_fields.add("display")
+            return prompt
+        return super()._simpler(prompt, body, failure)
+
+    def _thinking(self, prompt: Prompt, limit: int) -> Json:
+        level = prompt.thinking
+        if level == "off" and "claude-sonnet-5-5" in self.name:
+            return {"thinking": {"type": "between_tools"}}
+        if _ALWAYS_THINKING.search(self.name):
+            notes = {"display": "updates"} if prompt.tools and "display" not in self._refused_fields else {}
+            effort = {"output_config": {"effort": "low" if level == "off" else level}} if level else {}
+            return {"thinking": {"type": "adaptive", **notes}, **effort} if notes or effort else {}
         if level not in BUDGETS:
             return {"thinking": {"type": "disabled"}} if level else {}
         if not _BUDGETED.search(self.name):
@@ -85,6 +103,10 @@ class Messages(ApiModel):
             else:
                 wire.append({"role": role, "content": list(blocks)})
         return wire
+
+
+def _asks_for_notes(body: Json) -> bool:
+    return "display" in body.get("thinking", {})
 
 
 class _Prefix:
@@ -129,6 +151,10 @@ class _Answer(Answer):
         self._inputs: dict[int, str] = {}
         self._counts: dict[str, int] = {}
         self.paused = False
+        # Asked in these ways, the API leaves reasoning empty, so a thinking block's words are meant for the reader.
+        notes = _asks_for_notes(body) or body.get("thinking") == {"type": "between_tools"}
+        self._spoken = ("text", "thinking") if notes else ("text",)
+        self._last_spoken = -1
 
     def read(self, event: Json) -> None:
         match event.get("type"):
@@ -175,17 +201,24 @@ class _Answer(Answer):
     def _start(self, index: int, block: Json) -> None:
         if block["type"] == "tool_use":
             block |= {"id": str(block["id"]), "name": str(block["name"]), "input": block.get("input")}
-        if block["type"] == "text":
-            after_text = self._blocks.get(index - 1, block)["type"] == "text"
-            self.text += ("\n\n" if self.text and not after_text else "") + block["text"]
         self._blocks[index] = block
+        if block["type"] in self._spoken:
+            self._say(index, block[block["type"]])
+
+    def _say(self, index: int, words: str) -> None:
+        if not words:
+            return
+        # A citation cuts one sentence into several text blocks.
+        goes_on = all(self._blocks.get(each, {}).get("type") == "text" for each in range(self._last_spoken, index + 1))
+        self.text += ("\n\n" if self.text and index != self._last_spoken and not goes_on else "") + words
+        self._last_spoken = index
 
     def _grow(self, index: int, delta: Json) -> None:
         block = self._blocks[index]
         match delta["type"].removesuffix("_delta"):
             case "text" | "thinking" | "signature" as field:
                 block[field] = (block.get(field) or "") + delta[field]
-                self.text += delta.get("text", "")
+                self._say(index, delta[field] if field in self._spoken else "")
             case "input_json":
                 self._inputs[index] = self._inputs.get(index, "") + delta["partial_json"]
             case "citations":

@@ -75,7 +75,7 @@ class ApiModel(ABC):
     def url(self, base: str) -> str:
         return base + self.PATH
 
-    def headers(self) -> dict[str, str]:
+    def headers(self, body: Json) -> dict[str, str]:
         return {"Authorization": f"Bearer {self.config.api_key}"} if self.config.api_key else {}
 
     def state_of(self, message: Message) -> Json:
@@ -120,7 +120,7 @@ class ApiModel(ABC):
             if on_text and (text := before_calls(answer.visible())) != shown:
                 on_text(_storable(shown := text))
 
-        await self._transport.stream(self._url, self.headers(), body, self.config.timeout_seconds, on_events)
+        await self._transport.stream(self._url, self.headers(body), body, self.config.timeout_seconds, on_events)
         if not answer.ended:
             raise ApiFailure(GARBLED, "the answer broke off")
         return answer

@@ -100,7 +100,8 @@ class _Answer(Answer):
         called = [item for item in self._items if item["type"] == "function_call"]
         self._calls = [ToolCall(str(c["call_id"]), str(c["name"]), json_text(c["arguments"])) for c in called]
         usage = response.get("usage") or {}
-        cached = (usage.get("input_tokens_details") or {}).get("cached_tokens")
+        details = usage.get("input_tokens_details") or {}
+        cached, self.cache_writes = details.get("cached_tokens"), int(details.get("cache_write_tokens") or 0)
         self.usage = Usage(*(int(n or 0) for n in (usage.get("input_tokens"), usage.get("output_tokens"), cached)))
         self.ended, self.cut_off = True, response.get("status") == "incomplete"
         self.refused = (response.get("incomplete_details") or {}).get("reason") == "content_filter"
