@@ -7,6 +7,7 @@ from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import PurePath
 from typing import Any
+from urllib.parse import urlsplit
 
 import aiohttp
 
@@ -15,7 +16,8 @@ from bot.domain.problem import Problem
 from bot.models.failures import ApiFailure
 from bot.models.transport import Transport, retrying
 
-API_MODEL = "whisper-1"
+OPENAI_MODEL = "gpt-transcribe"
+COMPATIBLE_MODEL = "whisper-1"  # the name that imitations answer to; OpenAI itself retires it in February 2027
 LOCAL_MODEL = "openai/whisper-small"
 MAX_MEGABYTES = 25
 API_SECONDS = 120
@@ -35,8 +37,12 @@ async def transcribe(config: Voice, audio: bytes, name: str) -> str:
     return text.strip()
 
 
+def api_model(config: Voice) -> str:
+    return config.name or (OPENAI_MODEL if urlsplit(config.base_url).hostname == "api.openai.com" else COMPATIBLE_MODEL)
+
+
 async def _by_api(config: Voice, audio: bytes, name: str) -> str:
-    url, model = config.base_url.rstrip("/") + "/audio/transcriptions", config.name or API_MODEL
+    url, model = config.base_url.rstrip("/") + "/audio/transcriptions", api_model(config)
     headers = {"Authorization": f"Bearer {config.api_key}"} if config.api_key else {}
     suffix = next((suffix for mark, suffix in SIGNATURES.items() if mark in audio[:12]), PurePath(name).suffix.lower())
     transport = Transport()

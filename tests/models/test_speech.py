@@ -8,7 +8,7 @@ import pytest
 
 from bot.config.schema import Voice
 from bot.domain.problem import Problem
-from bot.models.speech import transcribe
+from bot.models.speech import api_model, transcribe
 from tests.fakes.model import KEY, Reply
 
 OGG = b"OggS\0\2 a recording"
@@ -86,3 +86,9 @@ async def test_a_real_whisper_hears_a_voice_note():
             raise
         pytest.skip(f"the model is not available: {problem}")
     assert "server" in heard.lower()
+
+
+def test_the_default_model_is_one_that_the_server_keeps():
+    assert api_model(Voice(provider="api")) == "gpt-transcribe"
+    assert api_model(Voice(provider="api", base_url="http://127.0.0.1:8000/v1")) == "whisper-1"
+    assert api_model(Voice(provider="api", name="mine")) == "mine"
