@@ -57,6 +57,33 @@ def test_a_line_gets_the_most_that_any_of_its_commands_needs(line, access, sudo)
     assert (verdict.read_only, verdict.access, verdict.sudo) == (True, access, sudo)
 
 
+@pytest.mark.parametrize(
+    ("read", "near_miss"),
+    [
+        ("psql -c \"SELECT name FROM pg_settings WHERE source <> 'default'\"", "mysql -e 'select 1\nsource x.sql'"),
+        (
+            "psql -c \"SELECT replace(query, 'a', 'b') FROM t\"",
+            "mysql -e 'with a as (select 1) replace into b table a'",
+        ),
+        ("psql -c 'SELECT * FROM public.pg_stat_statements'", "psql -c 'SELECT t.pg_stat_statements_reset FROM t'"),
+        ("psql -h /var/run/postgresql -l", "psql -h /tmp,other -l"),
+        ("psql -v ON_ERROR_STOP=1 -c 'select 1'", "psql -v a=b -c 'select 1'"),
+        ("mysql -e \"SHOW GRANTS FOR 'app'@'localhost'\"", "mysql -e 'SELECT @a'"),
+        ("mysql -e 'USE shop; SHOW TABLES'", "mysql -e 'USE shop; DROP TABLE a'"),
+        (r"""mysql -e "SHOW VARIABLES LIKE 'innodb\_%'" """, r"""mysql -e "SELECT '\''; DROP TABLE a; '" """),
+        ("redis-cli -s /run/redis.sock object encoding a", "redis-cli -s /run/redis.sock sentinel failover a"),
+        ("kubectl --kubeconfig ~/.kube/prod get --raw /healthz", "kubectl get --raw /api/v1/nodes/a/proxy/x"),
+        ("ip -n blue -f inet addr", "ip -n blue link set a down"),
+        ("wg show wg0 endpoints", "wg show wg0 private-key"),
+        ("semanage port -l", "semanage port -a -t ssh_port_t -p tcp 22"),
+        ("nstat -asz", "nstat -az"),
+    ],
+)
+def test_everyday_reads_are_told_from_their_neighbours(read, near_miss):
+    assert classify(read, RULES).read_only
+    assert not classify(near_miss, RULES).read_only
+
+
 def test_a_refusal_names_what_is_listed():
     assert "is-active" in classify("systemctl restart nginx", RULES).hint
     assert "--reverse" in classify("sort -o out in", RULES).hint

@@ -8,7 +8,11 @@ from bot.policy.commands.rules import Flags
 from bot.policy.commands.verdict import Refusal
 from bot.policy.commands.words import Word, require_literal
 
-NAMED_PATTERNS = {"@etc": r"(?!.*\.\.)(/usr/local)?/etc/[\w./@-]+", "@name": r"\w[\w.@-]*"}
+NAMED_PATTERNS = {
+    "@etc": r"(?!.*\.\.)(/usr/local)?/etc/[\w./@-]+",
+    "@name": r"\w[\w.@-]*",
+    "@socket": r"/[\w./-]+",
+}
 
 
 @dataclass
@@ -82,12 +86,14 @@ class Options:
             value, self.spills = word.text, self.spills or word.several
         if pattern and not self._fits(value or "", pattern):
             hint = f"The value must match {NAMED_PATTERNS.get(pattern, pattern)}"
-            if pattern == "@host":
+            if pattern in ("@host", "@server"):
                 raise unapproved_host(value or "", self.hosts)
             raise Refusal("policy.flag", hint, program=self.program, flag=f"{name} {value or ''}"[:60])
         self.given.append((name, value or ""))
 
     def _fits(self, value: str, pattern: str) -> bool:
+        if pattern == "@server":
+            return self._fits(value, "@host") or self._fits(value, "@socket")
         if pattern == "@host":
             return value.lower() in self.hosts
         return bool(re.fullmatch(NAMED_PATTERNS.get(pattern, pattern), value))
