@@ -24,6 +24,7 @@ _TOKENS = (
 )
 _QUOTED = r"""(?:"((?:[^"\\\r\n]|\\.)*+)"|'((?:[^'\\\r\n]|\\.|'')*+)')"""
 _ARGUMENT = rf"""(?:{_QUOTED}|([^\s"';|&]++))"""
+_LINE_END = r"[ \t]*+(?:#[^\n]{0,200}+)?(?:\r?\n|\Z)"
 # Each is tried only on text that holds one of its words. The last group that matched is the secret.
 _SHAPES = (
     ("", rf"(?<![\w-])({'|'.join(_TOKENS)})"),
@@ -36,11 +37,18 @@ _SHAPES = (
     ("bearer", r"\bBearer ((?=[\w.+/=~-]{0,40}\d)[\w.+/=~-]{16,}+)"),
     ("cookie:", r"""(?i)\bcookie: [\w.-]{1,64}=([^\s;"']{12,}+)"""),
     ("auth key-data", r"""(?:"auth"|\b_auth|client-key-data) ?[:=] ?"?([A-Za-z0-9+/]{12,}+=*+)"""),
-    ("requirepass masterauth auth_pass", rf"\b(?:requirepass|masterauth|auth_pass)[ \t]++{_ARGUMENT}(?=\r?\n|\Z)"),
+    ("requirepass masterauth auth_pass", rf"\b(?:requirepass|masterauth|auth_pass)[ \t]++{_ARGUMENT}(?={_LINE_END})"),
+    ("requirepass masterauth", r"""(?m)^(?:\d+\) )?"?(?:requirepass|masterauth)"?\n(?:\d+\) )?"?([^\s"]++)"?$"""),
+    ("user ", r"(?m)^user \S{1,128} on (?:[a-z-]{1,20} )?>(\S++)"),
+    ("auth -password", r"(?m)^[ \t]*+(?:stats auth [^\s:]{1,128}:|user \S{1,128} insecure-password )(\S++)"),
+    ("community", r"(?m)^r[ow]community6?[ \t]++(\S++)"),
+    ("]:", r"(?m)^\[[\w.-]{1,255}\]:\d{1,5}[ \t]++[^\s:]{1,128}:(\S++)"),
+    ("://", r"https?://((?=[\w-]{0,40}\d)[\w-]{16,}+)@"),
+    ("_key=", r"\b(?!\w{0,40}(?:PUBLI|SITE_|GPG_))[A-Z][A-Z0-9_]{0,40}_KEY=[\"']?((?=[\w+/=-]{0,40}\d)[\w+/=-]{16,}+)"),
     ("login", r"\b(?:machine \S{1,255}|default)\s{1,20}login \S{1,128}\s{1,20}password (\S++)"),
     ("identified password", rf"(?i)\b(?:identified (?:with \w+ )?by|(?:with|encrypted|login) password) {_QUOTED}"),
     (":5432: :*:", r"(?m)^[\w.*-]{1,255}:(?:5432|\*):[\w*-]{1,64}:[\w*-]{1,64}:(\S++)"),
-    ("mysql mariadb", rf"\b(?:mysql|mariadb)[\w-]{{0,10}} (?:[^\n|;&]{{0,200}}? )?-p{_ARGUMENT}"),
+    ("mysql mariadb", rf"(?<!lib/)(?<!etc/)\b(?:mysql|mariadb)[\w-]{{0,10}} (?:[^\n|;&]{{0,200}}? )?-p{_ARGUMENT}"),
     ("sshpass redis-cli", rf"\b(?:sshpass -p ?|redis-cli (?:[^\n|;&]{{0,200}}? )?-a ){_ARGUMENT}"),
     ("curl", r"""\bcurl (?:[^\n|;&]{0,200}? )?(?:-u|--user) ["']?[^\s:]{1,128}:([^\s"']++)"""),
 )
@@ -50,19 +58,36 @@ _NAMED = (
     ("</", r"<([\w.-]{1,80})>([^<\r\n]++)</"),
     ("value=", rf"""\b(?:name|key)="([\w.-]{{1,80}})" value={_QUOTED}"""),
     ("value:", rf"\bname: ([\w.-]{{1,80}})\r?\n[ \t]*+value: (?:{_QUOTED}|(\S++))"),
+    ('"value"', rf""""(?:name|key)": ?"([\w.-]{{1,80}})",\s{{0,80}}+"value": ?{_QUOTED}"""),
+    ("env[", rf"\benv\[(\w{{1,80}})\] ?= ?{_ARGUMENT}"),
+    (
+        "pass pw secret token key",  # `rootpw VALUE`, `SetEnv DB_PASSWORD VALUE`: a name and one value on a line
+        rf"(?m)(?:^|(?<=\d[:\t]))[ \t]{{0,40}}+"
+        r"(?:(?i:ENV|SetEnv|\w{1,10}_param|proxy_set_header)[ \t]++)?([\w-]{1,80}+)"
+        rf"[ \t]++(?:{_QUOTED}|((?=[^\s;]{{0,40}}\d)(?=[^\s;]{{0,40}}[A-Za-z])[^\s\"';=:(]{{6,}}+));?(?={_LINE_END})",
+    ),
     ("--", rf"(?<![\w-])--([\w-]{{1,80}}) (?!-)(?:{_QUOTED}|((?![a-z]{{1,9}} [a-z]|[A-Z_]+\b)[^\s\"';|&`]++))"),
 )
 _ASSIGNMENT = r"""(?<![\w.-])([\w.-]{3,80}+)(?:\\?["']\]?)?([ \t]{0,40}+(?:=>|:=|=(?![=~])|:(?![:/]))[ \t]{0,40}+)"""
 _SECRET_NAME = (
     r"(?:pass(?:word|wd|phrase)|secret|token|(?:^|_)(?:pass|pwd|pw|psk|salt|credentials?)|(?:auth|db|bind|root)(?:pw|pass)"
     r"|(?:api|secret|private|access|auth|app|master|signing|encryption|license|preshared|account|nonce|logged_in)_?key)"
-    r"(?:_?(?:base|hash|value|prod|production|staging|dev|test|live|old|new|root|admin|b64|base64|\d+))*$"
+    r"(?:_?(?:base|hash|salt|value|prod|production|staging|dev|test|live|old|new|root|admin|b64|base64|\d+))*$"
 )
-_NOT_A_SECRET_NAME = r"(?:^|_)(?:max|min|num|next|page|eos|bos|pad|unk|proxy|fastcgi|uwsgi|nopasswd)_(?:token|pass)$"
+_NOT_A_SECRET_NAME = (
+    r"(?:^|_)(?:max|min|num|next|page|eos|bos|pad|unk|proxy|fastcgi|uwsgi|scgi|grpc|memcached|nopasswd)_(?:token|pass)$"
+    r"|(?:^|_)existing_secret$"
+)
+# What programs print that only looks like a setting: test results, passwd's messages, nsswitch.conf, package lists.
+_NOT_A_SETTING = (
+    r"PASS: (?i:test)|PWD=/|passwd:(?:amd64|arm64|[ \t]++(?:compat|password (?:updated|unchanged|changed|expiry)))\b"
+    r"""|[\w-]*token": "[~^]?\d+\.\d+\.\d+"|credentials: ["']same-origin"""
+)
 # A stand-in for a value: a variable, a template, a path, a blank to fill in.
 _REFERENCE = (
     r"\$[{(]|\$[A-Z_][A-Z0-9_]*+$|\$[a-z_]++$|\$\d$|\{\{|\{%|<%|\{[\w.]*+\}(?!\w)|%\(|%s\b|%\w++%$|<[\w -]++>$|`"
     r"|(?:~|\.\.?)/|/(?:[a-z_.][a-z0-9_.-]*+(?:/|$)|Users/)|[A-Z]:\\|[*.•…]++$|\W$|$"
+    r"|[\w./-]{1,200}\.(?:pem|key|crt|p12|json)$"
 )
 _KEYWORD = r"(?i)(?:true|false|yes|no|on|off|none|null|nil|undefined|required|optional|str|string|bytes|int|bool|any)\b"
 _EXPRESSION = r"[(\[{!&*]|[$@]?[A-Za-z_][A-Za-z_.:>-]*+(?:\d\d\w*+)?[(\[]|[A-Za-z_]++(?:\.[A-Za-z_]++)++\W*+$|\$\w++\W"
@@ -123,6 +148,8 @@ def _assigned(text: str) -> Iterator[Span]:
         position = found.end()
         if not _is_secret_name(found[1]) or (text[found.start() - 1 : found.start()] in ("/", "{") and found[2] == ":"):
             continue  # `/etc/passwd:root` from grep, and `{{secret:NAME}}`
+        if _compiled(_NOT_A_SETTING).match(text, found.start()):
+            continue
         if quoted := _compiled(rf"""[bru]?{_QUOTED}|\\"([^"\\\r\n]*+)\\\"""").match(text, position):
             value, position = quoted[quoted.lastindex or 0], quoted.end()
             is_label = " " in value and _compiled(_PROSE).search(value) and not found[1].isupper()

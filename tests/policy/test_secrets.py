@@ -80,6 +80,20 @@ ORDINARY = [
     "cat: /etc/passwd: Permission denied",
     "proxy_pass http://127.0.0.1:8080;",
     "http://localhost:8080/a@b",
+    "--- PASS: TestLogin (0.00s)",
+    "passwd: password updated successfully",
+    "passwd:         compat",
+    "password requisite pam_pwquality.so retry=3",
+    "password required",
+    "PWD=/Data/App",
+    '"jsonwebtoken": "^9.0.2",',
+    "private_key: certs/server.key",
+    "existingSecret: postgres-credentials",
+    "mkdir /var/lib/mysql -pv",
+    "ProxyPass http://127.0.0.1:8080/",
+    "fastcgi_pass backend1;",
+    "CACHE_KEY=sessions",
+    f"STRIPE_PUBLISHABLE_KEY={RANDOM}",
     "ollama runs x",
     "git checkout task-add-the-new-login-page-now",
 ]
@@ -96,6 +110,35 @@ def test_well_known_shapes_are_masked_anywhere(secret):
 def test_a_value_named_like_a_secret_is_masked_and_nothing_else(place, secret):
     mask = Masker([secret], b"key").mask_known(secret)
     assert masker.mask(place.replace("@", secret)) == place.replace("@", mask)
+
+
+@pytest.mark.parametrize(
+    "place",
+    [
+        "password ¤",
+        "12\trootpw\t¤  # old\r\n",
+        '  secret "¤";',
+        "AuthLDAPBindPassword ¤",
+        "ENV DB_PASSWORD ¤",
+        "  fastcgi_param DB_PASSWORD ¤;",
+        'proxy_set_header X-Api-Key "¤";',
+        "env[DB_PASSWORD] = ¤",
+        "  stats auth admin:¤",
+        "user admin insecure-password ¤",
+        "user default on >¤ ~*",
+        "requirepass\n¤\n",
+        "requirepass ¤ # rotate",
+        "rocommunity ¤ default",
+        "[smtp.example.org]:587 me@example.org:¤",
+        "origin https://¤@example.org/a.git (fetch)",
+        "MAILGUN_KEY=¤",
+        '"name": "DB_PASSWORD",\n    "value": "¤"',
+        "'passwordsalt' => '¤',",
+    ],
+)
+def test_secrets_in_servers_own_formats_are_masked(place):
+    mask = Masker([RANDOM], b"key").mask_known(RANDOM)
+    assert masker.mask(place.replace("¤", RANDOM)) == place.replace("¤", mask)
 
 
 def test_url_passwords_are_masked():
