@@ -121,8 +121,13 @@ def _keeper(timer: str, paths: list[str], rescue: Rescue) -> str:
             f"[ -e {saved} ] || [ -e {saved}.absent ] || [ -d {file} ] ||"
             f" if [ -e {file} ]; then cp -p {file} {saved}.new && mv {saved}.new {saved}; else : >{saved}.absent; fi"
         )
+        save.append(
+            f"[ ! -d {file} ] || [ -s {saved}.mode ] ||"
+            f" {{ stat -c '%a %u:%g' {file} 2>/dev/null || stat -f '%Lp %u:%g' {file}; }} >{saved}.mode"
+        )
         restore.append(
-            f"if [ -e {saved} ]; then cp -pf {saved} {file}; elif [ -e {saved}.absent ]; then rm -f {file}; fi"
+            f"if [ -e {saved} ]; then cp -pf {saved} {file}; elif [ -e {saved}.absent ]; then rm -f {file};"
+            f' else read -r mode owner <{saved}.mode && chmod "$mode" {file} && chown "$owner" {file}; fi'
         )
     for setting in rescue.settings:
         saved = copy(setting.save)

@@ -1,10 +1,12 @@
 """Which steps need a rollback timer, and what it puts back: only what the plan's own steps touched."""
 
+import posixpath
 import re
 from dataclasses import dataclass
 from functools import lru_cache
 
 from bot.plans.plan import Command, Plan, Step
+from bot.policy.commands.loose import outline
 from bot.policy.risks import command_risks, named_paths, path_risks, programs
 
 
@@ -42,6 +44,7 @@ _SETTINGS = {
     ),
 }
 _UFW_FILES = ("/etc/ufw/user.rules", "/etc/ufw/user6.rules", "/etc/ufw/ufw.conf", "/etc/default/ufw")
+_FOLDER = re.compile(r"(?:/|\.|\.d|\.ssh|/etc/(?:ssh|netplan|network|ufw|iptables|wireguard))$")
 _RELOAD = re.compile(
     r"(?<![\w./-])(?:(?:daemon-|force-|try-|--)?(?:reload|restart)|reload-or-restart|graceful|-?(?:SIG)?HUP"
     r"|netplan apply|nft -f|sysctl (?:-p|--system)|ifreload)(?![\w./-])"
@@ -108,8 +111,22 @@ def _locks_out(step: Step) -> bool:
 def _paths(step: Step) -> list[str]:
     if step.action is None:
         return []
-    named = named_paths(step.action.command) if isinstance(step.action, Command) else [step.action.path]
+    named = _files_of(step.action.command) if isinstance(step.action, Command) else [step.action.path]
     return [path for path in named if any(risk.locks_out for risk in path_risks(path))]
+
+
+def _files_of(command: str) -> list[str]:
+    """Its paths as the host will read them: after a `cd`, and inside a folder that something is copied to."""
+    folder, paths = "", named_paths(command)
+    for program, *words in outline(command).commands:
+        names = [posixpath.join(folder, word) for word in words if re.fullmatch(r"[\w./~@][\w./@+-]*", word)]
+        if program == "cd" and names:
+            folder = names[0]
+        elif program in ("cp", "mv", "install", "ln", "rsync") and names and _FOLDER.search(names[-1]):
+            paths += [posixpath.join(names[-1], posixpath.basename(name)) for name in names[:-1]]
+    if folder:
+        paths += [posixpath.join(folder, path) for path in paths if not path.startswith(("/", "~"))]
+    return [posixpath.normpath(path) for path in paths]
 
 
 def _programs(step: Step) -> list[str]:

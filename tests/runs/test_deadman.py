@@ -69,21 +69,37 @@ async def test_the_timer_restores_roots_files_and_settings_and_runs_commands_as_
             host, home = rig.fleet.get("web1"), server.home
             for name in ("file", "rules"):
                 (home / name).write_text("old")
+            (home / "keys").mkdir(mode=0o700)
             setting = rescue.Setting(f"cat {home}/rules", f"cat > {home}/rules")
             command = "echo $(id -u) {{secret:word}} > who"
-            way_back = rescue.Rescue((1,), ("file", "new"), (setting,), (command,))
+            way_back = rescue.Rescue((1,), ("file", "new", "keys"), (setting,), (command,))
             folder = await detached.make_folder(host, str(home), "")
             await deadman.arm(host, f"{folder}/timer", f"{folder}/1", way_back, {"word": "sesame"}, 2, sudo=True)
             for name in ("file", "rules", "new"):
                 (home / name).write_text("changed")
+            (home / "keys").chmod(0o777)
             assert await until(lambda: lines(home / "who")) == [str(server.uid), "sesame"]
             verdict = await deadman.disarm(host, f"{folder}/timer")
             assert verdict.fired and verdict.clean and not (home / "new").exists()
             assert lines(home / "file") + lines(home / "rules") == ["old", "old"]
+            assert (home / "keys").stat().st_mode & 0o777 == 0o700
 
 
 def way_back(*steps):
     return rescue.for_step(Plan("", "", steps), len(steps), set())
+
+
+@pytest.mark.parametrize(
+    ("command", "file"),
+    [
+        ("cd /etc/ssh && sudo sed -i 's/22/2222/' sshd_config", "/etc/ssh/sshd_config"),
+        ("cd ~/.ssh; echo key > authorized_keys", "~/.ssh/authorized_keys"),
+        ("sudo cp /tmp/50-lan.yaml /etc/netplan/", "/etc/netplan/50-lan.yaml"),
+        ("sudo install -m 644 /tmp/a.conf /etc/ssh/sshd_config.d", "/etc/ssh/sshd_config.d/a.conf"),
+    ],
+)
+def test_the_timer_saves_the_file_that_the_command_really_changes(command, file):
+    assert file in way_back(sh(command, "a")).paths
 
 
 def test_the_way_back_acts_only_on_what_the_plan_touched():
