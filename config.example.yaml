@@ -130,7 +130,7 @@ workspace: ./workspace              # plans go to <workspace>/plans; local comma
 #voice:
 #  provider: api                    # or local, with the `voice` extra
 #  base_url: https://api.openai.com/v1
-#  name: whisper-1                  # Default: by provider
+#  name: gpt-transcribe                  # Default: by provider
 #  api_key: ${MODEL_KEY}
 
 #web:

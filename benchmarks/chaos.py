@@ -85,7 +85,7 @@ class Chaos:
 
         def answer():
             new = self.shown(chat)[before:]
-            return next((each for each in new if wanted(each) or re.search(r"\bmodel\b", each.text)), None)
+            return next((each for each in new if wanted(each) or re.search(r"\bmodel(?! cost)\b", each.text)), None)
 
         await action()
         try:

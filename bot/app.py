@@ -5,7 +5,7 @@ import contextlib
 import logging
 import secrets
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 
 from bot.agent.loop import Agent
 from bot.bus import jobs, listening, sharing
@@ -35,7 +35,7 @@ from bot.policy.commands.rules import rules_for
 from bot.policy.secrets import Masker
 from bot.runs.runner import Runner
 from bot.skills.shelf import Shelf
-from bot.store import facts, gauges, moves
+from bot.store import facts, gauges
 from bot.store.database import Database, StoreTrouble
 from bot.store.schema import Tx
 from bot.telemetry import metrics, tracing
@@ -72,11 +72,6 @@ def workbench(config: Config) -> Workbench:
     return Workbench(config, database, fleet, ReadOnlyShell(fleet, rules), rules, masker, *parts)
 
 
-class _Front(Front):
-    async def moved(self, old: Address, new: Address) -> None:
-        await self._database.do(moves.move, old, new)
-
-
 class App:
     def __init__(self, config: Config, channels: Sequence[Channel]) -> None:
         self.bench = bench = workbench(config)
@@ -84,7 +79,7 @@ class App:
         self._channels = routes = {channel.route: channel for channel in channels}
         runner = Runner(config, bench.database, bench.fleet, bench.masker, bench.snapshots, bench.shell)
         self.desk = Desk(bench, runner, People(config), PlanFolder(config.workspace), routes)
-        self.reception = _Front(self.desk, self.health)
+        self.reception = Front(self.desk, self.health)
         work = {
             DELIVER: Courier(bench.database, routes, bench.masker.mask_known).deliver,
             TURN: Agent(bench, Signs(routes, bench.masker.mask_known)).take_turn,
@@ -111,11 +106,12 @@ class App:
             yield
             await self._worker.drain(DRAIN_SECONDS)
 
-    async def serve(self, until: asyncio.Event) -> None:
+    async def serve(self, until: asyncio.Event, when_ready: Callable[[], None] = lambda: None) -> None:
         """Listen on every channel until the event is set, or until one of them or the worker ends."""
         async with self.running():
             listeners = [asyncio.create_task(self._listen(channel)) for channel in self._channels.values()]
             tasks = [*listeners, asyncio.create_task(until.wait())]
+            when_ready()
             if self._platforms:
                 log.info("Ready: serving %s", " and ".join(self._platforms))
             try:

@@ -14,11 +14,12 @@ from bot.models.repair import repair_arguments
 from bot.tools.context import Context
 from bot.tools.tool import Tool
 
-EXPLORING_ROUNDS = 2
+EXPLORING_ROUNDS = 3
 MOST_CHOICES = 60
 
 _TEXT = {"type": "string"}
 _PATH = re.compile(r"(?<![\w/:.-])(?:(?:~?/[\w.-]*[\w-])+|[\w./-]*\.[a-z]{2,7}\b)")
+_PORT = re.compile(r"\b[1-9]\d{3}\b")
 _ARGUMENTS = {
     "read_file": ("path",),
     "list_dir": ("path",),
@@ -45,11 +46,20 @@ def few_tools(
     task = messages[max((index for index, each in enumerate(messages) if each.role is Role.USER), default=0) :]
     if (files := _files_read(task)) or context.turn.rounds >= EXPLORING_ROUNDS:
         return (_plan_tool("create_plan", where, files),)
-    if paths := [path for each in task if not each.failed for path in _PATH.findall(each.text)]:
+    read = {call.id for each in task for call in each.calls if call.name == "read_file"}
+    if paths := [path for each in task if each.call_id not in read for path in _PATH.findall(each.text)]:
         return (ToolSpec("read_file", "Read the file.", _all_of(where | {"path": _one_of(paths)})),)
     if not (hosts or context.turn.rounds):
         return (ToolSpec("list_dir", "List the files.", _all_of({"path": _one_of(["."])})),)
-    return (plain["run_command"],)
+    tried = {(repair_arguments(call.arguments) or {}).get("command") for each in task for call in each.calls}
+    looks = [command for command in _looks(task[0].text) if command not in tried]
+    return (ToolSpec("run_command", "Look for the cause.", _all_of(where | {"command": _one_of(looks)})),)
+
+
+def _looks(task: str) -> list[str]:
+    """Given a free command it tries its fix at once, so it only chooses among ways to look."""
+    searches = [f"grep -rIlw {port} /etc/nginx /etc/apache2 /etc/systemd /srv /opt -s" for port in _PORT.findall(task)]
+    return [*searches, "nginx -t", "systemctl --failed", "df -h", "ss -ltnp", "ls /srv /etc/cron.d"]
 
 
 def _files_read(messages: Sequence[Message]) -> dict[str, str]:

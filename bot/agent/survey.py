@@ -10,7 +10,7 @@ from bot.domain.transcript import Role
 from bot.hosts.fleet import Fleet
 from bot.store.transcripts import Transcript
 
-FRESH_SECONDS = 3600
+FRESH_SECONDS = 600
 WAIT_SECONDS = 4
 MOST_HOSTS = 5
 
@@ -23,6 +23,8 @@ PATH="$PATH:/usr/sbin:/sbin"
 for p in sudo apt-get dnf apk brew docker kubectl nginx apache2 httpd psql mysql ufw nft certbot git python3 curl; do
   command -v $p >/dev/null && printf ' %s' $p
 done
+df -P 2>/dev/null | awk 'NR > 1 && $5 + 0 >= 90 && $1 !~ /loop/ { printf "; %s is %s full", $6, $5 }'
+systemctl --failed --no-legend --plain 2>/dev/null | awk '$1 ~ /[.]/ { printf "; %s has failed", $1 }'
 """
 
 
@@ -51,6 +53,6 @@ class Survey:
             with contextlib.suppress(Problem, TimeoutError):  # the first real call will say what is wrong
                 async with asyncio.timeout(WAIT_SECONDS):
                     outcome = await self._fleet.get(name).run(_PROBE, seconds=WAIT_SECONDS)
-                facts = " ".join(outcome.stdout.decode(errors="replace").split())[:300]
+                facts = " ".join(outcome.stdout.decode(errors="replace").split())[:500]
             self._known[name] = time.monotonic(), facts
         return self._known[name][1]

@@ -18,7 +18,9 @@ if TYPE_CHECKING:
 def command() -> None:
     """Serve Telegram and Slack."""
     import asyncio
+    import gc
 
+    gc.disable()  # start-up makes almost no garbage, and collecting would take a tenth of its time
     config = current_config()
     if not (config.telegram or config.slack):
         raise click.ClickException("No platform is configured. Run `planbot init`, or `planbot chat` for the terminal.")
@@ -32,11 +34,17 @@ def command() -> None:
 
 async def _serve(config: Config) -> None:
     import asyncio
+    import gc
     import signal
 
     from bot.app import App, platforms
     from bot.cli._model import with_model
     from bot.telemetry import logs
+
+    def collect_again() -> None:
+        gc.freeze()
+        gc.set_threshold(20_000, 10, 10)
+        gc.enable()
 
     config = await with_model(config, interactive=False)
     app = App(config, platforms(config))
@@ -44,7 +52,7 @@ async def _serve(config: Config) -> None:
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    await app.serve(stop)
+    await app.serve(stop, when_ready=collect_again)
 
 
 def _last_words(error: Exception, config: Config) -> str:

@@ -10,6 +10,7 @@ from bot.conversation.approval import SCHEDULED_RUN
 from bot.conversation.reception import MESSAGE
 from bot.domain.problem import Problem
 from bot.domain.turn import TURN
+from bot.hosts import attachments
 from bot.i18n.texts import ENGLISH
 from bot.runs import journal
 from bot.store import audit, conversations, retention, runs
@@ -44,6 +45,7 @@ async def tidy(bench: Workbench) -> None:
     await retention.apply(bench.database, time.time(), days.history_days)
     await bench.snapshots.expire()
     await asyncio.to_thread(bench.scratch.expire, days.scratch_days)
+    await asyncio.to_thread(attachments.expire, bench.config)
 
 
 def after_restore(tx: Tx) -> None:

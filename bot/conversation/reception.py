@@ -63,7 +63,7 @@ class Front:
         if not self._desk.people.admit(sender):
             return None
         texts = Texts(language.for_stranger(sender, self._config), sender.platform)
-        waiting = await self._database.do(ledger.find, states=WAITING, limit=15)
+        waiting = await self._database.do(ledger.find, states=WAITING, limit=25)
         ran = await self._database.do(ledger.find, states=set(State) - {*WAITING, State.REJECTED}, limit=10)
         lines = [tuple(plan_line(record, texts) for record in records) for records in (waiting, ran)]
         return Overview(texts.language, *lines)

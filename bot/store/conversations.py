@@ -9,7 +9,7 @@ from sqlalchemy import Column, Table, Text, bindparam, select
 from bot.domain.chat import Address
 from bot.domain.modes import Mode
 from bot.domain.turn import OpenStep
-from bot.store.schema import Json, Tx, all_tables, dump, load, metadata
+from bot.store.schema import Json, Tx, dump, load, metadata
 
 conversations = Table(
     "conversations",
@@ -71,18 +71,6 @@ def hold_in_plan_mode(tx: Tx, address: Address, plan: str = "") -> Conversation:
     now = get(tx, address)
     earlier = now.earlier_mode if now.mode is Mode.PLAN else now.mode
     return change(tx, address, mode=Mode.PLAN, earlier_mode=earlier, held_by=plan, plan=plan, plan_in_focus=False)
-
-
-def move(tx: Tx, old: Address, new: Address) -> None:
-    """Follow a chat, with all its threads, to its new id."""
-    prefix = Address(old.platform, old.chat).key
-    column = conversations.c.conversation
-    for key in tx.scalars(select(column).where(column.startswith(prefix, autoescape=True))).all():
-        moved = replace(Address.parse(key), chat=new.chat).key
-        tx.execute(conversations.delete().where(column == moved))
-        for table in all_tables().tables.values():
-            if "conversation" in table.c and table.name != "audit":
-                tx.execute(table.update().where(table.c.conversation == key).values(conversation=moved))
 
 
 def new_id() -> str:

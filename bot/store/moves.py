@@ -9,7 +9,7 @@ from bot.domain.chat import Address
 from bot.store import conversations, facts
 from bot.store.queues import jobs, questions
 from bot.store.runs import runs
-from bot.store.schema import Tx
+from bot.store.schema import Tx, all_tables
 from bot.store.subagents import subagents
 
 
@@ -27,7 +27,7 @@ def move(tx: Tx, old: Address, new: Address) -> None:
         if not tx.scalar(select(table.c.conversation).filter_by(conversation=key)):  # its first message still waits
             moved = replace(Address.parse(key), chat=new.chat).key
             tx.execute(jobs.update().filter_by(conversation=key).values(conversation=moved))
-    conversations.move(tx, old, new)
+    _move_rows(tx, prefix, new)
     here = Address(new.platform, new.chat).key
     for column, condition in (
         (jobs.c.payload, _within(jobs, here)),
@@ -39,6 +39,16 @@ def move(tx: Tx, old: Address, new: Address) -> None:
         for row_id, value in tx.execute(select(holder.c.id, column).where(condition)).all():
             if (changed := _readdressed(value, old, new)) != value:
                 tx.execute(holder.update().filter_by(id=row_id).values({column.name: changed}))
+
+
+def _move_rows(tx: Tx, prefix: str, new: Address) -> None:
+    known = conversations.conversations
+    for key in tx.scalars(select(known.c.conversation).where(_within(known, prefix))).all():
+        moved = replace(Address.parse(key), chat=new.chat).key
+        tx.execute(known.delete().filter_by(conversation=moved))
+        for table in all_tables().tables.values():
+            if "conversation" in table.c and table.name != "audit":
+                tx.execute(table.update().filter_by(conversation=key).values(conversation=moved))
 
 
 def _within(table: Any, prefix: str) -> Any:

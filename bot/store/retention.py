@@ -49,6 +49,7 @@ def _expired(now: float, before: float) -> list[tuple[Table, ColumnElement[bool]
         (questions, asked.answer.is_not(None) & (asked.created_at < before) & ((asked.kind != "plan") | superseded)),
         (slots, (slots.c.sent_at < before) & ~has_buttons),
         (subagents, subagents.c.state.not_in(UNSETTLED) & (subagents.c.created_at < before)),
+        (mail, mail.c.at < before),
         (spending, spending.c.at < before),
     ]
 

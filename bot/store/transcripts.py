@@ -38,6 +38,7 @@ mail = Table(
     Column("id", Serial, primary_key=True),
     Column("session", Text, nullable=False, index=True),
     Column("text", Words, nullable=False),
+    Column("at", Double, nullable=False),
 )
 
 
@@ -102,7 +103,7 @@ def close_open_calls(tx: Tx, session: str, first: str, rest: str = "Not run.") -
 
 
 def post_mail(tx: Tx, session: str, text: str) -> None:
-    tx.execute(mail.insert(), {"session": session, "text": text})
+    tx.execute(mail.insert(), {"session": session, "text": text, "at": time.time()})
 
 
 def waiting_mail(tx: Tx, session: str) -> Sequence[str]:
