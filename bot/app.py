@@ -61,20 +61,23 @@ def platforms(config: Config) -> list[Channel]:
     return channels
 
 
-def workbench(config: Config) -> Workbench:
+def workbench(config: Config, fleet: Fleet | None = None, roster: Roster | None = None) -> Workbench:
     try:
         config.workspace.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise Problem("chat.no_workspace", path=str(config.workspace), reason=error.strerror) from None
-    rules, database, fleet = rules_for(config), Database(config.state_dir, config.database), Fleet(config)
+    rules, database, fleet = rules_for(config), Database(config.state_dir, config.database), fleet or Fleet(config)
     masker = Masker(config.secret_values(), database.blocking(_mask_key))
-    parts = Snapshots(config, database, fleet), Scratch(config), Shelf(config.workspace), Roster(config)
+    parts = Snapshots(config, database, fleet), Scratch(config), Shelf(config.workspace), roster or Roster(config)
     return Workbench(config, database, fleet, ReadOnlyShell(fleet, rules), rules, masker, *parts)
 
 
 class App:
-    def __init__(self, config: Config, channels: Sequence[Channel]) -> None:
-        self.bench = bench = workbench(config)
+    def __init__(
+        self, config: Config, channels: Sequence[Channel], *, fleet: Fleet | None = None, roster: Roster | None = None
+    ) -> None:
+        """`fleet` and `roster` are for the exam, which brings its own hosts and watches the model."""
+        self.bench = bench = workbench(config, fleet, roster)
         self.health = Health()
         self._channels = routes = {channel.route: channel for channel in channels}
         runner = Runner(config, bench.database, bench.fleet, bench.masker, bench.snapshots, bench.shell)

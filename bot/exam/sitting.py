@@ -20,9 +20,9 @@ from bot.exam.scene import HOST, Scene, staged
 from bot.exam.task import Task
 from bot.hosts.fleet import Fleet
 from bot.hosts.host import Host
+from bot.hosts.scratch import Scratch
 from bot.i18n.texts import ENGLISH
 from bot.models.roster import Roster
-from bot.tools.context import Workbench
 
 _LEFT_OUT = "The web and code tools are not available here.\n"
 
@@ -34,9 +34,10 @@ async def sit(task: Task, owners: Config, roster: Roster, record: Record, second
         machine = await stack.enter_async_context(opened_box("planbot", {}, hidden))
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="planbot-exam-")))
         channel = ExamChannel(record.entries)
-        app = App(_config(owners, folder), [channel])
-        stack.callback(shutil.rmtree, outputs := app.bench.scratch.folder, ignore_errors=True)
-        _take_over(app.bench, scene.host, BotsMachine(machine, outputs), roster, record)
+        config = _config(owners, folder)
+        stack.callback(shutil.rmtree, outputs := Scratch(config).folder, ignore_errors=True)
+        fleet = _ScratchFleet(config, scene.host, BotsMachine(machine, outputs))
+        app = App(config, [channel], fleet=fleet, roster=_RecordedRoster(config, roster, record))
         examiner, in_time = Examiner(app, channel, scene, record), False
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(seconds), app.running():
@@ -64,21 +65,28 @@ def _config(owners: Config, folder: Path) -> Config:
     )
 
 
-def _take_over(bench: Workbench, host: Host, machine: Host, roster: Roster, record: Record) -> None:
-    """Every part of the bot holds this one fleet and this one roster, and asks them by these names."""
-    find = bench.fleet.get
+class _ScratchFleet(Fleet):
+    """Every name leads into a scratch host, the bot's own machine too."""
 
-    def get_host(name: str) -> Host:
-        return host if find(name).name else machine
+    def __init__(self, config: Config, host: Host, machine: Host) -> None:
+        super().__init__(config)
+        self._scratch_host, self._scratch_machine = host, machine
+        self.protected = ()
 
-    async def fresh_login(name: str) -> None:
+    def get(self, name: str) -> Host:
+        return self._scratch_host if super().get(name).name else self._scratch_machine
+
+    async def fresh_login(self, name: str) -> None:
         """Nothing can lock the exam out of a scratch host."""
 
-    def get_model(role: str = "", chosen: str = "") -> Candidate:
-        return Candidate(roster.get(role, chosen), record)
 
-    vars(bench.fleet).update(get=get_host, fresh_login=fresh_login, protected=())
-    vars(bench.roster).update(get=get_model)
+class _RecordedRoster(Roster):
+    def __init__(self, config: Config, lender: Roster, record: Record) -> None:
+        super().__init__(config)
+        self._lender, self._record = lender, record
+
+    def get(self, role: str = "", chosen: str = "") -> Candidate:
+        return Candidate(self._lender.get(role, chosen), self._record)
 
 
 async def _mark(scene: Scene, examiner: Examiner, record: Record, in_time: bool, seconds: float) -> Result:
