@@ -17,7 +17,7 @@ from tests.fakes.rig import plan
 
 ROOT = Path(__file__).parents[1]
 PAGES = {page.name: page for page in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))}
-DEPLOY = "# Deploy\n\n## Kontext\nWhy.\n\n## Postup\n1. Do.\n   ```sh\n   {command}\n   ```\n\n## Ověření\n- Look.\n  ```sh\n  true\n  ```\n"
+DEPLOY = "# Deploy\n## Postup\n1. Do.\n```sh\n{command}\n```\n## Ověření\n- Look.\n```sh\ntrue\n```\n"
 
 
 def shell_lines(name):

@@ -91,8 +91,8 @@ class _Reader:
     def validate(self, values: Any) -> Config:
         try:
             return Config.model_validate(values, context={"folder": self.file.resolve().parent})
-        except RuntimeError as error:  # how pathlib reports an unknown ~user, or a loop of links
-            raise self._error((), f"a path can't be followed ({error}). Write it in full") from None
+        except RuntimeError as fault:  # how pathlib reports an unknown ~user, or a loop of links
+            raise self._error((), f"a path can't be followed ({fault}). Write it in full") from None
         except ValidationError as invalid:
             # A misspelt key also leaves the right one missing; the misspelling is the cause.
             error = min(invalid.errors(), key=lambda each: each["type"] != "extra_forbidden")

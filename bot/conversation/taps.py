@@ -130,7 +130,8 @@ async def _host_key(request: Request, question: Question, choice: str) -> None:
 async def _run(request: Request, question: Question, choice: str) -> None:
     def work(tx: Tx) -> None:
         record = ledger.get(tx, question.topic)
-        if may_decide(tx, request, record.author if record else "", choice, question.topic):
+        second = "first" in question.subject  # a two-person host, and one of them has answered
+        if may_decide(tx, request, record.author if record else "", choice, question.topic, second=second):
             request.desk.runner.answer(tx, question, choice, request.person.id)
 
     await request.commit(work)

@@ -18,7 +18,7 @@ WAITING = (State.PENDING, State.APPROVED)
 
 
 def claimant(tx: Tx, effect: Effect, workspace: Path, fleet: Fleet, current: str) -> str:
-    """The slug of such a plan, or "". The files and commands of the conversation's own plan count whatever its state."""
+    """The slug of such a plan, or "". The conversation's own plan counts in any state, but not its whole host."""
     own = ledger.get(tx, current)
     command = " ".join(effect.command.split())
     for record in [*([own] if own else []), *ledger.find(tx, states=WAITING, limit=None)]:

@@ -109,7 +109,7 @@ def _new_item(block: Heading | Text, current: _Item | None) -> _Item | None:
 
 
 def _context(section: list[Block]) -> str:
-    lines = []
+    lines: list[str] = []
     for block in section:
         if isinstance(block, Fence) and _kind(block) not in (Kind.QUOTE, Kind.OTHER):
             raise Problem("plans.outside_step", line=block.line)

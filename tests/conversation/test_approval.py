@@ -323,3 +323,15 @@ async def test_stop_ends_a_running_step_and_what_follows_never_starts(bot):
     await until(lambda: bot.count("began"))
     assert "was stopped" in (await bot.say("/stop")).text
     assert (await bot.state(), bot.count()) == ("stopped", 0)
+
+
+async def test_going_on_after_a_failure_on_a_two_person_host_takes_both_again(bot, web1):
+    await bot.start(hosts={"web1": web1["web1"] | {"two_person": True}})
+    steps = {"text": "Fail.", "command": "exit 3", "host": "web1"}, bot.counted() | {"host": "web1"}
+    card = await bot.propose("record", *steps, text="/plan@ourbot x", chat=-5, user=2)
+    for user in (2, 1):
+        await bot.tap(card, "Run now", user=user)
+    for user in (2, 1):
+        assert bot.count() == 0
+        await bot.tap(bot.chat(-5).offering("Skip"), "Skip", user=user)
+    assert bot.count() == 1

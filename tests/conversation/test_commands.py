@@ -177,7 +177,7 @@ async def test_earlier_plans_and_receipts_are_found_by_words(bot):
 
 async def test_skills_and_prompt_templates_are_commands_and_templates_are_sandboxed(bot):
     files = {
-        "skills/my-way/SKILL.md": "---\nname: my-way\ndescription: Ours.\nallowed-tools: write_file\n---\nDo it our way.",
+        "skills/my-way/SKILL.md": "---\nname: my-way\ndescription: Ours.\nallowed-tools: write_file\n---\nOur way.",
         "skills/broken/SKILL.md": "no frontmatter",
         "prompts/review.md.j2": "Review {{ args[0] }}: {{ input }}",
         "prompts/escape.md.j2": "{{ input.__class__.__mro__ }}",
@@ -188,7 +188,7 @@ async def test_skills_and_prompt_templates_are_commands_and_templates_are_sandbo
     await bot.start()
     await bot.say("/ask")
     await bot.say("/my_way now")
-    assert "Do it our way." in bot.model.requests[-1].last_user
+    assert "Our way." in bot.model.requests[-1].last_user
     assert "write_file" not in bot.model.requests[-1].tool_names
     await bot.say("/review a.py {{ 6 * 7 }}")
     assert bot.model.requests[-1].last_user == "Review a.py: a.py {{ 6 * 7 }}"

@@ -60,7 +60,7 @@ class Session:
     def noise(self) -> str:
         return b" ".join(self._before.values()).decode(errors="replace").strip()[-200:]
 
-    def open(self, spare: Opening | None = None) -> None:
+    def open(self, spare: "Opening | None" = None) -> None:
         try:
             ready = spare and spare.result()
             usable = ready and ready[1].alive and not ready[0].closed

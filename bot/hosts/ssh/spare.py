@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 from bot.hosts.ssh.pool import Pool
 
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from paramiko import Channel
 
 
-Opening = Future["tuple[Channel, Login] | None"]
+Opening: TypeAlias = "Future[tuple[Channel, Login] | None]"
 
 # Opening a channel also proves that the connection lives, and that proof must not grow old.
 CLOSE_SECONDS = 0.25
@@ -25,7 +25,7 @@ class Spare:
         self._opening: Opening | None = None
         self._last = 0.0
 
-    def take(self) -> Opening | None:
+    def take(self) -> "Opening | None":
         opening, self._opening = self._opening, None
         return opening
 
