@@ -1,5 +1,6 @@
 """What ends a turn that would otherwise go on: rounds, budgets, loops, and replies that never arrive whole."""
 
+from bot.agent.small import MOST_ROUNDS
 from bot.bus.jobs import Job
 from bot.config.schema import Limits
 from bot.domain.problem import Problem
@@ -13,13 +14,13 @@ MOST_REPEATS = 5
 MOST_ATTEMPTS = 25
 
 
-def enforce(tx: Tx, job: Job, turn: Turn, transcript: Transcript, limits: Limits) -> None:
+def enforce(tx: Tx, job: Job, turn: Turn, transcript: Transcript, limits: Limits, *, small: bool) -> None:
     """Raises a Problem that says why the model may not be asked again."""
     if turn.stumbles >= MOST_STUMBLES:
         raise Problem("agent.stumbled", count=turn.stumbles)
     if turn.recent and turn.recent.count(turn.recent[-1]) >= MOST_REPEATS:
         raise Problem("agent.looping", tool=_last_calls(transcript))
-    if turn.rounds >= (limits.subagent_rounds if turn.subagent else limits.rounds):
+    if turn.rounds >= (MOST_ROUNDS if small else limits.subagent_rounds if turn.subagent else limits.rounds):
         raise Problem("agent.out_of_rounds", rounds=turn.rounds, tool=_last_calls(transcript))
     if job.attempts > MOST_ATTEMPTS:
         raise Problem("agent.keeps_crashing")

@@ -91,12 +91,12 @@ class Agent:
     def _look(self, tx: Tx, job: Job, turn: Turn) -> _View:
         if jobs.hold(tx, job):
             raise Stopped
+        context = Context(self._bench, turn, conversations.get(tx, turn.address))
         transcript = transcripts.read(tx, turn.session)
         if not transcript.open_calls:
-            limits.enforce(tx, job, turn, transcript, self._bench.config.limits)
+            limits.enforce(tx, job, turn, transcript, self._bench.config.limits, small=context.model.small)
             if transcripts.deliver_mail(tx, turn.session):
                 transcript = transcripts.read(tx, turn.session)
-        context = Context(self._bench, turn, conversations.get(tx, turn.address))
         return _View(context, transcript, surroundings(tx, context))
 
     def _record(self, tx: Tx, job: Job, context: Context, completion: Completion) -> Turn | None:

@@ -15,6 +15,7 @@ from bot.tools.context import Context
 from bot.tools.tool import Tool
 
 EXPLORING_ROUNDS = 3
+MOST_ROUNDS = 6  # it repeats itself rather than recover, and each round is slow
 MOST_CHOICES = 60
 
 _TEXT = {"type": "string"}
@@ -87,9 +88,13 @@ def _plan_tool(name: str, where: dict[str, Any], files: dict[str, str]) -> ToolS
 
 
 def _unique_lines(text: str) -> list[str]:
-    """Empty if there are too many to list."""
+    """Without blank lines and comments. Empty if there are too many to list."""
     lines = text.splitlines()
-    return [line for line in lines if line.strip() and text.count(line) == 1] if len(lines) <= MOST_CHOICES else []
+    return (
+        [line for line in lines if line.strip()[:1] not in "#;" and text.count(line) == 1]
+        if len(lines) <= MOST_CHOICES
+        else []
+    )
 
 
 def _one_of(choices: Sequence[str]) -> dict[str, Any]:

@@ -171,7 +171,7 @@ async def _plan(given: PlanGiven, context: Context) -> Plan:
             command(step.undo, step.host),
             step.timeout or None,
         )
-        for step in given.steps
+        for step in [each for each in given.steps if not each.old or each.old != each.new] or given.steps
     )
     checks = tuple(
         Check(check.text, host(check.host), command(check.command, check.host)) for check in given.verification

@@ -260,3 +260,9 @@ async def test_a_check_that_cannot_fail_on_an_error_page_is_sent_back(bot):
     card = (await bot.say("/plan do it", *(plan("record", bot.counted(), checks=each) for each in checks))).last
     assert "error page" in bot.last_results[0]
     assert "error page" not in card.text
+
+
+async def test_an_edit_that_changes_nothing_is_left_out(bot):
+    await bot.start()
+    card = await bot.propose("record", {"text": "Keep.", "path": "app.ini", "old": "a", "new": "a"}, bot.counted())
+    assert "app.ini" not in card.text

@@ -12,6 +12,8 @@ from bot.hosts.ssh.pool import Pool
 if TYPE_CHECKING:
     from paramiko import Channel
 
+    from bot.hosts.ssh.login import Login
+
 
 Opening: TypeAlias = "Future[tuple[Channel, Login] | None]"
 
