@@ -13,9 +13,9 @@ from bot.cli._options import config_option, current_config
 
 if TYPE_CHECKING:
     from bot.config.schema import Config
-    from bot.plans.ledger import PlanRecord
     from bot.plans.listing import Listed
     from bot.plans.plan import Plan
+    from bot.plans.record import PlanRecord
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
@@ -89,6 +89,17 @@ def check(file: Path) -> None:
 
 def _records(config: Config) -> list[PlanRecord]:
     from contextlib import closing
+    from dataclasses import fields
+
+    from bot.plans.plan import State
+    from bot.plans.record import PlanRecord
+    from bot.store import glance
+
+    rows = (
+        None if config.database else glance.rows(config.state_dir, "plans", [each.name for each in fields(PlanRecord)])
+    )
+    if rows is not None:
+        return [PlanRecord(**row | {"state": State(row["state"])}) for row in rows]
 
     from bot.plans import ledger
     from bot.store.database import Database

@@ -1,6 +1,5 @@
 """Revisions, approvals and states. A plan starts running only here, and only on a person's approval of its text."""
 
-import hashlib
 import time
 from collections.abc import Collection
 from dataclasses import dataclass, fields, replace
@@ -11,6 +10,8 @@ from sqlalchemy import Row, func, select
 from bot.domain.problem import Phrase, Problem
 from bot.plans.characters import normalised
 from bot.plans.plan import State
+from bot.plans.record import PlanRecord as PlanRecord
+from bot.plans.record import digest_of as digest_of
 from bot.store import audit
 from bot.store.plans import approvals, plans, revisions
 from bot.store.schema import Tx
@@ -28,18 +29,6 @@ _CONCLUSIONS = {
 
 
 @dataclass(frozen=True)
-class PlanRecord:
-    slug: str
-    title: str
-    state: State
-    revision: int
-    digest: str
-    author: str  # "" for a hand-written plan
-    conversation: str
-    updated_at: float
-
-
-@dataclass(frozen=True)
 class Permit:
     """Leave to run this text once."""
 
@@ -51,10 +40,6 @@ class Permit:
 
 
 _RECORDS = select(*(plans.c[field.name] for field in fields(PlanRecord)))
-
-
-def digest_of(text: str) -> str:
-    return hashlib.sha256(normalised(text).encode(errors="surrogatepass")).hexdigest()
 
 
 def get(tx: Tx, slug: str) -> PlanRecord | None:

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from bot.domain.problem import Phrase, Problem
 from bot.plans.folder import PlanFolder
-from bot.plans.ledger import PlanRecord, digest_of
 from bot.plans.parse import parse
 from bot.plans.plan import State
+from bot.plans.record import PlanRecord, digest_of
 
 
 @dataclass(frozen=True)

@@ -17,13 +17,13 @@ from sqlalchemy.exc import DBAPIError
 
 from bot.store import engines
 from bot.store.engines import StoreTrouble as StoreTrouble
+from bot.store.glance import FILE_NAME as FILE_NAME
 from bot.store.schema import Tx
 from bot.store.upgrade import bring_up_to_date
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
-FILE_NAME = "planbot.db"
 RECONNECT_SECONDS = 10.0  # a restart of Postgres that is quicker than this only delays the work
 DISK_TROUBLE_SECONDS = 30  # reads go on working on a full or damaged disk, so their success clears nothing
 _POSTGRES_LOCK = 0x706C616E

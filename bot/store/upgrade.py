@@ -5,9 +5,9 @@ from pathlib import Path
 from sqlalchemy import Column, MetaData, String, Table, inspect, select
 
 from bot.domain.problem import Problem
+from bot.store.glance import VERSION as VERSION
 from bot.store.schema import Tx, all_tables
 
-VERSION = "0001"
 MIGRATIONS = Path(__file__).parent / "migrations"
 
 _version = Table("alembic_version", MetaData(), Column("version_num", String(32), primary_key=True))
