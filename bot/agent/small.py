@@ -20,6 +20,8 @@ MOST_CHOICES = 60
 
 _TEXT = {"type": "string"}
 _PATH = re.compile(r"(?<![\w/:.-])(?:(?:~?/[\w.-]*[\w-])+|[\w./-]*\.[a-z]{2,7}\b)")
+_SHORT = {"type": "string", "maxLength": 120}
+_SERVICE = re.compile(r"^/etc/(?!cron|systemd|default)([\w-]+)/")
 _PORT = re.compile(r"\b[1-9]\d{3}\b")
 _ARGUMENTS = {
     "read_file": ("path",),
@@ -70,19 +72,21 @@ def _files_read(messages: Sequence[Message]) -> dict[str, str]:
 
 
 def _plan_tool(name: str, where: dict[str, Any], files: dict[str, str]) -> ToolSpec:
-    command = _all_of(where | {"command": _TEXT, "text": _TEXT})
-    edits = [
-        _all_of(
-            where | {"path": _one_of([path]), "old": _one_of(lines) if lines else _TEXT, "new": _TEXT, "text": _TEXT}
-        )
-        for path, text in files.items()
-        for lines in [_unique_lines(text)]
-    ]
+    """Once it has read a file it may edit that and restart its service. Offered any command, it repeats its looks."""
+
+    def step(**fields: dict[str, Any]) -> dict[str, Any]:
+        return _all_of(where | fields | {"text": _SHORT})
+
+    steps = []
+    for path, text in files.items():
+        lines = _unique_lines(text)
+        steps.append(step(path=_one_of([path]), old=_one_of(lines) if lines else _TEXT, new=_TEXT))
+        steps += [step(command=_one_of([f"sudo systemctl restart {service}"])) for service in _SERVICE.findall(path)]
     plan = {
-        "title": _TEXT,
-        "context": _TEXT,
-        "steps": {"type": "array", "items": {"anyOf": [*edits, command]}, "minItems": 1, "maxItems": 2},
-        "verification": {"type": "array", "items": command, "maxItems": 1},
+        "title": _SHORT,
+        "context": _SHORT,
+        "steps": {"type": "array", "items": {"anyOf": steps or [step(command=_TEXT)]}, "minItems": 1, "maxItems": 2},
+        "verification": {"type": "array", "items": step(command=_TEXT), "maxItems": 1},
     }
     return ToolSpec(name, "File the plan.", _all_of(plan))
 
