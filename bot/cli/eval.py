@@ -60,7 +60,9 @@ async def _examine(config: Config, chosen: list[Task], options: Options, as_json
     from bot.exam.exam import examine, require_confinement
 
     with contextlib.suppress(RuntimeError):  # only the main thread gets signals
-        # Like Ctrl-C, so that the throwaway folders are removed.
+        # Like Ctrl-C, so that the throwaway folders are removed. A background job starts with that ignored.
+        if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, signal.raise_signal, signal.SIGINT)
     await require_confinement()
     config = await with_model(config, interactive=sys.stdin.isatty())
