@@ -89,7 +89,7 @@ def check(file: Path) -> None:
 
 def _records(config: Config) -> list[PlanRecord]:
     from contextlib import closing
-    from dataclasses import fields
+    from dataclasses import fields, replace
 
     from bot.plans.plan import State
     from bot.plans.record import PlanRecord
@@ -99,7 +99,7 @@ def _records(config: Config) -> list[PlanRecord]:
         None if config.database else glance.rows(config.state_dir, "plans", [each.name for each in fields(PlanRecord)])
     )
     if rows is not None:
-        return [PlanRecord(**row | {"state": State(row["state"])}) for row in rows]
+        return [replace(PlanRecord(**row), state=State(row["state"])) for row in rows]
 
     from bot.plans import ledger
     from bot.store.database import Database
