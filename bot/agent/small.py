@@ -19,7 +19,7 @@ MOST_ROUNDS = 6  # it repeats itself rather than recover, and each round is slow
 MOST_CHOICES = 60
 
 _TEXT = {"type": "string"}
-_PATH = re.compile(r"(?<![\w/:.-])(?:(?:~?/[\w.-]*[\w-])+|[\w./-]*\.[a-z]{2,7}\b)")
+_PATH = re.compile(r"(?<![\w/:.-])(?:(?:~?/[\w.-]*[\w-])+|[\w./-]*\.(?!service|socket|timer)[a-z]{2,7}\b)")
 _SHORT = {"type": "string", "maxLength": 120}
 _SERVICE = re.compile(r"^/etc/(?!cron|systemd|default)([\w-]+)/")
 _PORT = re.compile(r"\b[1-9]\d{3}\b")
