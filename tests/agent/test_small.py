@@ -27,7 +27,9 @@ def test_a_small_model_looks_then_reads_then_plans_choosing_only_among_what_it_h
     assert (name, fields["host"]["enum"]) == ("run_command", ["web1"])
     assert "8080" in fields["command"]["enum"][0]
 
-    messages += exchange("run_command", '{"command": "nginx -t"}', "nginx.service: unknown directive in /etc/nginx/shop.conf:3")
+    messages += exchange(
+        "run_command", '{"command": "nginx -t"}', "nginx.service: unknown directive in /etc/nginx/shop.conf:3"
+    )
     name, fields = only_tool(*messages)
     assert (name, fields["path"]["enum"]) == ("read_file", ["/etc/nginx/shop.conf"])
 
