@@ -1,6 +1,7 @@
 """Every setting, with its default. `config.example.yaml` explains them."""
 
 import re
+from collections.abc import Iterable
 from datetime import tzinfo
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -303,6 +304,10 @@ class Config(Section):
         from tzlocal import get_localzone
 
         return get_localzone()
+
+    def approvals_needed(self, hosts: Iterable[str]) -> int:
+        """How many different people must approve work on these hosts."""
+        return 2 if any(name in self.hosts and self.hosts[name].two_person for name in hosts) else 1
 
     def secret_values(self) -> set[str]:
         values = {*self.secrets.values(), self.web.brave_api_key, *(host.passphrase for host in self.hosts.values())}

@@ -188,9 +188,8 @@ def _release(tx: Tx, request: Request, record: PlanRecord, news: str) -> None:
 
 
 def _approvals_needed(request: Request, plan: Plan) -> int:
-    hosts = request.bench.config.hosts
-    named = {*(step.host for step in plan.steps), *(check.host for check in plan.checks)}
-    return 2 if any(hosts[name].two_person for name in named & set(hosts)) else 1
+    hosts = [*(step.host for step in plan.steps), *(check.host for check in plan.checks)]
+    return request.bench.config.approvals_needed(hosts)
 
 
 def _steers_the_bot(request: Request, plan: Plan) -> bool:

@@ -21,6 +21,7 @@ from bot.store.schema import Tx
 from bot.tools.context import Workbench
 
 FRESH_SECONDS = 15 * 60
+LONGEST_INLINE = 3000  # characters; a longer plan, diff or output goes as a file
 
 
 @dataclass(frozen=True)

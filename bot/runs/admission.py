@@ -40,7 +40,7 @@ async def admit(course: Course) -> bool:
 
 
 def approvals_needed(config: Config, run: Run) -> int:
-    return 2 if any(each.host in config.hosts and config.hosts[each.host].two_person for each in run.entries) else 1
+    return config.approvals_needed(each.host for each in run.entries)
 
 
 def remaining_files(plan: Plan, run: Run) -> list[drift.Place]:

@@ -7,7 +7,7 @@ from bot.conversation.approval import may_decide
 from bot.conversation.choosing import named
 from bot.conversation.commands.command import Command
 from bot.conversation.commands.plans import may_act_on
-from bot.conversation.request import Request
+from bot.conversation.request import LONGEST_INLINE, Request
 from bot.domain.chat import File
 from bot.domain.markdown import fence
 from bot.domain.turn import TURN
@@ -18,8 +18,6 @@ from bot.store import conversations, runs, snapshots, subagents
 from bot.store.schema import Tx
 from bot.tools.background import stop_all
 from bot.tools.context import edits_scope
-
-LONGEST_INLINE = 3000
 
 
 def stop_work(tx: Tx, request: Request) -> bool:

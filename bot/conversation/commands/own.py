@@ -3,7 +3,7 @@
 from bot.bus import jobs, outbox
 from bot.conversation import turns
 from bot.conversation.commands.command import Command
-from bot.conversation.request import Request
+from bot.conversation.request import LONGEST_INLINE, Request
 from bot.domain.chat import File
 from bot.domain.markdown import escape, fence
 from bot.domain.problem import Problem
@@ -14,8 +14,6 @@ from bot.store import audit, transcripts
 from bot.store.schema import Tx
 from bot.tools.context import Context
 from bot.tools.extensions import ExtensionCommand, extension_commands
-
-LONGEST_INLINE = 3000
 
 
 async def names(request: Request) -> list[str]:

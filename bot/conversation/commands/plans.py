@@ -9,7 +9,7 @@ from bot.conversation import cards, later, turns
 from bot.conversation.approval import SCHEDULED_RUN, Decision, Wish, cancel_schedule, decide, may_decide
 from bot.conversation.choosing import decide_unnamed, named, named_or_current
 from bot.conversation.commands.command import Command
-from bot.conversation.request import Request
+from bot.conversation.request import LONGEST_INLINE, Request
 from bot.domain.chat import File
 from bot.domain.markdown import Markdown, fence
 from bot.domain.problem import Phrase, Problem
@@ -23,7 +23,6 @@ from bot.store import audit
 from bot.store.schema import Tx
 
 MOST_LISTED = 20
-LONGEST_INLINE = 3000
 
 _TIME = re.compile(r"(?:^|\s)((?:at|in)\s.+)", re.IGNORECASE | re.DOTALL)
 
