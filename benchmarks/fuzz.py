@@ -19,8 +19,8 @@ with atheris.instrument_imports(include=["bot"]):
     from bot.domain.transcript import Completion, Message, Prompt, Role, ToolSpec
     from bot.models.repair import repair_arguments
     from bot.models.written import with_written_calls
-    from bot.plans.parse import parse
-    from bot.plans.render import render
+    from bot.plans.format.parse import parse
+    from bot.plans.format.render import render
     from bot.policy.commands.classify import classify
     from bot.policy.commands.rules import load_rules
     from bot.policy.risks import command_risks, named_paths

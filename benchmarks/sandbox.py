@@ -15,8 +15,8 @@ from functools import partial
 from pathlib import Path
 
 from bot.config.schema import Config
-from bot.hosts.fleet import Fleet
-from bot.hosts.reading import read_excerpt
+from bot.hosts.files.reading import read_excerpt
+from bot.hosts.inventory.inventory import Fleet
 from bot.hosts.sandbox.shell import ReadOnlyShell
 from bot.policy.commands.rules import load_rules
 from bot.policy.secrets import Masker

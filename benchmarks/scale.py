@@ -21,8 +21,8 @@ from bot.domain.chat import Address
 from bot.domain.transcript import Message, Role, Usage
 from bot.plans import ledger
 from bot.plans.folder import PlanFolder
-from bot.plans.plan import Check, Command, Plan, Step
-from bot.plans.render import render
+from bot.plans.format.plan import Check, Command, Plan, Step
+from bot.plans.format.render import render
 from bot.store import conversations, spending, transcripts
 from bot.store.database import Database
 

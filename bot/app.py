@@ -8,6 +8,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Sequence
 
 from bot.agent.loop import Agent
+from bot.approvals.people import People
 from bot.bus import jobs, listening, sharing
 from bot.bus.channel import Channel
 from bot.bus.courier import Courier
@@ -18,16 +19,15 @@ from bot.config.schema import Config
 from bot.conversation.commands.registry import menu
 from bot.conversation.handlers import handlers, report_failure
 from bot.conversation.housekeeping import keep_house
-from bot.conversation.people import People
 from bot.conversation.reception import Front
 from bot.conversation.request import Desk
 from bot.domain.chat import TERMINAL, Address
 from bot.domain.problem import Problem
 from bot.domain.turn import TURN
-from bot.hosts.fleet import Fleet
+from bot.hosts.files.scratch import Scratch
+from bot.hosts.files.snapshots import Snapshots
+from bot.hosts.inventory.inventory import Fleet
 from bot.hosts.sandbox.shell import ReadOnlyShell
-from bot.hosts.scratch import Scratch
-from bot.hosts.snapshots import Snapshots
 from bot.i18n.texts import ENGLISH
 from bot.models.roster import Roster
 from bot.plans.folder import PlanFolder

@@ -7,7 +7,7 @@ import time
 
 from bot.domain.problem import Problem
 from bot.domain.transcript import Role
-from bot.hosts.fleet import Fleet
+from bot.hosts.inventory.inventory import Fleet
 from bot.store.transcripts import Transcript
 
 FRESH_SECONDS = 600

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from bot.config.schema import Config, SlackConfig, TelegramConfig
 from bot.domain.problem import Problem
 from bot.domain.transcript import Message, Prompt, Role
-from bot.hosts.fleet import Fleet
+from bot.hosts.inventory.inventory import Fleet
 from bot.hosts.sandbox.level import Level
 from bot.hosts.sandbox.shell import ReadOnlyShell
 from bot.i18n.texts import ENGLISH

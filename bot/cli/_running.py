@@ -24,7 +24,7 @@ from bot.domain.problem import Problem
 from bot.i18n.texts import Texts
 from bot.plans import ledger
 from bot.plans.folder import PlanFolder, read_plan_file
-from bot.plans.parse import parse
+from bot.plans.format.parse import parse
 from bot.store import conversations, runs
 from bot.store.database import Database
 from bot.store.runs import Progress, Purpose, Run, Stage, Task

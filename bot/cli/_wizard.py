@@ -22,8 +22,8 @@ from bot.cli._pairing import pair
 from bot.config.load import ConfigError, found_file, load_config, parse_config
 from bot.config.schema import Config
 from bot.domain.problem import Problem
-from bot.hosts.fleet import Fleet
 from bot.hosts.host import UnknownHostKey
+from bot.hosts.inventory.inventory import Fleet
 from bot.i18n.texts import ENGLISH
 from bot.models.discover import discover
 from bot.models.roster import PROVIDERS

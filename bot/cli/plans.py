@@ -13,8 +13,8 @@ from bot.cli._options import config_option, current_config
 
 if TYPE_CHECKING:
     from bot.config.schema import Config
+    from bot.plans.format.plan import Plan
     from bot.plans.listing import Listed
-    from bot.plans.plan import Plan
     from bot.plans.record import PlanRecord
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
@@ -55,10 +55,10 @@ def list_plans(as_json: bool) -> None:
 @config_option
 def show(slug: str, as_json: bool) -> None:
     """Print a plan, named by its slug or file."""
-    from bot.plans.characters import visible
     from bot.plans.folder import PlanFolder
+    from bot.plans.format.characters import visible
+    from bot.plans.format.parse import parse
     from bot.plans.listing import listed
-    from bot.plans.parse import parse
 
     config = current_config()
     folder = PlanFolder(config.workspace)
@@ -82,7 +82,7 @@ def show(slug: str, as_json: bool) -> None:
 def check(file: Path) -> None:
     """Parse any plan file and print it as JSON, or name the faulty line."""
     from bot.plans.folder import read_plan_file
-    from bot.plans.parse import parse
+    from bot.plans.format.parse import parse
 
     _print(_parsed(parse(read_plan_file(file))))
 
@@ -91,7 +91,7 @@ def _records(config: Config) -> list[PlanRecord]:
     from contextlib import closing
     from dataclasses import fields, replace
 
-    from bot.plans.plan import State
+    from bot.plans.format.plan import State
     from bot.plans.record import PlanRecord
     from bot.store import glance
 

@@ -15,8 +15,8 @@ from bot.domain.modes import Mode
 from bot.domain.turn import Next
 from bot.plans import ledger
 from bot.plans.claims import WAITING, real_path
+from bot.plans.format.plan import Command, Plan, State
 from bot.plans.ledger import PlanRecord
-from bot.plans.plan import Command, Plan, State
 from bot.policy.risks import named_paths
 from bot.store import audit, conversations, transcripts
 from bot.store.schema import Tx

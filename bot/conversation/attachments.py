@@ -11,10 +11,10 @@ from bot.domain.chat import Attachment, Inbound, Origin
 from bot.domain.problem import Problem
 from bot.domain.transcript import Image, Message, Role
 from bot.domain.turn import Next
-from bot.hosts import attachments as kept_files
-from bot.hosts.text import TextFile
+from bot.hosts.files import attachments as kept_files
+from bot.hosts.files.text import TextFile
 from bot.plans import folder
-from bot.plans.parse import parse
+from bot.plans.format.parse import parse
 from bot.store.schema import Tx, dump
 
 IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")

@@ -18,10 +18,10 @@ from bot.plans.card import card
 from bot.plans.claims import WAITING
 from bot.plans.findings import Finding
 from bot.plans.folder import PlanFolder, slugify
+from bot.plans.format.parse import parse
+from bot.plans.format.plan import Plan
 from bot.plans.hosts import as_configured
 from bot.plans.ledger import PlanRecord
-from bot.plans.parse import parse
-from bot.plans.plan import Plan
 from bot.store import archive, conversations
 from bot.store.schema import Tx, load
 from bot.tools.planning import SHOW_PLAN

@@ -10,8 +10,8 @@ from bot.conversation.request import Request
 from bot.domain.problem import Phrase, Problem
 from bot.plans import ledger
 from bot.plans.claims import WAITING
+from bot.plans.format.plan import State
 from bot.plans.ledger import PlanRecord
-from bot.plans.plan import State
 from bot.store.schema import Tx
 
 WHICH = "which"

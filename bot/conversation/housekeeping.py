@@ -10,7 +10,7 @@ from bot.conversation.approval import SCHEDULED_RUN
 from bot.conversation.reception import MESSAGE
 from bot.domain.problem import Problem
 from bot.domain.turn import TURN
-from bot.hosts import attachments
+from bot.hosts.files import attachments
 from bot.i18n.texts import ENGLISH
 from bot.runs import journal
 from bot.store import audit, conversations, retention, runs

@@ -17,7 +17,7 @@ from bot.domain.turn import TURN
 from bot.i18n.texts import Texts
 from bot.plans import ledger
 from bot.plans.claims import WAITING
-from bot.plans.plan import State
+from bot.plans.format.plan import State
 from bot.store import audit, facts, moves
 from bot.store.schema import Tx, dump
 from bot.telemetry import metrics

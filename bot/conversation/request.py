@@ -4,10 +4,10 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
+from bot.approvals.people import People, Person
 from bot.bus import jobs, outbox
 from bot.bus.channel import Channel
 from bot.bus.jobs import Job
-from bot.conversation.people import People, Person
 from bot.domain.chat import Address, File, Inbound, Origin
 from bot.domain.transcript import Message
 from bot.domain.turn import Next, Turn

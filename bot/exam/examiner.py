@@ -14,7 +14,7 @@ from bot.exam.candidate import Record
 from bot.exam.channel import ADDRESS, OWNER, ExamChannel
 from bot.exam.scene import Scene
 from bot.plans import ledger
-from bot.plans.plan import Plan
+from bot.plans.format.plan import Plan
 from bot.tools.asking import CHOICE
 
 MOST_QUESTIONS = 3

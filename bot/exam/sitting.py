@@ -18,9 +18,9 @@ from bot.exam.examiner import Examiner
 from bot.exam.results import Result
 from bot.exam.scene import HOST, Scene, staged
 from bot.exam.task import Task
-from bot.hosts.fleet import Fleet
+from bot.hosts.files.scratch import Scratch
 from bot.hosts.host import Host
-from bot.hosts.scratch import Scratch
+from bot.hosts.inventory.inventory import Fleet
 from bot.i18n.texts import ENGLISH
 from bot.models.roster import Roster
 

@@ -13,10 +13,10 @@ from bot.config.schema import Config
 from bot.domain.problem import Problem
 from bot.hosts.commands import END_FAMILY, NESTED_SHELL, Capture, check_command
 from bot.hosts.environment import scrubbed_environment
-from bot.hosts.files import GuardedFiles
+from bot.hosts.files.guarded import GuardedFiles
+from bot.hosts.files.local_disk import LocalDisk
+from bot.hosts.files.protection import Protection
 from bot.hosts.host import LOCAL, Outcome
-from bot.hosts.local_disk import LocalDisk
-from bot.hosts.protection import Protection
 
 _LINGER_SECONDS = 0.5  # a service started in the background may hold the output open for ever
 

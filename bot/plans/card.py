@@ -9,9 +9,9 @@ from bot.domain.chat import File
 from bot.domain.markdown import Markdown, code, escape, fence
 from bot.domain.problem import Phrase
 from bot.i18n.texts import Texts
-from bot.plans.characters import visible
-from bot.plans.difference import diff_lines
-from bot.plans.plan import Check, Command, Edit, Plan, Step, Write
+from bot.plans.format.characters import visible
+from bot.plans.format.difference import diff_lines
+from bot.plans.format.plan import Check, Command, Edit, Plan, Step, Write
 from bot.policy.commands.classify import classify
 from bot.policy.commands.rules import load_rules
 from bot.policy.risks import Risk, command_risks, path_risks

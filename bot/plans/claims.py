@@ -5,11 +5,11 @@ from functools import lru_cache
 from pathlib import Path
 
 from bot.domain.problem import Problem
-from bot.hosts.fleet import Fleet
+from bot.hosts.inventory.inventory import Fleet
 from bot.plans import ledger
+from bot.plans.format.parse import parse
+from bot.plans.format.plan import Command, State, Step
 from bot.plans.hosts import configured_name
-from bot.plans.parse import parse
-from bot.plans.plan import Command, State, Step
 from bot.policy.permissions import Effect
 from bot.policy.risks import named_paths
 from bot.store.schema import Tx

@@ -4,10 +4,10 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from bot.domain.problem import Problem
-from bot.hosts.fleet import Fleet
+from bot.hosts.files.text import TextFile, replace_once
 from bot.hosts.host import Host
-from bot.hosts.text import TextFile, replace_once
-from bot.plans.plan import Command, Edit, Plan, Step, Write
+from bot.hosts.inventory.inventory import Fleet
+from bot.plans.format.plan import Command, Edit, Plan, Step, Write
 from bot.policy.commands.classify import classify
 from bot.policy.commands.rules import Rules
 from bot.policy.risks import programs

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 from bot.config.schema import Config
 from bot.domain.problem import Phrase, Problem
-from bot.hosts.fleet import Fleet
-from bot.plans.plan import Command, Edit, Plan, Write
+from bot.hosts.inventory.inventory import Fleet
+from bot.plans.format.plan import Command, Edit, Plan, Write
 from bot.policy.risks import Risk, command_risks, programs, syntax_error
 from bot.policy.secrets import has_mask, secret_names
 

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from bot.domain.problem import Problem
-from bot.plans.characters import folded, hidden_character
+from bot.plans.format.characters import folded, hidden_character
 
 MAX_BYTES = 1_000_000
 _SLUG_LENGTH = 60

@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import TypeVar
 
 from bot.domain.problem import Problem
-from bot.hosts.fleet import Fleet
-from bot.plans.plan import Check, Dependency, Plan, Step
+from bot.hosts.inventory.inventory import Fleet
+from bot.plans.format.plan import Check, Dependency, Plan, Step
 
 Placed = TypeVar("Placed", Step, Check, Dependency)
 

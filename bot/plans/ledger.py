@@ -8,8 +8,8 @@ from typing import Any
 from sqlalchemy import Row, func, select
 
 from bot.domain.problem import Phrase, Problem
-from bot.plans.characters import normalised
-from bot.plans.plan import State
+from bot.plans.format.characters import normalised
+from bot.plans.format.plan import State
 from bot.plans.record import PlanRecord as PlanRecord
 from bot.plans.record import digest_of as digest_of
 from bot.store import audit

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from bot.domain.problem import Phrase, Problem
 from bot.plans.folder import PlanFolder
-from bot.plans.parse import parse
-from bot.plans.plan import State
+from bot.plans.format.parse import parse
+from bot.plans.format.plan import State
 from bot.plans.record import PlanRecord, digest_of
 
 

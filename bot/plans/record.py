@@ -3,8 +3,8 @@
 import hashlib
 from dataclasses import dataclass
 
-from bot.plans.characters import normalised
-from bot.plans.plan import State
+from bot.plans.format.characters import normalised
+from bot.plans.format.plan import State
 
 
 @dataclass(frozen=True)

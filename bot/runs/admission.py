@@ -9,7 +9,7 @@ from bot.config.schema import Config
 from bot.domain.markdown import fence
 from bot.domain.problem import Problem
 from bot.plans import ledger
-from bot.plans.plan import Edit, Plan, Write
+from bot.plans.format.plan import Edit, Plan, Write
 from bot.policy.secrets import fill_secrets
 from bot.runs import detached, drift, journal, locks, report, rescue
 from bot.runs.course import Course

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from bot.config.schema import Limits
-from bot.plans.plan import Command, Plan, Step
+from bot.plans.format.plan import Command, Plan, Step
 from bot.runs.rescue import only_reloads, reloads
 from bot.store.runs import Entry, Progress, Run, Task
 

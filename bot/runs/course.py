@@ -14,7 +14,7 @@ from bot.domain.markdown import fence
 from bot.domain.problem import Phrase, Problem
 from bot.i18n.texts import ENGLISH
 from bot.plans.card import step_text
-from bot.plans.parse import parse
+from bot.plans.format.parse import parse
 from bot.runs import deadman, journal, report, rescue
 from bot.runs.rescue import Rescue
 from bot.runs.steps import Steps

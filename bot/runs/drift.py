@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from bot.domain.problem import Problem
-from bot.hosts.snapshots import Mask, Snapshots, label
-from bot.plans.plan import Edit, Plan, Write
+from bot.hosts.files.snapshots import Mask, Snapshots, label
+from bot.plans.format.plan import Edit, Plan, Write
 from bot.store import snapshots as store
 from bot.store.database import Database
 

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 from bot.config.schema import Limits
 from bot.domain.problem import Problem
+from bot.hosts.files.text import TextFile
 from bot.hosts.host import Host
-from bot.hosts.text import TextFile
-from bot.plans.plan import Edit, Plan, Write
+from bot.plans.format.plan import Edit, Plan, Write
 from bot.policy.secrets import Masker, fill_secrets
 
 

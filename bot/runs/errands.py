@@ -6,8 +6,8 @@ from bot.bus import jobs, outbox
 from bot.bus.jobs import Job
 from bot.domain.chat import Address, File
 from bot.i18n.texts import Texts
-from bot.plans.parse import parse
-from bot.plans.plan import Plan
+from bot.plans.format.parse import parse
+from bot.plans.format.plan import Plan
 from bot.runs import agenda, report
 from bot.runs.rehearsal import Rehearsal
 from bot.runs.steps import Steps

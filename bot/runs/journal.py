@@ -10,7 +10,7 @@ from bot.bus.questions import Choice
 from bot.domain.chat import Address, File
 from bot.domain.problem import Problem
 from bot.plans import ledger
-from bot.plans.plan import State
+from bot.plans.format.plan import State
 from bot.runs import report
 from bot.store import audit, runs
 from bot.store.runs import Entry, Progress, Purpose, Run, Stage, Task

@@ -8,7 +8,7 @@ import time
 
 from sqlalchemy import select
 
-from bot.hosts.fleet import Fleet
+from bot.hosts.inventory.inventory import Fleet
 from bot.runs import deadman, detached, journal
 from bot.store import runs
 from bot.store.queues import jobs

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from bot.config.schema import Config
 from bot.domain.markdown import fence
 from bot.domain.problem import Problem
-from bot.hosts.fleet import Fleet
+from bot.hosts.files.snapshots import difference, label
+from bot.hosts.files.text import TextFile
+from bot.hosts.inventory.inventory import Fleet
 from bot.hosts.sandbox.shell import ReadOnlyShell
-from bot.hosts.snapshots import difference, label
-from bot.hosts.text import TextFile
 from bot.i18n.texts import Texts
-from bot.plans.plan import Edit, Plan, Write
+from bot.plans.format.plan import Edit, Plan, Write
 from bot.policy.secrets import Masker
 from bot.runs import edits, validators
 from bot.runs.drift import Place

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from bot.domain.chat import File
 from bot.domain.markdown import Markdown, escape, fence
-from bot.hosts.snapshots import Restored
+from bot.hosts.files.snapshots import Restored
 from bot.i18n.texts import Texts
 from bot.store.runs import Entry, Progress, Purpose, Run, Stage, Task
 

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from functools import lru_cache
 
-from bot.plans.plan import Command, Plan, Step
+from bot.plans.format.plan import Command, Plan, Step
 from bot.policy.commands.loose import outline
 from bot.policy.risks import command_risks, named_paths, path_risks, programs
 

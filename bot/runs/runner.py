@@ -13,13 +13,13 @@ from bot.bus.worker import Handler
 from bot.config.schema import Config
 from bot.domain.chat import Address
 from bot.domain.problem import Problem
-from bot.hosts.fleet import Fleet
+from bot.hosts.files.snapshots import Snapshots
+from bot.hosts.inventory.inventory import Fleet
 from bot.hosts.sandbox.shell import ReadOnlyShell
-from bot.hosts.snapshots import Snapshots
 from bot.i18n.texts import Texts
 from bot.plans import ledger
-from bot.plans.parse import parse
-from bot.plans.plan import Plan
+from bot.plans.format.parse import parse
+from bot.plans.format.plan import Plan
 from bot.policy.secrets import Masker
 from bot.runs import admission, agenda, answers, detached, drift, journal, locks, report, undo
 from bot.runs.course import Course

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 
 from bot.config.schema import Config
 from bot.domain.problem import Phrase, Problem
-from bot.hosts.fleet import Fleet
-from bot.hosts.snapshots import Snapshots
+from bot.hosts.files.snapshots import Snapshots
+from bot.hosts.inventory.inventory import Fleet
 from bot.i18n.texts import ENGLISH, Texts
+from bot.plans.format.plan import Edit, Plan, Step, Write
 from bot.plans.hosts import as_configured
-from bot.plans.plan import Edit, Plan, Step, Write
 from bot.policy.secrets import Masker, shell_with_secrets
 from bot.runs import agenda, deadman, detached, edits, report
 from bot.runs.deadman import Verdict

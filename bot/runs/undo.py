@@ -6,7 +6,7 @@ from dataclasses import replace
 from bot.domain.chat import Address
 from bot.domain.problem import Problem
 from bot.i18n.texts import Texts
-from bot.plans.parse import parse
+from bot.plans.format.parse import parse
 from bot.runs import agenda, journal
 from bot.store import audit, runs
 from bot.store.runs import Progress, Purpose, Run, Stage, Task

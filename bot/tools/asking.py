@@ -9,7 +9,7 @@ from bot.bus import outbox, questions
 from bot.bus.questions import Choice
 from bot.domain.markdown import escape
 from bot.plans import ledger
-from bot.plans.parse import parse
+from bot.plans.format.parse import parse
 from bot.store import conversations
 from bot.store.conversations import Todo
 from bot.store.schema import Tx, dump

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Literal
 from pydantic import Field
 
 from bot.domain.problem import Phrase, Problem
-from bot.hosts import reading
+from bot.hosts.files import reading
 from bot.hosts.sandbox.level import Level
 from bot.policy.permissions import Effect
 from bot.tools.context import Context

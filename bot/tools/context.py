@@ -9,11 +9,11 @@ from typing import Any, Protocol, TypeVar
 from bot.config.schema import Config
 from bot.domain.problem import Problem
 from bot.domain.turn import Turn
-from bot.hosts.fleet import Fleet
+from bot.hosts.files.scratch import Scratch
+from bot.hosts.files.snapshots import Snapshots
 from bot.hosts.host import Host
+from bot.hosts.inventory.inventory import Fleet
 from bot.hosts.sandbox.shell import ReadOnlyShell
-from bot.hosts.scratch import Scratch
-from bot.hosts.snapshots import Snapshots
 from bot.i18n.texts import Texts
 from bot.models.model import Model
 from bot.models.roster import Roster

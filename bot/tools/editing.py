@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import PurePath
 
 from bot.domain.problem import Phrase
+from bot.hosts.files.text import TextFile, replace_once
 from bot.hosts.host import Host
-from bot.hosts.text import TextFile, replace_once
 from bot.policy.permissions import Effect
 from bot.policy.secrets import secret_names
 from bot.tools.code import diagnostics_after_edit

@@ -13,9 +13,9 @@ from bot.i18n.texts import ENGLISH
 from bot.plans.drafting import fit_to_files
 from bot.plans.findings import findings_on
 from bot.plans.folder import PlanFolder
+from bot.plans.format.plan import Action, Check, Command, Dependency, Edit, Plan, Step, Write
+from bot.plans.format.render import render
 from bot.plans.hosts import configured_name
-from bot.plans.plan import Action, Check, Command, Dependency, Edit, Plan, Step, Write
-from bot.plans.render import render
 from bot.store import conversations, subagents
 from bot.store.schema import Tx, dump
 from bot.tools.context import Context

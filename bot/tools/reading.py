@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from bot.hosts import attachments, reading, searching
+from bot.hosts.files import attachments, reading, searching
 from bot.hosts.host import Host
 from bot.tools.context import Context
 from bot.tools.tool import Arguments, tool

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from bot.hosts.fleet import Fleet
 from bot.hosts.host import Host
+from bot.hosts.inventory.inventory import Fleet
 from tests.fakes.machines import config_in
 from tests.fakes.sshd import Sshd
 

@@ -5,9 +5,9 @@ import re
 
 import pytest
 
-from bot.hosts.document import BLOCK
-from bot.hosts.reading import read_excerpt
-from bot.hosts.searching import glob, grep, list_dir
+from bot.hosts.files.document import BLOCK
+from bot.hosts.files.reading import read_excerpt
+from bot.hosts.files.searching import glob, grep, list_dir
 from bot.policy.secrets import Masker
 from tests.fakes.machines import refused
 

@@ -3,7 +3,7 @@ import tempfile
 
 import pytest
 
-from bot.hosts.scratch import Scratch
+from bot.hosts.files.scratch import Scratch
 from tests.fakes.machines import config_in, refused
 
 

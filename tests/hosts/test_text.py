@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bot.domain.problem import Problem
-from bot.hosts.text import TextFile, replace_once
+from bot.hosts.files.text import TextFile, replace_once
 from tests.fakes.machines import refused
 
 ENCODINGS = [

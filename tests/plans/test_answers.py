@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bot.plans.answers.reader import Answer, Intent, read_answer
-from bot.plans.characters import folded
+from bot.plans.format.characters import folded
+from bot.plans.replies.reader import Answer, Intent, read_answer
 
 # Both sets are model-labelled.
 FILES = [Path(__file__).parents[1] / "data/approval-phrases.jsonl", Path(__file__).parent / "more-answers.jsonl"]

@@ -8,8 +8,8 @@ from bot.domain.chat import File
 from bot.domain.problem import Phrase
 from bot.i18n.texts import ENGLISH, Texts
 from bot.plans.card import LENGTH, card
-from bot.plans.plan import Check, Command, Edit, Plan, Step, Write
-from bot.plans.render import render
+from bot.plans.format.plan import Check, Command, Edit, Plan, Step, Write
+from bot.plans.format.render import render
 from bot.policy.risks import Risk
 
 PLAN = Plan(

@@ -2,7 +2,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from bot.plans.drafting import _widened
-from bot.plans.plan import Edit, Plan, Step
+from bot.plans.format.plan import Edit, Plan, Step
 from bot.policy.secrets import Masker
 from bot.runs import edits
 

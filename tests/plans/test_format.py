@@ -9,11 +9,11 @@ from markdown_it import MarkdownIt
 
 from bot.domain.problem import Problem
 from bot.i18n.texts import ENGLISH
-from bot.plans.characters import folded
-from bot.plans.headings import HEADINGS
-from bot.plans.parse import parse
-from bot.plans.plan import Check, Command, Dependency, Edit, Plan, Step, Write
-from bot.plans.render import render
+from bot.plans.format.characters import folded
+from bot.plans.format.headings import HEADINGS
+from bot.plans.format.parse import parse
+from bot.plans.format.plan import Check, Command, Dependency, Edit, Plan, Step, Write
+from bot.plans.format.render import render
 
 NO_OVERRIDE = Path(__file__).parent
 TEXT = """\

@@ -6,8 +6,8 @@ from sqlalchemy import create_engine
 
 from bot.domain.problem import Problem
 from bot.plans import ledger
+from bot.plans.format.plan import State
 from bot.plans.ledger import digest_of
-from bot.plans.plan import State
 from bot.store import audit
 from bot.store.schema import metadata
 

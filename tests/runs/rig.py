@@ -7,13 +7,13 @@ from bot.bus import jobs, questions
 from bot.bus.worker import Worker
 from bot.config.schema import Config
 from bot.domain.chat import Address, Kind, Outbound
-from bot.hosts.fleet import Fleet
+from bot.hosts.files.snapshots import Snapshots
+from bot.hosts.inventory.inventory import Fleet
 from bot.hosts.sandbox.shell import ReadOnlyShell
-from bot.hosts.snapshots import Snapshots
 from bot.i18n.texts import ENGLISH
 from bot.plans import ledger
-from bot.plans.plan import Command, Plan, Step
-from bot.plans.render import render
+from bot.plans.format.plan import Command, Plan, Step
+from bot.plans.format.render import render
 from bot.policy.commands.rules import load_rules
 from bot.policy.secrets import Masker
 from bot.runs.runner import Runner

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from bot.plans.plan import Check, Edit, Step
+from bot.plans.format.plan import Check, Edit, Step
 from bot.runs import detached
 from tests.fakes.waiting import until
 from tests.runs import dying

@@ -1,6 +1,6 @@
 import pytest
 
-from bot.plans.plan import Edit, Plan, Step, Write
+from bot.plans.format.plan import Edit, Plan, Step, Write
 from bot.runs import deadman, detached, rescue
 from tests.fakes.sshd import Sshd, make_key
 from tests.fakes.waiting import until

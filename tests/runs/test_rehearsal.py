@@ -1,7 +1,7 @@
 import pytest
 
 from bot.i18n.texts import ENGLISH
-from bot.plans.plan import Edit, Step, Write
+from bot.plans.format.plan import Edit, Step, Write
 from tests.fakes.sshd import program
 from tests.runs.rig import CHAT, sh
 

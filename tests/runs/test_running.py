@@ -9,7 +9,7 @@ from bot.domain.chat import Address
 from bot.domain.problem import Problem
 from bot.i18n.texts import ENGLISH, Texts
 from bot.plans import ledger
-from bot.plans.plan import Check, Dependency, Edit, Step, Write
+from bot.plans.format.plan import Check, Dependency, Edit, Step, Write
 from bot.runs.runner import Active, Done
 from tests.fakes.waiting import until
 from tests.runs.rig import AUTHOR, CHAT, Rig, lines, progress, sh

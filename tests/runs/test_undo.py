@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from bot.domain.problem import Problem
 from bot.i18n.texts import ENGLISH
-from bot.plans.plan import Check, Edit, Plan, Step, Write
+from bot.plans.format.plan import Check, Edit, Plan, Step, Write
 from bot.policy.secrets import Masker
 from bot.runs import edits
 from bot.store.snapshots import snapshots as table

@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from bot.hosts.protection import Protection
+from bot.hosts.files.protection import Protection
 from bot.integrations.graph.sources import list_sources
 
 FOLDERS = ("", "build/", "build/deep/", "src/", "src/build/", "src/my dir/")

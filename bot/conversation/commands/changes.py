@@ -13,7 +13,7 @@ from bot.domain.markdown import fence
 from bot.domain.turn import TURN
 from bot.plans import ledger
 from bot.plans.claims import WAITING
-from bot.plans.plan import State
+from bot.plans.format.plan import State
 from bot.store import conversations, runs, snapshots, subagents
 from bot.store.schema import Tx
 from bot.tools.background import stop_all

@@ -8,7 +8,7 @@ from typing import cast
 from bot.exam.box.box import Box
 from bot.exam.box.walls import HOME
 from bot.hosts.commands import Capture, check_command
-from bot.hosts.files import GuardedFiles
+from bot.hosts.files.guarded import GuardedFiles
 from bot.hosts.host import LOCAL, Outcome
 from bot.hosts.ssh.shell import Shell
 from bot.hosts.ssh.shell_disk import ShellDisk

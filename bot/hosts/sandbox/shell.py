@@ -9,8 +9,8 @@ from functools import partial
 
 from bot.domain.problem import Problem
 from bot.hosts.commands import check_command
-from bot.hosts.fleet import Fleet
 from bot.hosts.host import Host, Outcome
+from bot.hosts.inventory.inventory import Fleet
 from bot.hosts.sandbox.by_path import refuse_hidden_paths
 from bot.hosts.sandbox.hints import advice
 from bot.hosts.sandbox.launch import Landlock, run_script

@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping
 from bot.config.schema import Config
 from bot.domain.problem import Problem
 from bot.hosts.commands import Capture, check_command
-from bot.hosts.files import GuardedFiles
+from bot.hosts.files.guarded import GuardedFiles
+from bot.hosts.files.protection import Protection
 from bot.hosts.host import Outcome, UnknownHostKey
-from bot.hosts.protection import Protection
 from bot.hosts.ssh.disk import RemoteDisk
 from bot.hosts.ssh.known_hosts import pin
 from bot.hosts.ssh.own_machine import OwnMachine

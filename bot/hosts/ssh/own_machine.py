@@ -6,8 +6,8 @@ import stat
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
+from bot.hosts.files.protection import Protection, look
 from bot.hosts.host import FileInfo
-from bot.hosts.protection import Protection, look
 from bot.hosts.ssh.disk import RemoteDisk
 from bot.hosts.ssh.pool import Pool
 

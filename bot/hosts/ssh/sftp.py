@@ -21,7 +21,7 @@ from paramiko.sftp import (
     SFTP_FLAG_WRITE,
 )
 
-from bot.hosts.files import TEMPORARY, file_info
+from bot.hosts.files.guarded import TEMPORARY, file_info
 from bot.hosts.host import FileInfo
 
 _LARGEST_READ = 255 * 1024  # OpenSSH's limit; a server with a lower one answers short

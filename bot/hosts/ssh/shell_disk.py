@@ -7,7 +7,7 @@ import secrets
 import shlex
 
 from bot.hosts.commands import Capture
-from bot.hosts.files import TEMPORARY, file_info
+from bot.hosts.files.guarded import TEMPORARY, file_info
 from bot.hosts.host import FileInfo
 from bot.hosts.ssh.shell import Shell
 

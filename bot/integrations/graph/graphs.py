@@ -15,8 +15,8 @@ from pathlib import Path
 
 from bot.config.schema import Config
 from bot.hosts.environment import scrubbed_environment
-from bot.hosts.protection import Protection
-from bot.hosts.walking import Report
+from bot.hosts.files.protection import Protection
+from bot.hosts.files.walking import Report
 from bot.integrations.graph.index import VERSION, connect
 from bot.integrations.graph.questions import Questions, Symbol
 from bot.integrations.graph.sources import LARGEST_FILE, Listing, list_sources

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
 
-from bot.hosts.protection import Survey, look
+from bot.hosts.files.protection import Survey, look
 from bot.integrations.graph.languages import language_of
 
 MOST_FILES = 50_000

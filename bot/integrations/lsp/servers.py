@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING
 from bot.config.schema import Config
 from bot.domain.problem import Problem
 from bot.hosts.environment import scrubbed_environment
-from bot.hosts.fleet import Fleet
 from bot.hosts.host import LOCAL
+from bot.hosts.inventory.inventory import Fleet
 from bot.hosts.sandbox.launch import Landlock, Launch
 from bot.hosts.sandbox.prelude import STRICT
 from bot.hosts.sandbox.probe import Abilities, probe

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from bot.config.schema import Config
-from bot.hosts.fleet import Fleet
+from bot.hosts.inventory.inventory import Fleet
 from bot.hosts.sandbox.level import Level
 from bot.hosts.sandbox.probe import probe
 from bot.hosts.sandbox.shell import ReadOnlyShell

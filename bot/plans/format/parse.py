@@ -4,14 +4,14 @@ from dataclasses import dataclass, field
 
 from bot.domain.markdown import fence as fenced
 from bot.domain.problem import Problem
-from bot.plans import fences
-from bot.plans.blocks import ITEM, Block, Fence, Heading, Text, blocks
-from bot.plans.characters import normalised
-from bot.plans.fences import Kind
 from bot.plans.folder import MAX_BYTES
-from bot.plans.headings import Section, section_named
-from bot.plans.plan import Action, Check, Command, Dependency, Edit, Plan, Step, Write
-from bot.plans.prose import SETTINGS_LINE, unescaped
+from bot.plans.format import fences
+from bot.plans.format.blocks import ITEM, Block, Fence, Heading, Text, blocks
+from bot.plans.format.characters import normalised
+from bot.plans.format.fences import Kind
+from bot.plans.format.headings import Section, section_named
+from bot.plans.format.plan import Action, Check, Command, Dependency, Edit, Plan, Step, Write
+from bot.plans.format.prose import SETTINGS_LINE, unescaped
 
 MAX_ITEMS = 200
 MAX_LINES = 20_000

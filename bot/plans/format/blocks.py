@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from bot.domain.problem import Problem
-from bot.plans.characters import visible
-from bot.plans.prose import FENCE_MARK, HIDING_HTML
+from bot.plans.format.characters import visible
+from bot.plans.format.prose import FENCE_MARK, HIDING_HTML
 
 ITEM = re.compile(r"(?:(?P<number>\d{1,9})[.)](?!\d)|[-*+•–](?=\s|$))\s*(?P<text>.*)")
 

@@ -2,7 +2,7 @@
 
 import re
 
-from bot.plans.characters import visible
+from bot.plans.format.characters import visible
 
 FENCE_MARK = re.compile(r"`{3,}|~{3,}")
 HIDING_HTML = re.compile(

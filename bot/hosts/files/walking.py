@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Callable
 from pathlib import PurePosixPath
 
 from bot.domain.problem import Problem
-from bot.hosts.files import printable
+from bot.hosts.files.guarded import printable
 from bot.hosts.host import FileInfo, Host
 
 _NOTE_ROOM = 300

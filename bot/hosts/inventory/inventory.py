@@ -6,9 +6,9 @@ from pathlib import Path
 
 from bot.config.schema import Config
 from bot.domain.problem import Problem
+from bot.hosts.files.protection import Protection
 from bot.hosts.host import LOCAL, Host
 from bot.hosts.local import LocalHost
-from bot.hosts.protection import Protection
 from bot.hosts.ssh.host import SshHost
 from bot.hosts.ssh.route import route_to
 

@@ -17,9 +17,9 @@ from pathlib import Path, PurePosixPath
 
 from bot.config.schema import Config
 from bot.domain.problem import Phrase, Problem
-from bot.hosts.fleet import Fleet
+from bot.hosts.files.text import TextFile
 from bot.hosts.host import FileInfo, Host
-from bot.hosts.text import TextFile
+from bot.hosts.inventory.inventory import Fleet
 from bot.store import snapshots as store
 from bot.store.database import Database, StoreTrouble
 from bot.store.snapshots import Snapshot, Standing

@@ -8,7 +8,7 @@ import stat
 from contextlib import suppress
 from pathlib import Path
 
-from bot.hosts.files import TEMPORARY, file_info
+from bot.hosts.files.guarded import TEMPORARY, file_info
 from bot.hosts.host import FileInfo
 
 _CAREFULLY = os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY  # the path may have become a link or a FIFO since its check

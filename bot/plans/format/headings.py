@@ -5,7 +5,7 @@ from enum import Enum
 from functools import cache
 from typing import NamedTuple
 
-from bot.plans.characters import folded
+from bot.plans.format.characters import folded
 
 
 class Section(Enum):

@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass, replace
 
-from bot.plans.answers.grammar import TIME, Intent, meaning
-from bot.plans.answers.vocabulary import LONGEST_PHRASE, Vocabulary, known_words, spelling, vocabularies
+from bot.plans.replies.grammar import TIME, Intent, meaning
+from bot.plans.replies.vocabulary import LONGEST_PHRASE, Vocabulary, known_words, spelling, vocabularies
 
 __all__ = ["Answer", "Intent", "read_answer"]
 

@@ -14,9 +14,9 @@ from contextlib import suppress
 from typing import Any
 
 from bot.domain.problem import Problem
-from bot.hosts.document import BLOCK, Document, Mask, NotText, Window
+from bot.hosts.files.document import BLOCK, Document, Mask, NotText, Window
+from bot.hosts.files.walking import Names, Report, shown_path, walk
 from bot.hosts.host import FileInfo, Host
-from bot.hosts.walking import Names, Report, shown_path, walk
 
 _WIDEST_LINE = 400
 _MOST_PLACES = 500

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bot.domain.problem import Problem
-from bot.plans.characters import hidden_character, normalised, visible
-from bot.plans.difference import diff_lines
 from bot.plans.folder import read_plan_file
-from bot.plans.headings import HEADINGS
-from bot.plans.parse import parse
-from bot.plans.plan import Action, Check, Command, Dependency, Edit, Plan, Step, Write
-from bot.plans.prose import as_item, as_paragraphs
+from bot.plans.format.characters import hidden_character, normalised, visible
+from bot.plans.format.difference import diff_lines
+from bot.plans.format.headings import HEADINGS
+from bot.plans.format.parse import parse
+from bot.plans.format.plan import Action, Check, Command, Dependency, Edit, Plan, Step, Write
+from bot.plans.format.prose import as_item, as_paragraphs
 
 if TYPE_CHECKING:
     from jinja2 import Template

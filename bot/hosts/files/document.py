@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Self
 
 from bot.domain.problem import Problem
+from bot.hosts.files.text import LEGACY, byte_order_mark, is_binary, same_lines
 from bot.hosts.host import Host
-from bot.hosts.text import LEGACY, byte_order_mark, is_binary, same_lines
 
 Mask = Callable[[str], str]
 

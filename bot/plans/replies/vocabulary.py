@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 
-from bot.plans.characters import folded
+from bot.plans.format.characters import folded
 
 # A role is one letter, so that a sentence is a string and its grammar a regular expression.
 ROLES = {

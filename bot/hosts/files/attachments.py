@@ -7,9 +7,9 @@ import time
 from pathlib import Path
 
 from bot.config.schema import Config
+from bot.hosts.files.protection import Protection
 from bot.hosts.host import Host
 from bot.hosts.local import LocalHost
-from bot.hosts.protection import Protection
 
 _NAME = re.compile(r"attachment:([0-9a-f]{12})")
 

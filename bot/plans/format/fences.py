@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from bot.domain.problem import Problem
-from bot.plans.blocks import Fence
-from bot.plans.characters import hidden_character
-from bot.plans.plan import Edit, Write
+from bot.plans.format.blocks import Fence
+from bot.plans.format.characters import hidden_character
+from bot.plans.format.plan import Edit, Write
 
 MAX_TIMEOUT = 7 * 24 * 3600
 

@@ -3,10 +3,10 @@
 import asyncio
 import time
 
-from bot.hosts.document import BLOCK, Document, Line, Mask, NotText
-from bot.hosts.files import printable
+from bot.hosts.files.document import BLOCK, Document, Line, Mask, NotText
+from bot.hosts.files.guarded import printable
+from bot.hosts.files.text import LEGACY
 from bot.hosts.host import Host
-from bot.hosts.text import LEGACY
 
 _SECONDS = 60  # to find a line
 _NOTE_ROOM = 300

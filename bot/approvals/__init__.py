@@ -1,0 +1,1 @@
+"""Who may decide what, the two-person rule, and the record of approvals."""
