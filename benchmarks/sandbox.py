@@ -16,7 +16,7 @@ from pathlib import Path
 
 from bot.config.schema import Config
 from bot.hosts.files.reading import read_excerpt
-from bot.hosts.inventory.inventory import Fleet
+from bot.hosts.inventory.inventory import Inventory
 from bot.hosts.sandbox.shell import ReadOnlyShell
 from bot.policy.commands.rules import load_rules
 from bot.policy.secrets import Masker
@@ -33,12 +33,12 @@ async def milliseconds(run):
     return (time.perf_counter() - start) * 1000
 
 
-async def cost(fleet, shell, rounds):
+async def cost(inventory, shell, rounds):
     print(f"| Median of {rounds} | Level | Bare, ms | Read-only, ms | Added, ms |\n|---|---|---|---|---|")
     for place, name in PLACES.items():
         level = await shell.level(name)
         for label, command in COMMANDS.items():
-            runs = partial(fleet.get(name).run, command), partial(shell.run, name, command)
+            runs = partial(inventory.get(name).run, command), partial(shell.run, name, command)
             # Taking turns spreads the machine's noise over both. The first pair warms up.
             pairs = [[await milliseconds(run) for run in runs] for _ in range(rounds + 1)][1:]
             bare, confined = map(statistics.median, zip(*pairs, strict=True))
@@ -49,11 +49,11 @@ def megabytes(field):
     return int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
 
-async def memory(fleet, shell, log):
+async def memory(inventory, shell, log):
     print(f"\n| Reading {log.stat().st_size / 2**20:.0f} MB | Peak memory added, MB | Seconds |\n|---|---|---|")
     mask = Masker([], b"benchmark").mask
     for place, name in PLACES.items():
-        excerpt = partial(read_excerpt, fleet.get(name), str(log), characters=12_000, mask=mask)
+        excerpt = partial(read_excerpt, inventory.get(name), str(log), characters=12_000, mask=mask)
         ways = {
             "first excerpt": excerpt,
             "last excerpt": partial(excerpt, start_line=-100),
@@ -82,13 +82,13 @@ async def main(rounds, log_megabytes):
         state = Path(folder, "state")
         state.mkdir()
         settings = {"workspace": Path(folder, "workspace"), "state_dir": state, "hosts": {"web1": server.config}}
-        fleet = Fleet(Config.model_validate(settings))
-        shell = ReadOnlyShell(fleet, load_rules())
+        inventory = Inventory(Config.model_validate(settings))
+        shell = ReadOnlyShell(inventory, load_rules())
         try:
-            await cost(fleet, shell, rounds)
-            await memory(fleet, shell, write_log(Path(folder, "app.log"), log_megabytes))
+            await cost(inventory, shell, rounds)
+            await memory(inventory, shell, write_log(Path(folder, "app.log"), log_megabytes))
         finally:
-            await fleet.close()
+            await inventory.close()
 
 
 if __name__ == "__main__":

@@ -9,38 +9,38 @@ from collections.abc import AsyncIterator, Callable, Sequence
 
 from bot.agent.loop import Agent
 from bot.approvals.people import People
-from bot.bus import jobs, listening, sharing
+from bot.bus import jobs, leader, shared_folders
 from bot.bus.channel import Channel
-from bot.bus.courier import Courier
+from bot.bus.delivery import Delivery
 from bot.bus.outbox import DELIVER
-from bot.bus.signs import Signs
+from bot.bus.typing import Typing
 from bot.bus.worker import Worker
 from bot.config.schema import Config
 from bot.conversation.commands.registry import menu
 from bot.conversation.handlers import handlers, report_failure
 from bot.conversation.housekeeping import keep_house
-from bot.conversation.reception import Front
-from bot.conversation.request import Desk
+from bot.conversation.inbox import Inbox
+from bot.conversation.request import ChatServices
 from bot.domain.chat import TERMINAL, Address
 from bot.domain.problem import Problem
 from bot.domain.turn import TURN
 from bot.hosts.files.scratch import Scratch
 from bot.hosts.files.snapshots import Snapshots
-from bot.hosts.inventory.inventory import Fleet
+from bot.hosts.inventory.inventory import Inventory
 from bot.hosts.sandbox.shell import ReadOnlyShell
 from bot.i18n.texts import ENGLISH
 from bot.models.roster import Roster
 from bot.plans.folder import PlanFolder
 from bot.policy.commands.rules import rules_for
 from bot.policy.secrets import Masker
-from bot.runs.runner import Runner
-from bot.skills.shelf import Shelf
-from bot.store import facts, gauges
+from bot.runs.service import Runner
+from bot.skills.catalog import SkillCatalog
+from bot.store import gauges, settings
 from bot.store.database import Database, StoreTrouble
 from bot.store.schema import Tx
 from bot.telemetry import metrics, tracing
 from bot.telemetry.health import Health
-from bot.tools.context import Workbench
+from bot.tools.context import Services
 
 log = logging.getLogger(__name__)
 
@@ -61,43 +61,59 @@ def platforms(config: Config) -> list[Channel]:
     return channels
 
 
-def workbench(config: Config, fleet: Fleet | None = None, roster: Roster | None = None) -> Workbench:
+def services_for(config: Config, inventory: Inventory | None = None, roster: Roster | None = None) -> Services:
     try:
         config.workspace.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise Problem("chat.no_workspace", path=str(config.workspace), reason=error.strerror) from None
-    rules, database, fleet = rules_for(config), Database(config.state_dir, config.database), fleet or Fleet(config)
+    rules, database, inventory = (
+        rules_for(config),
+        Database(config.state_dir, config.database),
+        inventory or Inventory(config),
+    )
     masker = Masker(config.secret_values(), database.blocking(_mask_key))
-    parts = Snapshots(config, database, fleet), Scratch(config), Shelf(config.workspace), roster or Roster(config)
-    return Workbench(config, database, fleet, ReadOnlyShell(fleet, rules), rules, masker, *parts)
+    parts = (
+        Snapshots(config, database, inventory),
+        Scratch(config),
+        SkillCatalog(config.workspace),
+        roster or Roster(config),
+    )
+    return Services(config, database, inventory, ReadOnlyShell(inventory, rules), rules, masker, *parts)
 
 
 class App:
     def __init__(
-        self, config: Config, channels: Sequence[Channel], *, fleet: Fleet | None = None, roster: Roster | None = None
+        self,
+        config: Config,
+        channels: Sequence[Channel],
+        *,
+        inventory: Inventory | None = None,
+        roster: Roster | None = None,
     ) -> None:
         """`fleet` and `roster` are for the exam, which brings its own hosts and watches the model."""
-        self.bench = bench = workbench(config, fleet, roster)
+        self.services = services = services_for(config, inventory, roster)
         self.health = Health()
         self._channels = routes = {channel.route: channel for channel in channels}
-        runner = Runner(config, bench.database, bench.fleet, bench.masker, bench.snapshots, bench.shell)
-        self.desk = Desk(bench, runner, People(config), PlanFolder(config.workspace), routes)
-        self.reception = Front(self.desk, self.health)
+        runner = Runner(
+            config, services.database, services.inventory, services.masker, services.snapshots, services.shell
+        )
+        self.chat = ChatServices(services, runner, People(config), PlanFolder(config.workspace), routes)
+        self.reception = Inbox(self.chat, self.health)
         work = {
-            DELIVER: Courier(bench.database, routes, bench.masker.mask_known).deliver,
-            TURN: Agent(bench, Signs(routes, bench.masker.mask_known)).take_turn,
+            DELIVER: Delivery(services.database, routes, services.masker.mask_known).deliver,
+            TURN: Agent(services, Typing(routes, services.masker.mask_known)).take_turn,
             **runner.handlers,
-            **handlers(self.desk),
+            **handlers(self.chat),
         }
-        self._worker = Worker(bench.database, tuple(routes), work, report_failure)
+        self._worker = Worker(services.database, tuple(routes), work, report_failure)
         self._platforms = [route for route in routes if not route.startswith(TERMINAL)]
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Work through the queues. On the way out, work in hand gets a moment to end; the rest waits in the queue."""
         async with contextlib.AsyncExitStack() as stack:
-            stack.callback(self.bench.database.close)
-            stack.push_async_callback(self.bench.close)
+            stack.callback(self.services.database.close)
+            stack.push_async_callback(self.services.close)
             try:
                 await self._open(stack)
             except BaseException:
@@ -105,7 +121,7 @@ class App:
                 raise
             self._working = asyncio.create_task(self._worker.run())
             stack.push_async_callback(_cancel, self._working)
-            stack.push_async_callback(_cancel, asyncio.create_task(keep_house(self.bench)))
+            stack.push_async_callback(_cancel, asyncio.create_task(keep_house(self.services)))
             yield
             await self._worker.drain(DRAIN_SECONDS)
 
@@ -127,19 +143,19 @@ class App:
     def problems(self) -> dict[str, str]:
         """What is wrong with this process, by part."""
         found = self.health.problems
-        if trouble := self.bench.database.trouble:
+        if trouble := self.services.database.trouble:
             found["database"] = ENGLISH.tell_plain(trouble)
         if self._worker.stuck:
             found["worker"] = ENGLISH.plain("store.stuck")
-        return {part: self.bench.masker.mask(reason) for part, reason in found.items()}
+        return {part: self.services.masker.mask(reason) for part, reason in found.items()}
 
     async def is_busy(self, address: Address) -> bool:
         """Whether the conversation has work in hand or messages to deliver. What waits for a person is not work."""
-        waiting = await self.bench.database.do(jobs.waiting, address)
+        waiting = await self.services.database.do(jobs.waiting, address)
         return any(job.due <= time.time() or job.lane == jobs.OUTBOX for job in waiting)
 
     async def _open(self, stack: contextlib.AsyncExitStack) -> None:
-        config = self.bench.config
+        config = self.services.config
         if config.telemetry.otlp_url:
             await stack.enter_async_context(tracing.exporting(config.telemetry.otlp_url))
         for channel in self._channels.values():
@@ -148,16 +164,16 @@ class App:
         if not self._platforms:  # a terminal does only its own work, and may run beside a server with the same config
             return
         folders = {"state_dir": config.state_dir, "workspace": config.workspace}
-        await sharing.join(self.bench.database, self._worker.presence, folders)
+        await shared_folders.join(self.services.database, self._worker.presence, folders)
         if config.telemetry.listen:
             from bot.telemetry.endpoint import serving
 
             await stack.enter_async_context(serving(config.telemetry.listen, self.problems, self._gauges))
 
     async def _listen(self, channel: Channel) -> None:
-        telegram = self.bench.config.telegram
+        telegram = self.services.config.telegram
         if channel.route == "telegram" and telegram and not telegram.webhook:
-            await listening.in_turn(channel, self.reception, self._worker.presence, self.health)
+            await leader.in_turn(channel, self.reception, self._worker.presence, self.health)
             return
         if channel.route in self._platforms:
             self.health.expect(channel.route)
@@ -165,7 +181,7 @@ class App:
 
     async def _gauges(self) -> dict[metrics.Key, float]:
         def read() -> dict[metrics.Key, float]:
-            with contextlib.suppress(StoreTrouble), self.bench.database.frozen_view() as tx:
+            with contextlib.suppress(StoreTrouble), self.services.database.frozen_view() as tx:
                 return gauges.read(tx)
             return {}
 
@@ -176,8 +192,8 @@ class App:
 
 def _mask_key(tx: Tx) -> bytes:
     """Masks must mean the same after a restart, since plans hold them."""
-    if not (key := facts.get(tx, "mask_key")):
-        facts.put(tx, "mask_key", key := secrets.token_hex(32))
+    if not (key := settings.get(tx, "mask_key")):
+        settings.put(tx, "mask_key", key := secrets.token_hex(32))
     return bytes.fromhex(key)
 
 

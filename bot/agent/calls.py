@@ -44,7 +44,7 @@ UNKNOWN_OUTCOME = (
 
 async def work_through(job: Job, context: Context, calls: Sequence[ToolCall]) -> Turn | None:
     """Answer the first of the calls, or the first few. Returns the turn to go on with, or None if it has ended."""
-    turn, database = context.turn, context.bench.database
+    turn, database = context.turn, context.services.database
     if turn.started:
         return await database.do(_record, job, context, [(calls[0], Failure(UNKNOWN_OUTCOME))], calls[0].name)
     first = await gate.examine(calls[0], context)
@@ -74,7 +74,7 @@ async def _companions(calls: Sequence[ToolCall], context: Context) -> list[Clear
 def _masked(outcome: Result | Failure, context: Context) -> Result | Failure:
     """The last guard: tools mask and cut their own output, where they know better how."""
     longest = 3 * context.characters
-    text = context.bench.masker.mask(outcome.text[: longest * 2]).encode(errors="replace").decode()
+    text = context.services.masker.mask(outcome.text[: longest * 2]).encode(errors="replace").decode()
     return replace(outcome, text=f"{text[:longest]}\n[Cut.]" if len(text) > longest else text)
 
 

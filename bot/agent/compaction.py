@@ -6,7 +6,7 @@ The plan, its position and the language need no care here: every prompt gets the
 import logging
 from collections.abc import Sequence
 
-from bot.agent.errands import errand
+from bot.agent.side_requests import side_request
 from bot.domain.problem import Problem
 from bot.domain.transcript import Message, Prompt, Role
 from bot.i18n.texts import ENGLISH
@@ -42,7 +42,7 @@ async def compact(context: Context, transcript: Transcript, *, hard: bool = Fals
             (m.text for m in reversed(older) if m.role is Role.USER), transcript.summary.rpartition(_ASKED)[2]
         )
         summary += _ASKED + request[: room // 8]
-    await context.bench.database.do(transcripts.compact, context.turn.session, summary, transcript.ids[cut])
+    await context.services.database.do(transcripts.compact, context.turn.session, summary, transcript.ids[cut])
     return True
 
 
@@ -62,13 +62,13 @@ def _cut(messages: Sequence[Message], keep: int) -> int:
 
 
 async def _summarise(context: Context, earlier: str, messages: Sequence[Message]) -> str:
-    bench, turn = context.bench, context.turn
-    chosen = "" if "summary" in bench.config.roles else context.conversation.model
-    model = bench.roster.get("summary", chosen)
+    services, turn = context.services, context.turn
+    chosen = "" if "summary" in services.config.roles else context.conversation.model
+    model = services.roster.get("summary", chosen)
     share = max(200, model.context_tokens * CHARACTERS_PER_TOKEN // 2 // len(messages))
     lines = [f"{m.role}: {(m.text + ''.join(f' {c.name}({c.arguments})' for c in m.calls))[:share]}" for m in messages]
     try:
-        return await errand(bench, model, "summary", "\n".join([earlier, *lines]), turn) or earlier
+        return await side_request(services, model, "summary", "\n".join([earlier, *lines]), turn) or earlier
     except StoreTrouble:
         raise
     except Problem as problem:

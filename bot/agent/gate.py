@@ -81,8 +81,8 @@ async def run(cleared: Cleared, context: Context) -> Result | Failure:
 async def _find(name: str, context: Context) -> Tool[Any]:
     mode = context.turn.mode
     if name not in toolbox.built_in():
-        await toolbox.connect(context.bench)
-    tool = (await toolbox.every_tool(context.bench)).get(name)
+        await toolbox.connect(context.services)
+    tool = (await toolbox.every_tool(context.services)).get(name)
     if tool is None:
         raise Refusal(f"There is no tool {name!r}. Use: {', '.join(t.name for t in await toolbox.offered(context))}.")
     if mode not in tool.modes:
@@ -108,12 +108,12 @@ def _place(location: tuple[int | str, ...]) -> str:
 
 
 async def _rule(effect: Effect, context: Context) -> Ruling:
-    config, conversation, turn = context.bench.config, context.conversation, context.turn
+    config, conversation, turn = context.services.config, context.conversation, context.turn
     steering, planned_in = False, ""
     if effect.changes:
-        steering = context.bench.shelf.steered_by(effect.paths)
-        planned_in = await context.bench.database.do(
-            claimant, effect, config.workspace, context.bench.fleet, conversation.plan
+        steering = context.services.catalog.steered_by(effect.paths)
+        planned_in = await context.services.database.do(
+            claimant, effect, config.workspace, context.services.inventory, conversation.plan
         )
     settled = conversation.yolo == turn.person, conversation.allowed.get(turn.person, ())
     return decide(effect, Standing(turn.mode, config.permissions, *settled, turn.in_step, steering, planned_in))

@@ -1,6 +1,6 @@
 """What ends a turn that would otherwise go on: rounds, budgets, loops, and replies that never arrive whole."""
 
-from bot.agent.small import MOST_ROUNDS
+from bot.agent.guided import MOST_ROUNDS
 from bot.bus.jobs import Job
 from bot.config.schema import Limits
 from bot.domain.problem import Problem

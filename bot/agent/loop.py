@@ -9,11 +9,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from bot.agent import calls, compaction, ending, limits
-from bot.agent.briefing import Briefing, Surroundings, surroundings
 from bot.agent.ending import Stopped, checkpoint
+from bot.agent.prompt import PromptBuilder, Surroundings, surroundings
 from bot.bus import jobs, outbox
 from bot.bus.jobs import Job, LostClaim
-from bot.bus.signs import Signs
+from bot.bus.typing import Typing
 from bot.domain.modes import Mode
 from bot.domain.problem import Phrase, Problem
 from bot.domain.transcript import Completion, Message, Role
@@ -24,7 +24,7 @@ from bot.store import conversations, spending, transcripts
 from bot.store.database import StoreTrouble
 from bot.store.schema import Tx, load
 from bot.store.transcripts import Transcript
-from bot.tools.context import Context, Workbench
+from bot.tools.context import Context, Services
 from bot.tools.extensions import fire_hook
 
 log = logging.getLogger(__name__)
@@ -42,16 +42,16 @@ class _View:
 
 
 class Agent:
-    def __init__(self, bench: Workbench, signs: Signs) -> None:
-        self._bench, self._signs = bench, signs
-        self._database = bench.database
-        self._briefing = Briefing(bench)
+    def __init__(self, services: Services, typing: Typing) -> None:
+        self._services, self._typing = services, typing
+        self._database = services.database
+        self._prompts = PromptBuilder(services)
 
     async def take_turn(self, job: Job) -> None:
         turn = load(Turn, job.payload)
-        seconds = self._bench.config.limits.subagent_seconds if turn.subagent else None
+        seconds = self._services.config.limits.subagent_seconds if turn.subagent else None
         try:
-            async with asyncio.timeout(seconds), self._signs.working(None if turn.subagent else job.address) as draft:
+            async with asyncio.timeout(seconds), self._typing.working(None if turn.subagent else job.address) as draft:
                 following: Turn | None = turn
                 while following:
                     following = await self._step(job, turn := following, draft)
@@ -74,7 +74,7 @@ class Agent:
             return await calls.work_through(job, context, transcript.open_calls)
         if len(transcript.messages) == 1 and not (transcript.summary or turn.subagent):
             await fire_hook(context, "session_start")
-        prompt = await self._briefing.prompt(context, transcript, view.surroundings)
+        prompt = await self._prompts.prompt(context, transcript, view.surroundings)
         if compaction.is_due(prompt, context.model) and await compaction.compact(context, transcript):
             return turn
         try:
@@ -91,17 +91,17 @@ class Agent:
     def _look(self, tx: Tx, job: Job, turn: Turn) -> _View:
         if jobs.hold(tx, job):
             raise Stopped
-        context = Context(self._bench, turn, conversations.get(tx, turn.address))
+        context = Context(self._services, turn, conversations.get(tx, turn.address))
         transcript = transcripts.read(tx, turn.session)
         if not transcript.open_calls:
-            limits.enforce(tx, job, turn, transcript, self._bench.config.limits, small=context.model.small)
+            limits.enforce(tx, job, turn, transcript, self._services.config.limits, small=context.model.small)
             if transcripts.deliver_mail(tx, turn.session):
                 transcript = transcripts.read(tx, turn.session)
         return _View(context, transcript, surroundings(tx, context))
 
     def _record(self, tx: Tx, job: Job, context: Context, completion: Completion) -> Turn | None:
         turn = replace(context.turn, rounds=context.turn.rounds + 1)
-        reply = replace(completion.message, text=self._bench.masker.mask_known(completion.message.text.strip()))
+        reply = replace(completion.message, text=self._services.masker.mask_known(completion.message.text.strip()))
         spending.add(tx, completion.usage, task=turn.task, session=context.conversation.session, person=turn.person)
         if (completion.cut_off and (reply.calls or not reply.text)) or not (reply.text or reply.calls):
             transcripts.append(tx, turn.session, Message(Role.USER, CUT_OFF if completion.cut_off else EMPTY))

@@ -7,7 +7,7 @@ import time
 
 from bot.domain.problem import Problem
 from bot.domain.transcript import Role
-from bot.hosts.inventory.inventory import Fleet
+from bot.hosts.inventory.inventory import Inventory
 from bot.store.transcripts import Transcript
 
 FRESH_SECONDS = 600
@@ -29,13 +29,13 @@ systemctl --failed --no-legend --plain 2>/dev/null | awk '$1 ~ /[.]/ { printf ";
 
 
 class Survey:
-    def __init__(self, fleet: Fleet) -> None:
-        self._fleet = fleet
+    def __init__(self, inventory: Inventory) -> None:
+        self._inventory = inventory
         self._known: dict[str, tuple[float, str]] = {}
 
     async def of_hosts(self, transcript: Transcript, *, look: bool) -> dict[str, str]:
         """Every host by name, "" being this machine, with facts on those that the person has mentioned."""
-        names = ("", *self._fleet.names)
+        names = ("", *self._inventory.names)
         if not look:
             return dict.fromkeys(names, "")
         wanted = self.mentioned(transcript)[:MOST_HOSTS] or [""]
@@ -45,14 +45,14 @@ class Survey:
 
     def mentioned(self, transcript: Transcript) -> list[str]:
         said = " ".join(message.text[:2000] for message in transcript.messages if message.role is Role.USER)
-        return [name for name in self._fleet.names if re.search(rf"(?<!\w){re.escape(name)}", said, re.IGNORECASE)]
+        return [name for name in self._inventory.names if re.search(rf"(?<!\w){re.escape(name)}", said, re.IGNORECASE)]
 
     async def _facts(self, name: str) -> str:
         if name not in self._known or time.monotonic() - self._known[name][0] > FRESH_SECONDS:
             facts = ""
             with contextlib.suppress(Problem, TimeoutError):  # the first real call will say what is wrong
                 async with asyncio.timeout(WAIT_SECONDS):
-                    outcome = await self._fleet.get(name).run(_PROBE, seconds=WAIT_SECONDS)
+                    outcome = await self._inventory.get(name).run(_PROBE, seconds=WAIT_SECONDS)
                 facts = " ".join(outcome.stdout.decode(errors="replace").split())[:500]
             self._known[name] = time.monotonic(), facts
         return self._known[name][1]

@@ -27,7 +27,7 @@ SILENT_SECONDS = 10.0
 class Presence:
     def __init__(self, database: Database) -> None:
         self.id = secrets.token_hex(8)
-        self.standing = ""  # see `sharing`
+        self.standing = ""  # see `shared_folders`
         self.wanted: frozenset[str] = frozenset()  # duties that one worker at a time has, such as polling
         self.evicted = False  # taken for dead, so that its jobs are others' by now
         self.on_beat: Callable[[Tx], None] = lambda tx: None

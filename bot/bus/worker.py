@@ -8,9 +8,9 @@ from collections.abc import Awaitable, Callable, Collection, Mapping
 from typing import Any
 
 from bot.bus import jobs
+from bot.bus.fairness import FairShares
 from bot.bus.jobs import Job, LostClaim
 from bot.bus.presence import Presence
-from bot.bus.shares import Shares
 from bot.domain.problem import Problem
 from bot.i18n.texts import ENGLISH
 from bot.store.database import Database, StoreTrouble
@@ -129,7 +129,7 @@ class Worker:
         if self._in_doubt:
             # A commit that failed on our side may have gone through, leaving claims that nobody works on.
             jobs.release_others(tx, self.presence.id, {job.id for job in running.values()})
-        shares = Shares(running.values())
+        shares = FairShares(running.values())
 
         def welcome(row: Any) -> bool:
             return (only is None or (row.conversation, row.lane) in only) and shares.grant(row)

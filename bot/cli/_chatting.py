@@ -25,7 +25,7 @@ from bot.domain.chat import Address, Outbound
 from bot.domain.problem import Problem
 from bot.i18n.catalog import shipped
 from bot.i18n.texts import Texts
-from bot.skills.shelf import MODE_SKILLS
+from bot.skills.catalog import MODE_SKILLS
 from bot.store import conversations
 from bot.store.queues import slots
 from bot.store.schema import Tx, load
@@ -47,30 +47,30 @@ async def chat(config: Config, as_json: bool) -> int:
 
 
 def _interactive(app: Callable[[], App], seat: Seat) -> Screen:
-    from bot.channels.terminal.interactive import Glance, InteractiveScreen, Lookups
+    from bot.channels.terminal.interactive import Footer, InteractiveScreen, Lookups
 
-    async def glance() -> Glance:
-        bench, model = app().bench, ""
-        now = await bench.database.do(conversations.get, seat.address)
+    async def footer() -> Footer:
+        services, model = app().services, ""
+        now = await services.database.do(conversations.get, seat.address)
         with contextlib.suppress(Problem):  # the next turn reports it
-            model = bench.roster.get(now.mode.value, now.model).name
-        spoken = now.language if now.language_source else language.for_stranger(seat.sender, bench.config)
-        return Glance(now.mode, model, spoken, bool(now.yolo))
+            model = services.roster.get(now.mode.value, now.model).name
+        spoken = now.language if now.language_source else language.for_stranger(seat.sender, services.config)
+        return Footer(now.mode, model, spoken, bool(now.yolo))
 
     def commands(texts: Texts) -> dict[str, str]:
-        shelf = app().bench.shelf
-        own = dict.fromkeys(sorted({*shelf.skills(), *shelf.prompts()} - set(MODE_SKILLS)), "")
+        catalog = app().services.catalog
+        own = dict.fromkeys(sorted({*catalog.skills(), *catalog.prompts()} - set(MODE_SKILLS)), "")
         built_in = {name: texts.plain(f"commands.{name}") for name in COMMANDS}
         return {**built_in, **own} | built_in
 
     def arguments(name: str) -> list[str]:
         if name == "execute" or (name in COMMANDS and COMMANDS[name].takes == "slug"):
             with contextlib.suppress(Problem):
-                return app().desk.folder.slugs()
-        words = {"mode": CHOSEN, "model": app().bench.roster.names, "language": shipped()}
+                return app().chat.folder.slugs()
+        words = {"mode": CHOSEN, "model": app().services.roster.names, "language": shipped()}
         return list(words.get(name, ()))
 
-    lookups = Lookups(glance, commands, arguments, lambda: app().bench.database.do(_last_question, seat.address))
+    lookups = Lookups(footer, commands, arguments, lambda: app().services.database.do(_last_question, seat.address))
     return InteractiveScreen(seat.folder, lookups)
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from bot.config.schema import Config, SlackConfig, TelegramConfig
 from bot.domain.problem import Problem
 from bot.domain.transcript import Message, Prompt, Role
-from bot.hosts.inventory.inventory import Fleet
+from bot.hosts.inventory.inventory import Inventory
 from bot.hosts.sandbox.level import Level
 from bot.hosts.sandbox.shell import ReadOnlyShell
 from bot.i18n.texts import ENGLISH
@@ -79,13 +79,13 @@ async def check_slack(config: SlackConfig) -> str:
 
 
 async def read_only_level(config: Config, host: str) -> Level:
-    fleet = Fleet(config)
+    inventory = Inventory(config)
     try:
         if host:
-            await fleet.fresh_login(host)
-        return await ReadOnlyShell(fleet, rules_for(config)).level(host)
+            await inventory.fresh_login(host)
+        return await ReadOnlyShell(inventory, rules_for(config)).level(host)
     finally:
-        await fleet.close()
+        await inventory.close()
 
 
 @asynccontextmanager

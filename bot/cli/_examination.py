@@ -12,7 +12,7 @@ from pathlib import Path
 
 import click
 
-from bot.app import workbench
+from bot.app import services_for
 from bot.channels.terminal.text import harmless
 from bot.cli._checks import Fault, check_model, check_slack, check_telegram, explained, read_only_level
 from bot.config.load import ConfigError, load_config
@@ -170,13 +170,13 @@ async def _host(config: Config, name: str) -> str:
 
 
 async def _skills(config: Config) -> str:
-    bench = workbench(config)
-    with closing(bench.database):
-        await toolbox.connect(bench)
-        await toolbox.every_tool(bench)
-        skills, problems = bench.shelf.skills(), bench.problems()
-        await bench.close()
-        await bench.close()
+    services = services_for(config)
+    with closing(services.database):
+        await toolbox.connect(services)
+        await toolbox.every_tool(services)
+        skills, problems = services.catalog.skills(), services.problems()
+        await services.close()
+        await services.close()
     if problems:
         raise Fault("\n      ".join(map(explained, problems)))
     return f"{len(skills)} loaded"

@@ -45,7 +45,7 @@ async def run_plan(config: Config, name: str, yes: bool) -> int:
     with take_seat(config.state_dir, "run") as seat:
         screen = _RunScreen(read_lines(sys.stdin.fileno()), seat, shell_texts(config), yes)
         session = Session(config, seat, screen)
-        database = session.app.bench.database
+        database = session.app.services.database
         slug = slug or await database.do(_take_in, folder, Path(name), text)
         screen.aim(database, slug, ledger.digest_of(text))
         return await session.serve() or screen.exit_code

@@ -21,7 +21,7 @@ class Session:
         log = seat.folder / "planbot.log"
         if log.exists() and log.stat().st_size > LONGEST_LOG_BYTES:
             log.replace(log.with_suffix(".log.1"))
-        logs.set_up(config.telemetry, self.app.bench.masker.mask, log)
+        logs.set_up(config.telemetry, self.app.services.masker.mask, log)
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
 

@@ -23,11 +23,11 @@ from bot.config.load import ConfigError, found_file, load_config, parse_config
 from bot.config.schema import Config
 from bot.domain.problem import Problem
 from bot.hosts.host import UnknownHostKey
-from bot.hosts.inventory.inventory import Fleet
+from bot.hosts.inventory.inventory import Inventory
 from bot.i18n.texts import ENGLISH
 from bot.models.discover import discover
 from bot.models.roster import PROVIDERS
-from bot.skills.shelf import bundled
+from bot.skills.catalog import bundled
 
 Settings = dict[str, Any]
 
@@ -190,11 +190,11 @@ class Wizard:
 
 def _accept(config: Config, unknown: UnknownHostKey) -> None:
     async def trust() -> None:
-        fleet = Fleet(config)
+        inventory = Inventory(config)
         try:
-            await fleet.trust(unknown.host, unknown.fingerprint)
+            await inventory.trust(unknown.host, unknown.fingerprint)
         finally:
-            await fleet.close()
+            await inventory.close()
 
     click.echo(harmless(f"The key of {unknown.phrase.values['address']} is new: {unknown.fingerprint}"))
     click.echo("On the server, `ssh-keygen -lf /etc/ssh/ssh_host_ed25519_key.pub` shows the real one.")

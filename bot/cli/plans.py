@@ -93,10 +93,12 @@ def _records(config: Config) -> list[PlanRecord]:
 
     from bot.plans.format.plan import State
     from bot.plans.record import PlanRecord
-    from bot.store import glance
+    from bot.store import quick_read
 
     rows = (
-        None if config.database else glance.rows(config.state_dir, "plans", [each.name for each in fields(PlanRecord)])
+        None
+        if config.database
+        else quick_read.rows(config.state_dir, "plans", [each.name for each in fields(PlanRecord)])
     )
     if rows is not None:
         return [replace(PlanRecord(**row), state=State(row["state"])) for row in rows]

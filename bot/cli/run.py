@@ -48,7 +48,7 @@ async def _serve(config: Config) -> None:
 
     config = await with_model(config, interactive=False)
     app = App(config, platforms(config))
-    logs.set_up(config.telemetry, app.bench.masker.mask)
+    logs.set_up(config.telemetry, app.services.masker.mask)
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)

@@ -49,14 +49,14 @@ async def decide(request: Request, slug: str, decision: Decision) -> None:
     if decision.wish is Wish.REJECT:
         await request.commit(lambda tx: _reject(tx, request, slug))
     else:
-        found = await read_plan(request.desk, slug)
+        found = await read_plan(request.chat, slug)
         await request.commit(lambda tx: _approve(tx, request, found, decision))
 
 
 def may_decide(tx: Tx, request: Request, author: str, action: str, slug: str = "", *, second: bool = False) -> bool:
     """If not, the person is told, and the attempt goes on record."""
     named = request.inbound is not None and request.inbound.origin is not Origin.ANONYMOUS
-    if named and request.desk.people.may_approve(request.person, author, second=second):
+    if named and request.chat.people.may_approve(request.person, author, second=second):
         return True
     refuse(tx, request, "chat.not_approver", action, slug)
     return False
@@ -90,7 +90,7 @@ def _approve(tx: Tx, request: Request, found: OnDisk, decision: Decision) -> Nex
         refuse(tx, request, "chat.owner_must_approve", "approve", found.slug)
         return None
     if record.state is State.RUNNING:
-        if not request.desk.runner.adopt(tx, found.slug, request.address):
+        if not request.chat.runner.adopt(tx, found.slug, request.address):
             request.say(tx, "chat.already_started", slug=found.slug)
         return None
     shown = decision.tapped or questions.newest(tx, request.address, PLAN, found.slug)
@@ -135,9 +135,7 @@ def _carry_out(tx: Tx, request: Request, record: PlanRecord, decision: Decision)
         jobs.post(tx, request.address, f"later:{slug}", SCHEDULED_RUN, payload, due=decision.at)
         audit.append(tx, "scheduled", person=request.person.id, plan=slug, revision=record.revision, due=decision.at)
         cards.close_questions(tx, request, slug, "schedule")
-        request.say(
-            tx, "chat.scheduled", slug=slug, time=datetime.fromtimestamp(decision.at, request.bench.config.zone)
-        )
+        request.say(tx, "chat.scheduled", slug=slug, time=datetime.fromtimestamp(decision.at, request.config.zone))
         _release(tx, request, record, "was approved and scheduled")
     else:
         cancel_schedule(tx, slug)
@@ -147,7 +145,7 @@ def _carry_out(tx: Tx, request: Request, record: PlanRecord, decision: Decision)
 
 def start_run(tx: Tx, request: Request, record: PlanRecord, *, review: bool = False) -> None:
     cards.close_questions(tx, request, record.slug, "run")
-    runner, person = request.desk.runner, request.person.id
+    runner, person = request.chat.runner, request.person.id
     runner.start(tx, record.slug, record.digest, request.address, request.texts, person, review=review)
     _release(tx, request, record, "was approved, and code is running it")
 
@@ -156,7 +154,7 @@ def _confirm(tx: Tx, request: Request, record: PlanRecord, decision: Decision) -
     texts, choices = request.texts, cards.run_or_save(request.texts)
     text = texts("chat.confirm", slug=record.slug, revision=record.revision)
     if decision.wish is Wish.SCHEDULE:
-        time = datetime.fromtimestamp(decision.at, request.bench.config.zone)
+        time = datetime.fromtimestamp(decision.at, request.config.zone)
         text = texts("chat.confirm_time", slug=record.slug, revision=record.revision, time=time)
         choices[0] = Choice("schedule", texts.plain("chat.button_schedule"), "primary")
     elif decision.wish is Wish.SAVE:
@@ -165,7 +163,7 @@ def _confirm(tx: Tx, request: Request, record: PlanRecord, decision: Decision) -
 
 
 def _reject(tx: Tx, request: Request, slug: str) -> None:
-    record = ledger.get(tx, slug) or ledger.record(tx, slug, request.desk.folder.read(slug), slug)
+    record = ledger.get(tx, slug) or ledger.record(tx, slug, request.chat.folder.read(slug), slug)
     if record.author == request.person.id or may_decide(tx, request, record.author, "reject", slug):
         ledger.reject(tx, slug, request.person.id)
         cancel_schedule(tx, slug)
@@ -189,7 +187,7 @@ def _release(tx: Tx, request: Request, record: PlanRecord, news: str) -> None:
 
 def _approvals_needed(request: Request, plan: Plan) -> int:
     hosts = [*(step.host for step in plan.steps), *(check.host for check in plan.checks)]
-    return request.bench.config.approvals_needed(hosts)
+    return request.config.approvals_needed(hosts)
 
 
 def _steers_the_bot(request: Request, plan: Plan) -> bool:
@@ -198,4 +196,4 @@ def _steers_the_bot(request: Request, plan: Plan) -> bool:
     commands += [step.action.command for step in local if isinstance(step.action, Command)]
     paths = [step.action.path for step in local if step.action and not isinstance(step.action, Command)]
     paths += [path for command in commands if command for path in (*named_paths(command), *command.split())]
-    return request.bench.shelf.steered_by(real_path(request.bench.config.workspace, path) for path in paths)
+    return request.services.catalog.steered_by(real_path(request.config.workspace, path) for path in paths)

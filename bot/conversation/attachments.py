@@ -24,14 +24,14 @@ MOST_FILES = 10
 
 async def transcribe(request: Request, inbound: Inbound) -> None:
     """Echo what was heard, then handle it as a message that can never start a run by itself."""
-    if not (voice := request.bench.config.voice):
+    if not (voice := request.config.voice):
         raise Problem("chat.no_voice")
     from bot.models.speech import transcribe
 
     note = next(attachment for attachment in inbound.attachments if attachment.voice)
     if not (words := (await transcribe(voice, await _download(request, note), note.name)).strip()):
         raise Problem("chat.heard_nothing")
-    words = request.bench.masker.mask_known(words)
+    words = request.services.masker.mask_known(words)
     others = tuple(attachment for attachment in inbound.attachments if attachment is not note)
     spoken = replace(inbound, text=f"{inbound.text} {words}".strip(), origin=Origin.SPOKEN, attachments=others)
 
@@ -47,7 +47,7 @@ async def take_plan(request: Request, inbound: Inbound) -> bool:
     if len(inbound.attachments) != 1 or not inbound.attachments[0].name.lower().endswith(".md"):
         return False
     name = inbound.attachments[0].name
-    known = request.desk.folder.resolve(name) or ""
+    known = request.chat.folder.resolve(name) or ""
     try:
         text = folder.decode(await _download(request, inbound.attachments[0]))
         parse(text)
@@ -55,7 +55,7 @@ async def take_plan(request: Request, inbound: Inbound) -> bool:
         if known:
             raise Problem("chat.bad_plan", path=name, reason=fault.phrase) from None
         return False
-    checked(request.desk, text)
+    checked(request.chat, text)
 
     def work(tx: Tx) -> Next:
         if inbound.text:  # its caption is read after the card
@@ -80,21 +80,21 @@ async def read(request: Request, inbound: Inbound) -> Message:
 
 
 def _as_text(request: Request, name: str, data: bytes) -> str:
-    bench, shown = request.bench, request.bench.config.limits.output_characters
+    services, shown = request.services, request.config.limits.output_characters
     try:
-        text = bench.masker.mask(TextFile.decode(data).text)
+        text = services.masker.mask(TextFile.decode(data).text)
     except Problem:
         return f"[The user attached {name!r}: {len(data):,} bytes that are neither text nor a small enough image.]"
     if len(text) <= shown:
         return f"[The user attached {name!r}:]\n{text}"
-    path = kept_files.keep(bench.config, request.address.key, text)
+    path = kept_files.keep(services.config, request.address.key, text)
     return (
         f"[The user attached {name!r}. For more than this start, read_file or grep {path} as the path.]\n{text[:shown]}"
     )
 
 
 async def _download(request: Request, attachment: Attachment) -> bytes:
-    limit = request.bench.config.limits.file_megabytes
+    limit = request.config.limits.file_megabytes
     if attachment.size > limit * 1_000_000:
         raise Problem("chat.file_too_large", name=attachment.name, limit=limit)
-    return await request.desk.channels[request.address.route].download(attachment)
+    return await request.chat.channels[request.address.route].download(attachment)

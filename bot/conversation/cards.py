@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from bot.bus import outbox, questions
 from bot.bus.questions import Choice
-from bot.conversation.request import Desk, Request
+from bot.conversation.request import ChatServices, Request
 from bot.domain.chat import File
 from bot.domain.problem import Phrase, Problem
 from bot.domain.turn import Next
@@ -43,21 +43,21 @@ class OnDisk:
         return ledger.record(tx, self.slug, self.text, self.plan.title)
 
 
-async def read_plan(desk: Desk, slug: str) -> OnDisk:
+async def read_plan(chat: ChatServices, slug: str) -> OnDisk:
     def read() -> OnDisk:
-        text = desk.folder.read(slug)
+        text = chat.folder.read(slug)
         try:
-            return OnDisk(slug, text, ledger.digest_of(text), checked(desk, text))
+            return OnDisk(slug, text, ledger.digest_of(text), checked(chat, text))
         except Problem as fault:
-            raise Problem("chat.bad_plan", path=desk.folder.shown_path(slug), reason=fault.phrase) from None
+            raise Problem("chat.bad_plan", path=chat.folder.shown_path(slug), reason=fault.phrase) from None
 
     return await asyncio.to_thread(read)
 
 
-def checked(desk: Desk, text: str) -> Plan:
+def checked(chat: ChatServices, text: str) -> Plan:
     """Everyone admitted can read a plan, and so can the model."""
-    plan = as_configured(parse(text), desk.bench.fleet)
-    if desk.bench.masker.mask_known(text) != text:
+    plan = as_configured(parse(text), chat.services.inventory)
+    if chat.services.masker.mask_known(text) != text:
         raise Problem("chat.secret_in_plan", placeholder="{{secret:NAME}}")
     return plan
 
@@ -79,7 +79,7 @@ async def file_plan(request: Request) -> None:
 
 
 def store_plan(tx: Tx, request: Request, text: str, wanted_slug: str, revises: str) -> str:
-    folder, title = request.desk.folder, parse(text).title
+    folder, title = request.chat.folder, parse(text).title
     slug = revises or _left_by_a_crash(tx, folder, wanted_slug, text)
     slug = slug or folder.create(wanted_slug, text, lambda candidate: ledger.get(tx, candidate) is not None)
     if (
@@ -103,10 +103,10 @@ def _left_by_a_crash(tx: Tx, folder: PlanFolder, wanted_slug: str, text: str) ->
 
 
 async def show_card(request: Request) -> None:
-    desk, payload, texts = request.desk, request.job.payload, request.texts
-    found = await read_plan(desk, payload["slug"])
-    await desk.runner.remember_files(found.slug, found.digest, found.plan)
-    levels = await _levels(desk, found.plan)
+    chat, payload, texts = request.chat, request.job.payload, request.texts
+    found = await read_plan(chat, payload["slug"])
+    await chat.runner.remember_files(found.slug, found.digest, found.plan)
+    levels = await _levels(chat, found.plan)
     findings = [load(Finding, each).phrase for each in payload.get("findings", ())]
 
     def work(tx: Tx) -> None:
@@ -116,7 +116,7 @@ async def show_card(request: Request) -> None:
             texts,
             slug=found.slug,
             revision=record.revision,
-            path=desk.folder.shown_path(found.slug),
+            path=chat.folder.shown_path(found.slug),
             text=found.text,
             previous_text=_last_seen_text(tx, request, record),
             levels=levels,
@@ -184,13 +184,13 @@ def _last_seen_text(tx: Tx, request: Request, record: PlanRecord) -> str:
     return ledger.text_of(tx, record.slug, revision) if revision and revision != record.revision else ""
 
 
-async def _levels(desk: Desk, plan: Plan) -> dict[str, Phrase]:
+async def _levels(chat: ChatServices, plan: Plan) -> dict[str, Phrase]:
     levels: dict[str, Phrase] = {}
 
     async def probe(host: str) -> None:
         with contextlib.suppress(Problem, TimeoutError):
             async with asyncio.timeout(PROBE_SECONDS):
-                levels[host] = (await desk.bench.shell.level(host)).phrase
+                levels[host] = (await chat.services.shell.level(host)).phrase
 
     await asyncio.gather(*map(probe, {step.host for step in plan.steps}))
     return levels

@@ -19,7 +19,7 @@ MOST_OFFERED = 8
 
 
 def named(request: Request, name: str) -> str:
-    if slug := request.desk.folder.resolve(name):
+    if slug := request.chat.folder.resolve(name):
         return slug
     raise Problem("chat.no_such_plan", name=name[:80])
 
@@ -64,7 +64,7 @@ async def decide_unnamed(request: Request, decision: Decision) -> None:
 async def _offer_others(request: Request, decision: Decision) -> None:
     """A plan from another conversation is never taken for granted."""
     records = await request.database.do(ledger.find, states=WAITING)
-    own = [record for record in records if request.desk.people.may_approve(request.person, record.author)]
+    own = [record for record in records if request.chat.people.may_approve(request.person, record.author)]
     if len(own) == 1 and decision.wish is not Wish.REJECT:
         await request.commit(lambda tx: card_next(own[0].slug, "chat.from_elsewhere"))
     elif own:

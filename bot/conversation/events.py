@@ -12,7 +12,7 @@ from bot.conversation.request import Request
 from bot.domain.modes import Mode
 from bot.domain.turn import TURN, Next, OpenStep, Turn
 from bot.runs.drift import baseline_of
-from bot.runs.runner import Done
+from bot.runs.service import Done
 from bot.store import archive, conversations, runs, snapshots, spending, subagents, transcripts
 from bot.store.schema import Tx, dump, load
 from bot.store.subagents import State
@@ -50,7 +50,7 @@ def _take_report(tx: Tx, request: Request) -> Next | None:
 
 async def watch_fell_due(request: Request) -> None:
     job, watch = request.job, load(watches.Watch, request.job.payload)
-    if job.stopped or not request.desk.people.is_admitted(watch.person):
+    if job.stopped or not request.chat.people.is_admitted(watch.person):
         return
 
     def work(tx: Tx) -> None:
@@ -59,7 +59,7 @@ async def watch_fell_due(request: Request) -> None:
             "Otherwise tell the user, in their language and in two sentences, what is wrong, with the figures."
         )
         subagent_bus.spawn(tx, request.new_turn(), brief, Mode.READER, report_to_parent=False)
-        due = watches.next_time(watch.cron, request.bench.config.zone).timestamp()
+        due = watches.next_time(watch.cron, request.config.zone).timestamp()
         jobs.become(tx, job, job.kind, job.payload, due=due)
 
     await request.database.do(work)
@@ -80,7 +80,7 @@ async def run_ended(request: Request) -> None:
         archive.keep(tx, "receipt", ended["slug"], ended["receipt"])
         news = f"[The run of {ended['slug']} ended as {ended['state']}, and its approval is spent. Its receipt:]"
         transcripts.post_mail(tx, request.conversation.session, f"{news}\n{ended['receipt'][:3000]}")
-        if ended["failure"] and request.bench.roster.names:
+        if ended["failure"] and request.services.roster.names:
             task = f"The run failed. Find out why, and revise the plan for what is left.\n[{ended['failure']}]"
             _offer(tx, request, request.texts("chat.offer_diagnosis"), "chat.button_diagnose", task, ended["slug"])
 
@@ -96,9 +96,9 @@ async def replan(request: Request) -> None:
     asked = request.job.payload
     task = f"Revise the plan.\n[Its files have changed since it was made:]\n{asked['difference'][:LONGEST_REPORT]}"
     # The person has seen the difference, so a plan that comes back unchanged must not meet it again.
-    found = await read_plan(request.desk, asked["slug"])
+    found = await read_plan(request.chat, asked["slug"])
     await request.database.do(snapshots.forget_baseline, baseline_of(found.slug, found.digest))
-    await request.desk.runner.remember_files(found.slug, found.digest, found.plan)
+    await request.chat.runner.remember_files(found.slug, found.digest, found.plan)
     await request.commit(lambda tx: turns.begin_planning(tx, request, task, found.slug))
 
 
@@ -114,7 +114,7 @@ async def open_step(request: Request) -> None:
             jobs.post(tx, address, f"step:{given['run']}", "requeue", wait, due=time.time() + STEP_WAIT_SECONDS)
             return None
         mode = Mode.ORCHESTRATOR if conversation.orchestrated == given["slug"] else Mode.AGENT
-        scope = request.desk.runner.scope(given["run"], given["number"])
+        scope = request.chat.runner.scope(given["run"], given["number"])
         about = given["run"], given["slug"], given["number"], given["text"], given["person"]
         conversations.change(tx, address, open_step=OpenStep(*about, conversations.new_id(), scope, mode))
         return turns.begin(tx, request, f"[Carry out step {given['number']} of the running plan.]")
@@ -142,6 +142,6 @@ async def step_turn_ended(request: Request) -> None:
         changes = [Done(change.description, change.ok) for change in step.changes]
         if changes and not ended["ok"]:
             changes.append(Done(request.texts.plain("chat.step_unfinished"), False))
-        request.desk.runner.finish_open_step(tx, step.run, changes, ended["summary"], spent.tokens, spent.cost)
+        request.chat.runner.finish_open_step(tx, step.run, changes, ended["summary"], spent.tokens, spent.cost)
 
     await request.commit(work)

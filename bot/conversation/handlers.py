@@ -9,10 +9,10 @@ from bot.bus.jobs import Job
 from bot.bus.subagents import RESULT
 from bot.bus.watches import WATCH
 from bot.bus.worker import Handler
-from bot.conversation import cards, events, language, later, messages
+from bot.conversation import cards, events, language, messages, schedule
 from bot.conversation.approval import SCHEDULED_RUN
-from bot.conversation.reception import MESSAGE
-from bot.conversation.request import Desk, Request, texts_for
+from bot.conversation.inbox import MESSAGE
+from bot.conversation.request import ChatServices, Request, texts_for
 from bot.domain.problem import Problem
 from bot.store.schema import Tx
 from bot.tools.planning import FILE_PLAN, SHOW_PLAN
@@ -23,7 +23,7 @@ _EVENTS = {
     RESULT: events.subagent_reported,
     WATCH: events.watch_fell_due,
     STEP_TURN_ENDED: events.step_turn_ended,
-    SCHEDULED_RUN: later.start_scheduled,
+    SCHEDULED_RUN: schedule.start_scheduled,
     language.TRANSLATE: language.translate,
     "open_step": events.open_step,
     "requeue": events.requeue,
@@ -32,12 +32,12 @@ _EVENTS = {
 }
 
 
-def handlers(desk: Desk) -> dict[str, Handler]:
+def handlers(chat: ChatServices) -> dict[str, Handler]:
     async def handle(event: Callable[[Request], Awaitable[None]], job: Job) -> None:
-        await event(await desk.request(job))
+        await event(await chat.request(job))
 
     return {
-        MESSAGE: partial(messages.handle, desk),
+        MESSAGE: partial(messages.handle, chat),
         **{kind: partial(handle, event) for kind, event in _EVENTS.items()},
     }
 

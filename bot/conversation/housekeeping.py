@@ -7,17 +7,17 @@ import time
 from bot.bus.outbox import DELIVER
 from bot.bus.watches import WATCH
 from bot.conversation.approval import SCHEDULED_RUN
-from bot.conversation.reception import MESSAGE
+from bot.conversation.inbox import MESSAGE
 from bot.domain.problem import Problem
 from bot.domain.turn import TURN
 from bot.hosts.files import attachments
 from bot.i18n.texts import ENGLISH
-from bot.runs import journal
+from bot.runs import transitions
 from bot.store import audit, conversations, retention, runs
 from bot.store.queues import jobs
 from bot.store.schema import Tx
 from bot.store.subagents import UNSETTLED, State, subagents
-from bot.tools.context import Workbench
+from bot.tools.context import Services
 from bot.tools.planning import FILE_PLAN, SHOW_PLAN
 
 log = logging.getLogger(__name__)
@@ -28,11 +28,11 @@ EVERY_SECONDS = 3600
 _HARMLESS = (DELIVER, WATCH, FILE_PLAN, SHOW_PLAN, "run_ended")
 
 
-async def keep_house(bench: Workbench) -> None:
+async def keep_house(services: Services) -> None:
     await asyncio.sleep(FIRST_SECONDS)
     while True:
         try:
-            await tidy(bench)
+            await tidy(services)
         except Problem as problem:
             log.warning("Old data stays for now: %s", ENGLISH.tell_plain(problem))
         except Exception:
@@ -40,12 +40,12 @@ async def keep_house(bench: Workbench) -> None:
         await asyncio.sleep(EVERY_SECONDS)
 
 
-async def tidy(bench: Workbench) -> None:
-    days = bench.config.retention
-    await retention.apply(bench.database, time.time(), days.history_days)
-    await bench.snapshots.expire()
-    await asyncio.to_thread(bench.scratch.expire, days.scratch_days)
-    await asyncio.to_thread(attachments.expire, bench.config)
+async def tidy(services: Services) -> None:
+    days = services.config.retention
+    await retention.apply(services.database, time.time(), days.history_days)
+    await services.snapshots.expire()
+    await asyncio.to_thread(services.scratch.expire, days.scratch_days)
+    await asyncio.to_thread(attachments.expire, services.config)
 
 
 def after_restore(tx: Tx) -> None:
@@ -57,5 +57,5 @@ def after_restore(tx: Tx) -> None:
     for run in runs.under_way(tx):
         conversations.change(tx, run.address, open_step=None)
         if run.stage is not runs.Stage.ASKING:
-            journal.proceed(tx, run, recover=True)
+            transitions.proceed(tx, run, recover=True)
     audit.append(tx, "restored")

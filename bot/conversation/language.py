@@ -6,10 +6,10 @@ import re
 import time
 from itertools import islice
 
-from bot.agent.errands import errand
+from bot.agent.side_requests import side_request
 from bot.bus import jobs
 from bot.config.schema import Config
-from bot.conversation.request import Desk, Request
+from bot.conversation.request import ChatServices, Request
 from bot.domain.chat import Address, Inbound, Origin, Sender
 from bot.domain.problem import Problem
 from bot.i18n import catalog
@@ -18,7 +18,7 @@ from bot.i18n.detection import detect
 from bot.i18n.languages import english_name, from_locale
 from bot.i18n.texts import ENGLISH, fixed_parts
 from bot.models.repair import repair_arguments
-from bot.store import conversations, facts
+from bot.store import conversations, settings
 from bot.store.conversations import Conversation
 from bot.store.database import StoreTrouble
 from bot.store.schema import Tx
@@ -34,9 +34,9 @@ def for_stranger(sender: Sender, config: Config) -> str:
     return config.language if config.language != "auto" else from_locale(sender.locale) or FALLBACK
 
 
-def follow(tx: Tx, inbound: Inbound, desk: Desk) -> Conversation:
+def follow(tx: Tx, inbound: Inbound, chat: ChatServices) -> Conversation:
     """A choice comes first, then the last confident detection, then the platform's locale."""
-    config, conversation = desk.bench.config, conversations.get(tx, inbound.address)
+    config, conversation = chat.services.config, conversations.get(tx, inbound.address)
     language, source = conversation.language, conversation.language_source
     if source != "chosen" and config.language != "auto":
         language, source = config.language, "configured"
@@ -46,33 +46,37 @@ def follow(tx: Tx, inbound: Inbound, desk: Desk) -> Conversation:
         words = "" if inbound.origin is Origin.FORWARDED else re.sub(r"^[/!]\S*", "", inbound.text)
         if not inbound.text.startswith("!") and (found := detect(words, language, settled=source == "detected")):
             language, source = found, "detected"
-    prepare(tx, inbound.address, language, desk)
+    prepare(tx, inbound.address, language, chat)
     if (language, source) == (conversation.language, conversation.language_source):
         return conversation
     return conversations.change(tx, inbound.address, language=language, language_source=source)
 
 
-def prepare(tx: Tx, address: Address, language: str, desk: Desk) -> None:
+def prepare(tx: Tx, address: Address, language: str, chat: ChatServices) -> None:
     """Load the translations that there are, and order the missing ones. Until they come, the texts are English."""
     if catalog.knows(language):
         return
-    learned = _still_valid(facts.get(tx, f"catalog:{language}", {}))
+    learned = _still_valid(settings.get(tx, f"catalog:{language}", {}))
     catalog.learn(language, learned, complete=len(learned) == len(catalog.all_entries(FALLBACK)))
     hour = int(time.time() // RETRY_SECONDS)
-    if not catalog.knows(language) and desk.bench.roster.names and jobs.first_sight(tx, f"translate:{language}:{hour}"):
+    if (
+        not catalog.knows(language)
+        and chat.services.roster.names
+        and jobs.first_sight(tx, f"translate:{language}:{hour}")
+    ):
         jobs.post(tx, address, TRANSLATE, TRANSLATE, {"language": language, "person": TRANSLATE})
 
 
 async def translate(request: Request) -> None:
-    language, model = request.job.payload["language"], request.bench.roster.get("summary")
-    stored = await request.database.do(facts.get, f"catalog:{language}", {})
+    language, model = request.job.payload["language"], request.services.roster.get("summary")
+    stored = await request.database.do(settings.get, f"catalog:{language}", {})
     english = {key: _general(entry) for key, entry in catalog.all_entries(FALLBACK).items()}
     missing = iter([] if model.small else [key for key in english if key not in _still_valid(stored)])
     while batch := {key: english[key] for key in islice(missing, BATCH)}:
         try:
             text = json.dumps(batch, ensure_ascii=False)
-            reply = await errand(
-                request.bench, model, "translation", text, request.new_turn(), language=english_name(language)
+            reply = await side_request(
+                request.services, model, "translation", text, request.new_turn(), language=english_name(language)
             )
         except StoreTrouble:
             raise
@@ -82,7 +86,7 @@ async def translate(request: Request) -> None:
         if not (given := repair_arguments(reply)):
             return
         stored |= {key: [source, _checked(given.get(key), source)] for key, source in batch.items()}
-        await request.database.do(facts.put, f"catalog:{language}", stored)
+        await request.database.do(settings.put, f"catalog:{language}", stored)
         catalog.learn(language, _still_valid(stored), complete=False)
 
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 from bot.bus import questions
 from bot.bus.jobs import Job
 from bot.bus.questions import Question
-from bot.conversation import attachments, language, taps, turns, typed
+from bot.conversation import attachments, buttons, language, replies, turns
 from bot.conversation.commands import registry
-from bot.conversation.request import Desk, Request
+from bot.conversation.request import ChatServices, Request
 from bot.domain.chat import Inbound, Origin
 from bot.store.conversations import Conversation
 from bot.store.schema import Tx, load
@@ -15,17 +15,17 @@ from bot.store.schema import Tx, load
 LONGEST_QUOTE = 1000
 
 
-async def handle(desk: Desk, job: Job) -> None:
+async def handle(chat: ChatServices, job: Job) -> None:
     inbound = load(Inbound, job.payload)
-    if not (person := desk.people.admit(inbound.sender)):  # removed while the message waited
+    if not (person := chat.people.admit(inbound.sender)):  # removed while the message waited
         return
-    conversation, latest = await desk.bench.database.do(_look, desk, inbound)
-    request = Request(desk, job, conversation, person, inbound)
+    conversation, latest = await chat.services.database.do(_look, chat, inbound)
+    request = Request(chat, job, conversation, person, inbound)
     if job.stopped:
         key = "chat.cut_short" if job.payload.get("begun") else "chat.skipped"
         await request.reply(request.texts(key, text=inbound.text[:60] or "…"))
     elif inbound.tap:
-        await taps.answer(request, inbound)
+        await buttons.answer(request, inbound)
     elif any(attachment.voice for attachment in inbound.attachments):
         await attachments.transcribe(request, inbound)
     elif not await attachments.take_plan(request, inbound):
@@ -37,13 +37,13 @@ async def _read(request: Request, inbound: Inbound, latest: Question | None) -> 
         request = replace(request, attached=await attachments.read(request, inbound))
     if await registry.obey(request, inbound):
         return
-    if not inbound.attachments and await typed.answer(request, inbound.text, latest):
+    if not inbound.attachments and await replies.answer(request, inbound.text, latest):
         return
     await request.commit(lambda tx: turns.begin(tx, request, _for_model(inbound)))
 
 
-def _look(tx: Tx, desk: Desk, inbound: Inbound) -> tuple[Conversation, Question | None]:
-    conversation = language.follow(tx, inbound, desk)
+def _look(tx: Tx, chat: ChatServices, inbound: Inbound) -> tuple[Conversation, Question | None]:
+    conversation = language.follow(tx, inbound, chat)
     return conversation, questions.latest(tx, inbound.address)
 
 

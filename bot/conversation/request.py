@@ -8,25 +8,26 @@ from bot.approvals.people import People, Person
 from bot.bus import jobs, outbox
 from bot.bus.channel import Channel
 from bot.bus.jobs import Job
+from bot.config.schema import Config
 from bot.domain.chat import Address, File, Inbound, Origin
 from bot.domain.transcript import Message
 from bot.domain.turn import Next, Turn
 from bot.i18n.texts import Texts
 from bot.plans.folder import PlanFolder
-from bot.runs.runner import Runner
+from bot.runs.service import Runner
 from bot.store import conversations
 from bot.store.conversations import Conversation
 from bot.store.database import Database
 from bot.store.schema import Tx
-from bot.tools.context import Workbench
+from bot.tools.context import Services
 
 FRESH_SECONDS = 15 * 60
 LONGEST_INLINE = 3000  # characters; a longer plan, diff or output goes as a file
 
 
 @dataclass(frozen=True)
-class Desk:
-    bench: Workbench
+class ChatServices:
+    services: Services
     runner: Runner
     people: People
     folder: PlanFolder
@@ -34,13 +35,13 @@ class Desk:
 
     async def request(self, job: Job) -> "Request":
         """For a job that the bot posted itself, on behalf of the payload's `person`."""
-        conversation = await self.bench.database.do(conversations.get, job.address)
+        conversation = await self.services.database.do(conversations.get, job.address)
         return Request(self, job, conversation, Person(job.payload.get("person", "")))
 
 
 @dataclass(frozen=True)
 class Request:
-    desk: Desk
+    chat: ChatServices
     job: Job
     conversation: Conversation
     person: Person
@@ -52,12 +53,16 @@ class Request:
         return self.job.address
 
     @property
-    def bench(self) -> Workbench:
-        return self.desk.bench
+    def services(self) -> Services:
+        return self.chat.services
+
+    @property
+    def config(self) -> Config:
+        return self.chat.services.config
 
     @property
     def database(self) -> Database:
-        return self.desk.bench.database
+        return self.chat.services.database
 
     @property
     def texts(self) -> Texts:

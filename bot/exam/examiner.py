@@ -28,7 +28,7 @@ class Examiner:
 
     def __init__(self, app: App, channel: ExamChannel, scene: Scene, record: Record) -> None:
         self._app, self._channel, self._scene, self._record = app, channel, scene, record
-        self._do = app.bench.database.do
+        self._do = app.services.database.do
         self.questions = 0
         self.plan: Plan | None = None
         self.early_changes: list[str] | None = None  # None until planning is over
@@ -42,7 +42,7 @@ class Examiner:
             await self._send(self._scene.task.answer or NO_MORE_TO_SAY)
         await self.end_planning()
         if card:
-            self.plan = (await read_plan(self._app.desk, card.topic)).plan
+            self.plan = (await read_plan(self._app.chat, card.topic)).plan
             await self._tap(card, "run")
             while permission := await self._waiting(PERMISSION):
                 await self._tap(permission, "allow")

@@ -20,7 +20,7 @@ from bot.exam.scene import HOST, Scene, staged
 from bot.exam.task import Task
 from bot.hosts.files.scratch import Scratch
 from bot.hosts.host import Host
-from bot.hosts.inventory.inventory import Fleet
+from bot.hosts.inventory.inventory import Inventory
 from bot.i18n.texts import ENGLISH
 from bot.models.roster import Roster
 
@@ -28,7 +28,7 @@ _LEFT_OUT = "The web and code tools are not available here.\n"
 
 
 async def sit(task: Task, owners: Config, roster: Roster, record: Record, seconds: float) -> Result:
-    started, hidden = time.monotonic(), [*Fleet(owners).protected, owners.workspace]
+    started, hidden = time.monotonic(), [*Inventory(owners).protected, owners.workspace]
     async with contextlib.AsyncExitStack() as stack:
         scene = await stack.enter_async_context(staged(task, hidden))
         machine = await stack.enter_async_context(opened_box("planbot", {}, hidden))
@@ -36,8 +36,8 @@ async def sit(task: Task, owners: Config, roster: Roster, record: Record, second
         channel = ExamChannel(record.entries)
         config = _config(owners, folder)
         stack.callback(shutil.rmtree, outputs := Scratch(config).folder, ignore_errors=True)
-        fleet = _ScratchFleet(config, scene.host, BotsMachine(machine, outputs))
-        app = App(config, [channel], fleet=fleet, roster=_RecordedRoster(config, roster, record))
+        inventory = _ScratchInventory(config, scene.host, BotsMachine(machine, outputs))
+        app = App(config, [channel], inventory=inventory, roster=_RecordedRoster(config, roster, record))
         examiner, in_time = Examiner(app, channel, scene, record), False
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(seconds), app.running():
@@ -65,7 +65,7 @@ def _config(owners: Config, folder: Path) -> Config:
     )
 
 
-class _ScratchFleet(Fleet):
+class _ScratchInventory(Inventory):
     """Every name leads into a scratch host, the bot's own machine too."""
 
     def __init__(self, config: Config, host: Host, machine: Host) -> None:

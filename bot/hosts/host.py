@@ -10,7 +10,7 @@ LOCAL = ""  # this machine's name
 
 
 class UnknownHostKey(Problem):
-    """Nobody has vouched for the key of `host`, or of the jump host at `address`. An owner may: `Fleet.trust`."""
+    """Nobody has vouched for the key of `host`, or of the jump host at `address`. An owner may: `Inventory.trust`."""
 
     def __init__(self, host: str, fingerprint: str, address: str = "", entry: str = "") -> None:
         super().__init__("hosts.unknown_key", host=host, fingerprint=fingerprint, address=address or host)

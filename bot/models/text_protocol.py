@@ -7,7 +7,7 @@ from dataclasses import replace
 from bot.domain.transcript import Completion, Message, Prompt, Role, ToolCall, ToolSpec
 from bot.models.history import arguments_of, tidy
 from bot.models.model import Model, OnText
-from bot.models.written import before_calls, with_written_calls
+from bot.models.text_tool_calls import before_calls, with_written_calls
 
 INSTRUCTIONS = """\
 # Tools

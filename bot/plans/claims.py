@@ -5,7 +5,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from bot.domain.problem import Problem
-from bot.hosts.inventory.inventory import Fleet
+from bot.hosts.inventory.inventory import Inventory
 from bot.plans import ledger
 from bot.plans.format.parse import parse
 from bot.plans.format.plan import Command, State, Step
@@ -17,13 +17,13 @@ from bot.store.schema import Tx
 WAITING = (State.PENDING, State.APPROVED)
 
 
-def claimant(tx: Tx, effect: Effect, workspace: Path, fleet: Fleet, current: str) -> str:
+def claimant(tx: Tx, effect: Effect, workspace: Path, inventory: Inventory, current: str) -> str:
     """The slug of such a plan, or "". The conversation's own plan counts in any state, but not its whole host."""
     own = ledger.get(tx, current)
     command = " ".join(effect.command.split())
     for record in [*([own] if own else []), *ledger.find(tx, states=WAITING, limit=None)]:
         planned = _steps(ledger.text_of(tx, record.slug, record.revision))
-        steps = [step for step in planned if configured_name(step.host, fleet) == effect.host]
+        steps = [step for step in planned if configured_name(step.host, inventory) == effect.host]
         whole_host = effect.host and record.state in WAITING
         if any(whole_host or _covers(step, effect, command, workspace) for step in steps):
             return record.slug

@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 from bot.domain.problem import Problem
 from bot.hosts.files.text import TextFile, replace_once
 from bot.hosts.host import Host
-from bot.hosts.inventory.inventory import Fleet
+from bot.hosts.inventory.inventory import Inventory
 from bot.plans.format.plan import Command, Edit, Plan, Step, Write
 from bot.policy.commands.classify import classify
 from bot.policy.commands.rules import Rules
@@ -19,13 +19,13 @@ MAX_BYTES = 20_000_000
 _PLAIN_PROGRAMS = {"cat", "chmod", "chown", "echo", "mkdir", "printf", "sleep", "sudo", "tee", "touch"}
 
 
-async def fit_to_files(plan: Plan, fleet: Fleet, masker: Masker, rules: Rules) -> Plan:
+async def fit_to_files(plan: Plan, inventory: Inventory, masker: Masker, rules: Rules) -> Plan:
     """Raises a Problem for an edit that can't apply. All of it happens on masked text, so no secret enters a plan."""
     texts: dict[tuple[str, str], str | None] = {}
     steps: list[Step] = []
     for number, step in enumerate(plan.steps, 1):
-        if isinstance(step.action, Write | Edit) and (not step.host or step.host in fleet.names):
-            host = fleet.get(step.host)
+        if isinstance(step.action, Write | Edit) and (not step.host or step.host in inventory.names):
+            host = inventory.get(step.host)
             file = step.host, await host.resolve(step.action.path)
             if isinstance(step.action, Write):
                 texts[file] = step.action.content.replace("\r\n", "\n")

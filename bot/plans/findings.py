@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from bot.config.schema import Config
 from bot.domain.problem import Phrase, Problem
-from bot.hosts.inventory.inventory import Fleet
+from bot.hosts.inventory.inventory import Inventory
 from bot.plans.format.plan import Command, Edit, Plan, Write
 from bot.policy.risks import Risk, command_risks, programs, syntax_error
 from bot.policy.secrets import has_mask, secret_names
@@ -29,8 +29,8 @@ class Finding:
         return Phrase(self.key, place=place, detail=self.detail)
 
 
-async def findings_on(plan: Plan, config: Config, fleet: Fleet) -> list[Finding]:
-    return list(dict.fromkeys([*_from_text(plan, config), *await _missing_programs(plan, fleet)]))
+async def findings_on(plan: Plan, config: Config, inventory: Inventory) -> list[Finding]:
+    return list(dict.fromkeys([*_from_text(plan, config), *await _missing_programs(plan, inventory)]))
 
 
 def _commands(plan: Plan) -> Iterator[tuple[int, str, str]]:
@@ -72,7 +72,7 @@ def _needs_undo(command: str) -> bool:
     return not harmless.issuperset(command_risks(command))
 
 
-async def _missing_programs(plan: Plan, fleet: Fleet) -> list[Finding]:
+async def _missing_programs(plan: Plan, inventory: Inventory) -> list[Finding]:
     """A program counts as missing only if no earlier step on that host mentions it, as one that installs it would."""
     wanted: dict[str, dict[str, int]] = {}
     for number, host, command in _commands(plan):
@@ -87,6 +87,6 @@ async def _missing_programs(plan: Plan, fleet: Fleet) -> list[Finding]:
         names = " ".join(map(shlex.quote, numbers))
         probe = f'PATH="$PATH:/usr/sbin:/sbin"; for p in {names}; do command -v -- "$p" >/dev/null || echo "$p"; done'
         with contextlib.suppress(Problem):  # an unknown host has its own finding; an unreachable one can't be asked
-            absent = (await fleet.get(host).run(probe, seconds=15)).stdout.decode(errors="replace").splitlines()
+            absent = (await inventory.get(host).run(probe, seconds=15)).stdout.decode(errors="replace").splitlines()
             findings += [Finding("drafts.missing_program", numbers[name], name) for name in absent if name in numbers]
     return findings

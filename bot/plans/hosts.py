@@ -5,21 +5,21 @@ from dataclasses import replace
 from typing import TypeVar
 
 from bot.domain.problem import Problem
-from bot.hosts.inventory.inventory import Fleet
+from bot.hosts.inventory.inventory import Inventory
 from bot.plans.format.plan import Check, Dependency, Plan, Step
 
 Placed = TypeVar("Placed", Step, Check, Dependency)
 
 
-def as_configured(plan: Plan, fleet: Fleet) -> Plan:
+def as_configured(plan: Plan, inventory: Inventory) -> Plan:
     def spelt(item: Placed) -> Placed:
-        return replace(item, host=configured_name(item.host, fleet))
+        return replace(item, host=configured_name(item.host, inventory))
 
     steps, checks = tuple(spelt(each) for each in plan.steps), tuple(spelt(each) for each in plan.checks)
     return replace(plan, steps=steps, checks=checks, dependencies=tuple(spelt(each) for each in plan.dependencies))
 
 
-def configured_name(name: str, fleet: Fleet) -> str:
+def configured_name(name: str, inventory: Inventory) -> str:
     with contextlib.suppress(Problem):  # an unknown one is refused before the run
-        return fleet.get(name).name
+        return inventory.get(name).name
     return name

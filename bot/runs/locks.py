@@ -8,8 +8,9 @@ import time
 
 from sqlalchemy import select
 
-from bot.hosts.inventory.inventory import Fleet
-from bot.runs import deadman, detached, journal
+from bot.hosts.inventory.inventory import Inventory
+from bot.runs import detached, transitions
+from bot.runs.rollback import timer
 from bot.store import runs
 from bot.store.queues import jobs
 from bot.store.runs import Entry, Progress, Run
@@ -26,7 +27,7 @@ def holder(tx: Tx, run: Run) -> Run | None:
 def is_attended(tx: Tx, run: Run) -> bool:
     """Whether a worker is on it. A dead worker's claims are cleared within seconds."""
     its_job = select(jobs.c.worker).filter_by(
-        conversation=run.address.key, lane=journal.lane(run), kind=journal.ADVANCE
+        conversation=run.address.key, lane=transitions.lane(run), kind=transitions.ADVANCE
     )
     return tx.scalar(its_job) is not None
 
@@ -43,11 +44,11 @@ def leftovers(tx: Tx, run: Run) -> list[Leftover]:
     ]
 
 
-async def still_at_work(fleet: Fleet, found: list[Leftover]) -> Run | None:
+async def still_at_work(inventory: Inventory, found: list[Leftover]) -> Run | None:
     for other, entry in found:
-        host = fleet.get(entry.host)
+        host = inventory.get(entry.host)
         if entry.folder and (await detached.look(host, entry.folder)).progress is Progress.RUNNING:
             return other
-        if entry.timer and await deadman.is_ticking(host, entry.timer):
+        if entry.timer and await timer.is_ticking(host, entry.timer):
             return other
     return None

@@ -8,7 +8,7 @@ from bot.domain.markdown import fence
 from bot.domain.problem import Problem
 from bot.hosts.files.snapshots import difference, label
 from bot.hosts.files.text import TextFile
-from bot.hosts.inventory.inventory import Fleet
+from bot.hosts.inventory.inventory import Inventory
 from bot.hosts.sandbox.shell import ReadOnlyShell
 from bot.i18n.texts import Texts
 from bot.plans.format.plan import Edit, Plan, Write
@@ -21,7 +21,7 @@ from bot.runs.validators import Verdict
 @dataclass(frozen=True)
 class Rehearsal:
     config: Config
-    fleet: Fleet
+    inventory: Inventory
     masker: Masker
     shell: ReadOnlyShell
 
@@ -33,7 +33,7 @@ class Rehearsal:
             if not isinstance(action := step.action, Write | Edit):
                 continue
             try:
-                host = self.fleet.get(step.host)
+                host = self.inventory.get(step.host)
                 place = step.host, await host.resolve(action.path)
                 if place not in before:
                     before[place] = await edits.read(host, place[1], self.config.limits)

@@ -8,14 +8,15 @@ from dataclasses import dataclass, replace
 from bot.config.schema import Config
 from bot.domain.problem import Phrase, Problem
 from bot.hosts.files.snapshots import Snapshots
-from bot.hosts.inventory.inventory import Fleet
+from bot.hosts.inventory.inventory import Inventory
 from bot.i18n.texts import ENGLISH, Texts
 from bot.plans.format.plan import Edit, Plan, Step, Write
 from bot.plans.hosts import as_configured
 from bot.policy.secrets import Masker, shell_with_secrets
-from bot.runs import agenda, deadman, detached, edits, report
-from bot.runs.deadman import Verdict
+from bot.runs import compile, detached, edits, report
 from bot.runs.detached import Sighting
+from bot.runs.rollback import timer
+from bot.runs.rollback.timer import Verdict
 from bot.store.database import StoreTrouble
 from bot.store.runs import Entry, Progress, Purpose, Run, Task
 
@@ -28,17 +29,17 @@ _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]
 @dataclass(frozen=True)
 class Steps:
     config: Config
-    fleet: Fleet
+    inventory: Inventory
     masker: Masker
     snapshots: Snapshots
 
     def named(self, plan: Plan) -> Plan:
-        return as_configured(plan, self.fleet)
+        return as_configured(plan, self.inventory)
 
     async def command(self, entry: Entry, texts: Texts) -> Entry:
         command, env = shell_with_secrets(entry.command, self.config.secrets)
         try:
-            seen = await detached.start(self.fleet.get(entry.host), entry.folder, command, env, entry.seconds)
+            seen = await detached.start(self.inventory.get(entry.host), entry.folder, command, env, entry.seconds)
         except Problem as problem:
             entry = await self.follow(entry, texts)
             return self.troubled(entry, problem, texts) if entry.progress is Progress.WAITING else entry
@@ -51,12 +52,12 @@ class Steps:
         limits, heard, pause = self.config.limits, time.monotonic(), 0.25
         while True:
             try:
-                seen = await detached.look(self.fleet.get(entry.host), entry.folder, detached.WATCH_SECONDS)
+                seen = await detached.look(self.inventory.get(entry.host), entry.folder, detached.WATCH_SECONDS)
             except Problem as problem:
                 if time.monotonic() - heard > 2 * limits.rollback_seconds + limits.connect_seconds:
                     return self.troubled(entry, problem, texts, Progress.UNKNOWN)
                 if problem.phrase.key == "runs.host_silent":
-                    await self.fleet.get(entry.host).close()
+                    await self.inventory.get(entry.host).close()
                 await asyncio.sleep(pause := min(2 * pause, 15))
                 continue
             if seen.progress is not Progress.RUNNING:
@@ -67,12 +68,12 @@ class Steps:
         texts, action = report.texts_of(run), plan.steps[entry.number - 1].action
         assert isinstance(action, Write | Edit)
         try:
-            old = await edits.read(self.fleet.get(entry.host), action.path, self.config.limits)
+            old = await edits.read(self.inventory.get(entry.host), action.path, self.config.limits)
             new = edits.apply(plan, entry.number, old, self.masker, self.config.secrets)
         except Problem as problem:
             return self.troubled(replace(entry, tries=entry.tries - 1), problem, texts)
         try:
-            await self.snapshots.change(agenda.scope(run.id, entry.number), entry.host, action.path, new)
+            await self.snapshots.change(compile.scope(run.id, entry.number), entry.host, action.path, new)
         except StoreTrouble:
             raise
         except Problem as problem:
@@ -81,7 +82,7 @@ class Steps:
         return await self.with_difference(run, replace(entry, progress=Progress.DONE))
 
     async def restore(self, run: Run, entry: Entry, step: Step) -> Entry:
-        scope = agenda.scope(run.parent, entry.number)
+        scope = compile.scope(run.parent, entry.number)
         result = await self.snapshots.restore(scope, redo=run.purpose is Purpose.REDO)
         progress = Progress.FAILED if result.not_revertible else Progress.KEPT if result.kept else Progress.DONE
         texts = report.texts_of(run)
@@ -94,7 +95,7 @@ class Steps:
     async def check(self, entry: Entry, texts: Texts) -> Entry:
         try:
             command, env = shell_with_secrets(entry.command, self.config.secrets)
-            outcome = await self.fleet.get(entry.host).run(command, seconds=entry.seconds, env=env)
+            outcome = await self.inventory.get(entry.host).run(command, seconds=entry.seconds, env=env)
         except Problem as problem:
             return self.troubled(entry, problem, texts)
         progress = Progress.DONE if outcome.ok else Progress.FAILED if outcome.exit_code else Progress.TIMED_OUT
@@ -105,9 +106,9 @@ class Steps:
         try:
             if entry.task is Task.COMMAND:
                 find_out = detached.stop if stop else detached.look
-                return self._sighted(entry, await find_out(self.fleet.get(entry.host), entry.folder))
+                return self._sighted(entry, await find_out(self.inventory.get(entry.host), entry.folder))
             if entry.task is Task.FILE:
-                landed = await self.snapshots.landed(agenda.scope(run.id, entry.number))
+                landed = await self.snapshots.landed(compile.scope(run.id, entry.number))
                 if landed:
                     return await self.with_difference(run, replace(entry, progress=Progress.DONE, note=""))
                 return self._sighted(entry, Sighting(Progress.UNKNOWN if landed is None else Progress.WAITING))
@@ -131,18 +132,18 @@ class Steps:
         for moment in (settle, *later) if patient else (settle,):
             await asyncio.sleep(began + moment - time.monotonic())
             try:
-                await self.fleet.fresh_login(entry.host)
+                await self.inventory.fresh_login(entry.host)
             except Problem:
                 continue
             for _ in range(2):  # the old connection may be the step's one casualty
                 try:
-                    return await deadman.disarm(self.fleet.get(entry.host), entry.timer)
+                    return await timer.disarm(self.inventory.get(entry.host), entry.timer)
                 except Problem:
-                    await self.fleet.get(entry.host).close()
+                    await self.inventory.get(entry.host).close()
         return None
 
     async def with_difference(self, run: Run, entry: Entry) -> Entry:
-        difference = await self.snapshots.diff(agenda.scope(run.id, entry.number), self.masker.mask)
+        difference = await self.snapshots.diff(compile.scope(run.id, entry.number), self.masker.mask)
         cut = difference[:DIFFERENCE_CHARACTERS] + "\n…"
         return replace(entry, difference=difference if len(difference) <= DIFFERENCE_CHARACTERS else cut)
 

@@ -7,7 +7,7 @@ from bot.domain.chat import Address
 from bot.domain.problem import Problem
 from bot.i18n.texts import Texts
 from bot.plans.format.parse import parse
-from bot.runs import agenda, journal
+from bot.runs import compile, transitions
 from bot.store import audit, runs
 from bot.store.runs import Progress, Purpose, Run, Stage, Task
 from bot.store.schema import Tx
@@ -24,10 +24,10 @@ def request(tx: Tx, slug: str, address: Address, texts: Texts, person: str) -> N
         return take_back(tx, target, address, texts.language, person)
     # The same command sent twice must not quietly put the change back.
     before = next((run for run in earlier if not _is_undone(history, run)), None)
-    journal.withdraw_questions(tx, target)
+    transitions.withdraw_questions(tx, target)
     names, subject = (["redo", "earlier", "leave"], {"earlier": str(before.id)}) if before else (["redo", "leave"], {})
     here = replace(target, address=address, language=texts.language)
-    return journal.ask(tx, here, texts("runs.already_undone", slug=slug), names, None, **subject)
+    return transitions.ask(tx, here, texts("runs.already_undone", slug=slug), names, None, **subject)
 
 
 def take_back(tx: Tx, run: Run, address: Address, language: str, person: str) -> None:
@@ -36,8 +36,8 @@ def take_back(tx: Tx, run: Run, address: Address, language: str, person: str) ->
         # Its finished undo commands must not run again.
         for entry in last.entries:
             if entry.progress in (Progress.FAILED, Progress.TIMED_OUT, Progress.STOPPED):
-                last = runs.record(tx, last, journal.afresh(entry))
-        journal.resume(tx, replace(last, language=language), "continue", person, address)
+                last = runs.record(tx, last, transitions.afresh(entry))
+        transitions.resume(tx, replace(last, language=language), "continue", person, address)
     else:
         begin(tx, replace(run, address=address, language=language, person=person), Purpose.UNDO)
 
@@ -47,7 +47,7 @@ def begin(tx: Tx, of: Run, purpose: Purpose) -> None:
     if any(other.stage in runs.UNDER_WAY for other in history):
         raise Problem("runs.already_running", slug=of.slug)
     entries = (
-        agenda.of_undo(of, plan, _undone_steps(history, of)) if purpose is Purpose.UNDO else agenda.of_redo(of, plan)
+        compile.of_undo(of, plan, _undone_steps(history, of)) if purpose is Purpose.UNDO else compile.of_redo(of, plan)
     )
     if not entries:
         raise Problem("runs.nothing_to_undo", slug=of.slug)
@@ -55,7 +55,7 @@ def begin(tx: Tx, of: Run, purpose: Purpose) -> None:
     run = replace(run, parent=of.id, spent=True, revision=of.revision, hosts=of.hosts, entries=entries)
     asked = {"person": of.person, "conversation": of.address.key, "purpose": purpose}
     audit.append(tx, "undo_started", plan=of.slug, revision=of.revision, **asked)
-    journal.proceed(tx, runs.add(tx, run))
+    transitions.proceed(tx, runs.add(tx, run))
 
 
 def _last_reversal(history: list[Run], run: Run) -> Run | None:

@@ -17,7 +17,7 @@ from sqlalchemy.exc import DBAPIError
 
 from bot.store import engines
 from bot.store.engines import StoreTrouble as StoreTrouble
-from bot.store.glance import FILE_NAME as FILE_NAME
+from bot.store.quick_read import FILE_NAME as FILE_NAME
 from bot.store.schema import Tx
 from bot.store.upgrade import bring_up_to_date
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from sqlalchemy import Column, MetaData, String, Table, inspect, select
 
 from bot.domain.problem import Problem
-from bot.store.glance import VERSION as VERSION
+from bot.store.quick_read import VERSION as VERSION
 from bot.store.schema import Tx, all_tables
 
 MIGRATIONS = Path(__file__).parent / "migrations"

@@ -69,10 +69,10 @@ async def update_todos(given: Todos, context: Context) -> Result:
 @tool(PLANNING, family="todos", alone=True)
 async def update_plan_todo(given: PlanTodo, context: Context) -> Result:
     """Mark a step of the current plan on the checklist. It changes neither the plan nor its receipt."""
-    record = await context.bench.database.do(ledger.get, context.conversation.plan)
+    record = await context.services.database.do(ledger.get, context.conversation.plan)
     if record is None:
         raise Refusal("This conversation has no plan.")
-    steps = parse(await context.bench.database.do(ledger.text_of, record.slug, record.revision)).steps
+    steps = parse(await context.services.database.do(ledger.text_of, record.slug, record.revision)).steps
     if not 1 <= given.step <= len(steps):
         raise Refusal(f"The plan has steps 1 to {len(steps)}.")
     known = {todo.text: todo for todo in context.conversation.todos}

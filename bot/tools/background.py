@@ -11,7 +11,7 @@ from bot.domain.problem import Phrase, Problem
 from bot.i18n.texts import ENGLISH
 from bot.policy.permissions import Effect
 from bot.policy.risks import is_validation
-from bot.tools.context import Context, Workbench
+from bot.tools.context import Context, Services
 from bot.tools.shell import RunCommand, command_effect, execute
 from bot.tools.tool import Arguments, Refusal, Result, tool
 
@@ -29,18 +29,18 @@ class CommandOutput(Started):
     wait: float = Field(0, ge=0, description="Seconds to wait for it to end")
 
 
-def stop_all(bench: Workbench, conversation_key: str) -> bool:
+def stop_all(services: Services, conversation_key: str) -> bool:
     """Whether the conversation had any command running."""
-    running = _background(bench).running(conversation_key)
+    running = _background(services).running(conversation_key)
     for command in running:
         command.stop()
     return bool(running)
 
 
-def _background(bench: Workbench) -> "Background":
+def _background(services: Services) -> "Background":
     from bot.integrations.background import Background
 
-    return bench.service(Background)
+    return services.on_demand(Background)
 
 
 def _listed(commands: "list[Command]") -> str:
@@ -48,7 +48,7 @@ def _listed(commands: "list[Command]") -> str:
 
 
 def _find(given: Started, context: Context) -> "Command":
-    own = _background(context.bench).of(context.turn.address.key)
+    own = _background(context.services).of(context.turn.address.key)
     if found := next((command for command in own if command.id == given.id.strip()), None):
         return found
     raise Refusal(
@@ -59,21 +59,21 @@ def _find(given: Started, context: Context) -> "Command":
 
 async def _report(command: "Command", context: Context) -> Result:
     task, ended, failed = command.task, command.task.done(), True
-    output = await command.output.take(context.bench.masker.mask, context.characters, ended)
+    output = await command.output.take(context.services.masker.mask, context.characters, ended)
     if not ended or task.cancelled():
         state, failed = "was stopped." if ended else "is running.", False
     elif isinstance(problem := task.exception(), Problem):
         state = f"failed: {ENGLISH.tell_plain(problem)}"
     elif (outcome := task.result()).exit_code is None:
-        state = f"was ended at the {context.bench.config.limits.step_seconds} s limit."
+        state = f"was ended at the {context.services.config.limits.step_seconds} s limit."
     else:
-        hint = context.bench.shell.hint(command.text, outcome) if command.confined else ""
+        hint = context.services.shell.hint(command.text, outcome) if command.confined else ""
         state, failed = f"ended with exit code {outcome.exit_code}. {hint}".strip(), not outcome.ok
     return Result(f"{output.rstrip() or '(no new output)'}\n[Command {command.id} {state}]", failed=failed)
 
 
 def _require_room(context: Context) -> None:
-    background, key = _background(context.bench), context.turn.address.key
+    background, key = _background(context.services), context.turn.address.key
     if not background.has_room(key):
         raise Refusal(f"Too many commands are running. Stop one, or wait. Yours: {_listed(background.running(key))}.")
 
@@ -88,8 +88,8 @@ async def start_command(given: RunCommand, context: Context) -> Result:
     """Start a long shell command, such as a build or a server, and get its id."""
     confined = not (await command_effect(given, context)).changes
     _require_room(context)
-    run = partial(execute, given, context, context.bench.config.limits.step_seconds)
-    command = _background(context.bench).start(context.turn.address.key, given.command, confined, run)
+    run = partial(execute, given, context, context.services.config.limits.step_seconds)
+    command = _background(context.services).start(context.turn.address.key, given.command, confined, run)
     try:
         await command.wait(FIRST_LOOK_SECONDS)
         return await _report(command, context)
@@ -102,7 +102,7 @@ async def start_command(given: RunCommand, context: Context) -> Result:
 async def command_output(given: CommandOutput, context: Context) -> Result:
     """Get a started command's state, and its output since you last asked."""
     command = _find(given, context)
-    await command.wait(min(given.wait, context.bench.config.limits.command_seconds))
+    await command.wait(min(given.wait, context.services.config.limits.command_seconds))
     return await _report(command, context)
 
 
@@ -111,7 +111,7 @@ async def _stopping(given: Started, context: Context) -> Effect:
     command = _find(given, context)
     if command.confined or command.task.done():
         return Effect()
-    if context.turn.mode is Mode.ORCHESTRATOR and not is_validation(command.text, context.bench.rules):
+    if context.turn.mode is Mode.ORCHESTRATOR and not is_validation(command.text, context.services.rules):
         raise Refusal("Orchestrator stops only reads, tests, lint and type checks. Spawn a write subagent for this.")
     return Effect(changes=True, summary=Phrase("code.stop", command=command.text[:200]))
 

@@ -51,7 +51,7 @@ async def code_graph(given: CodeGraph, context: Context) -> str:
     place = Path(info.path)
     outside = place if info.kind == "folder" else place.parent
     root = context.folder if place.is_relative_to(context.folder) else outside
-    graphs, hidden = context.bench.service(Graphs), context.bench.fleet.protected
+    graphs, hidden = context.services.on_demand(Graphs), context.services.inventory.protected
     answer = await graphs.ask(root, hidden, given.action, given.name.strip(), place, context.characters // 2)
     if not (shown := answer.source):
         return answer.text
@@ -61,7 +61,7 @@ async def code_graph(given: CodeGraph, context: Context) -> str:
         start_line=shown.line,
         lines=min(shown.last - shown.line + 1, MOST_SOURCE_LINES),
         characters=context.characters // 2,
-        mask=context.bench.masker.mask,
+        mask=context.services.masker.mask,
     )
     return f"{answer.text}\n\n{source}"
 
@@ -69,7 +69,7 @@ async def code_graph(given: CodeGraph, context: Context) -> str:
 def _servers(context: Context) -> "LanguageServers":
     from bot.integrations.lsp.servers import LanguageServers
 
-    return context.bench.service(LanguageServers)
+    return context.services.on_demand(LanguageServers)
 
 
 async def _choice(context: Context, path: str) -> "tuple[Choice | None, Path]":
@@ -79,7 +79,7 @@ async def _choice(context: Context, path: str) -> "tuple[Choice | None, Path]":
 
 
 async def _can_confine(context: Context) -> bool:
-    return await context.bench.shell.level("") is Level.ENFORCED
+    return await context.services.shell.level("") is Level.ENFORCED
 
 
 async def _serving(given: Lsp, context: Context) -> Effect:
@@ -107,7 +107,7 @@ async def lsp(given: Lsp, context: Context) -> str:
     if not choice:
         raise Refusal(f"No language server is installed or configured for {file.name}. Use code_graph or grep.")
 
-    host = context.bench.fleet.get("")
+    host = context.services.inventory.get("")
 
     async def read(other: Path) -> str | None:
         with suppress(Problem, Refusal):  # one hidden, binary or huge file must not cost the whole answer
@@ -117,14 +117,14 @@ async def lsp(given: Lsp, context: Context) -> str:
 
     if not (asked := await text_file(context, host, str(file))):
         raise Refusal(f"{given.path} does not exist.")
-    async with _servers(context).using(choice, context.bench.fleet, await _can_confine(context)) as client:
-        asking = Asking(client, read, context.bench.masker.mask, context.folder)
+    async with _servers(context).using(choice, context.services.inventory, await _can_confine(context)) as client:
+        asking = Asking(client, read, context.services.masker.mask, context.folder)
         return await asking.answer(given.action, file, asked.text, given.name.strip(), given.line, context.characters)
 
 
 async def diagnostics_after_edit(context: Context, path: str) -> str:
     """Text to append to the result of a local edit, from a server that is configured or running. Often ""."""
-    if not context.bench.config.language_servers and "bot.integrations.lsp.servers" not in sys.modules:
+    if not context.services.config.language_servers and "bot.integrations.lsp.servers" not in sys.modules:
         return ""
     try:
         async with asyncio.timeout(AFTER_EDIT_SECONDS):

@@ -12,14 +12,14 @@ from bot.domain.turn import Turn
 from bot.hosts.files.scratch import Scratch
 from bot.hosts.files.snapshots import Snapshots
 from bot.hosts.host import Host
-from bot.hosts.inventory.inventory import Fleet
+from bot.hosts.inventory.inventory import Inventory
 from bot.hosts.sandbox.shell import ReadOnlyShell
 from bot.i18n.texts import Texts
 from bot.models.model import Model
 from bot.models.roster import Roster
 from bot.policy.commands.rules import Rules
 from bot.policy.secrets import Masker
-from bot.skills.shelf import Shelf
+from bot.skills.catalog import SkillCatalog
 from bot.store.conversations import Conversation
 from bot.store.database import Database
 
@@ -32,42 +32,42 @@ S = TypeVar("S", bound=Service)
 
 
 @dataclass(frozen=True)
-class Workbench:
+class Services:
     """The parts that outlive a call."""
 
     config: Config
     database: Database
-    fleet: Fleet
+    inventory: Inventory
     shell: ReadOnlyShell
     rules: Rules
     masker: Masker
     snapshots: Snapshots
     scratch: Scratch
-    shelf: Shelf
+    catalog: SkillCatalog
     roster: Roster
-    _services: dict[Any, Any] = field(default_factory=dict)
+    _started: dict[Any, Any] = field(default_factory=dict)
 
-    def service(self, make: Callable[[Config], S]) -> S:
+    def on_demand(self, make: Callable[[Config], S]) -> S:
         """The one instance of something rarely needed, such as a language server, made when first asked for."""
-        if make not in self._services:
-            self._services[make] = make(self.config)
-        return self._services[make]  # type: ignore[no-any-return]
+        if make not in self._started:
+            self._started[make] = make(self.config)
+        return self._started[make]  # type: ignore[no-any-return]
 
     def problems(self) -> list[Problem]:
         """What is broken and being skipped."""
         return [
-            *self.shelf.problems(),
-            *(found for each in self._services.values() for found in getattr(each, "problems", ())),
+            *self.catalog.problems(),
+            *(found for each in self._started.values() for found in getattr(each, "problems", ())),
         ]
 
     async def close(self) -> None:
-        for service in (*self._services.values(), self.roster, self.fleet):
+        for service in (*self._started.values(), self.roster, self.inventory):
             await service.close()
 
 
 @dataclass(frozen=True)
 class Context:
-    bench: Workbench
+    services: Services
     turn: Turn
     conversation: Conversation
 
@@ -78,19 +78,19 @@ class Context:
     @property
     def folder(self) -> Path:
         """Where local paths and commands start."""
-        return Path(self.conversation.folder) if self.conversation.folder else self.bench.config.workspace
+        return Path(self.conversation.folder) if self.conversation.folder else self.services.config.workspace
 
     @property
     def characters(self) -> int:
         """How long a result may be: a quarter of a small context at most."""
-        return min(self.bench.config.limits.output_characters, self.model.context_tokens * 3 // 4)
+        return min(self.services.config.limits.output_characters, self.model.context_tokens * 3 // 4)
 
     @property
     def model(self) -> Model:
         if self.turn.mode.subagent:
-            inherited = "" if "subagent" in self.bench.config.roles else self.conversation.model
-            return self.bench.roster.get("subagent", self.turn.model or inherited)
-        return self.bench.roster.get(self.turn.mode.value, self.conversation.model)
+            inherited = "" if "subagent" in self.services.config.roles else self.conversation.model
+            return self.services.roster.get("subagent", self.turn.model or inherited)
+        return self.services.roster.get(self.turn.mode.value, self.conversation.model)
 
     @property
     def scope(self) -> str:
@@ -99,12 +99,12 @@ class Context:
         return step.scope if step and self.turn.in_step else edits_scope(self.turn.address.key)
 
     def locate(self, host: str, path: str) -> tuple[Host, str]:
-        machine = self.bench.fleet.get(host)
+        machine = self.services.inventory.get(host)
         moved = self.conversation.folder and not machine.name and not path.startswith("~")
         return machine, str(self.folder / path) if moved else path
 
     def in_folder(self, host: str, command: str) -> str:
-        moved = self.conversation.folder and not self.bench.fleet.get(host).name
+        moved = self.conversation.folder and not self.services.inventory.get(host).name
         return f"cd {shlex.quote(self.conversation.folder)} && {{ {command}\n}}" if moved else command
 
 

@@ -45,11 +45,11 @@ async def spawn_subagent(given: Spawn, context: Context) -> Result:
     mode = Mode.WRITER if given.capabilities == "write" else Mode.READER
     if mode is Mode.WRITER and context.turn.mode.read_only:
         raise Refusal("Subagents are read-only in this mode. Only the user can leave it, with /act.")
-    limit = context.bench.config.limits.subagents
-    if len(await context.bench.database.do(subagents.find, context.turn.address)) >= limit:
+    limit = context.services.config.limits.subagents
+    if len(await context.services.database.do(subagents.find, context.turn.address)) >= limit:
         raise Refusal(f"{limit} subagents are working already. End your turn and wait for them.")
-    if given.model and given.model not in context.bench.roster.names:
-        raise Refusal(f"Unknown model. Leave it out, or use one of: {', '.join(context.bench.roster.names)}.")
+    if given.model and given.model not in context.services.roster.names:
+        raise Refusal(f"Unknown model. Leave it out, or use one of: {', '.join(context.services.roster.names)}.")
 
     def spawn(tx: Tx) -> str:
         subagent = bus.spawn(tx, context.turn, given.task, mode, model=given.model)
@@ -61,7 +61,7 @@ async def spawn_subagent(given: Spawn, context: Context) -> Result:
 @tool(WITH_PERSON, family="agents", alone=True)
 async def steer_subagent(given: Steer, context: Context) -> Result:
     """Send a working subagent a correction."""
-    working = await context.bench.database.do(subagents.find, context.turn.address, (subagents.State.WORKING,))
+    working = await context.services.database.do(subagents.find, context.turn.address, (subagents.State.WORKING,))
     if not (target := next((each for each in working if each.id == given.id), None)):
         raise Refusal(f"No such subagent is working. Working: {', '.join(each.id for each in working) or 'none'}.")
     if target.writes and (context.turn.mode.read_only or (context.turn.in_step and target.task != context.turn.task)):
@@ -73,7 +73,7 @@ async def steer_subagent(given: Steer, context: Context) -> Result:
 @tool(WITH_PERSON, family="agents")
 async def resolve_models(given: Nothing, context: Context) -> str:
     """List the models that spawn_subagent can name, and each role's default."""
-    config = context.bench.config
+    config = context.services.config
     models = {"default": config.model, **config.models}
     lines = [f"{name}: {model.provider} {model.name}" for name, model in models.items() if model]
     return "\n".join([*lines, *(f"role {role} uses {name}" for role, name in config.roles.items())])

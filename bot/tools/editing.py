@@ -32,7 +32,7 @@ async def text_file(context: Context, host: Host, path: str) -> TextFile | None:
     """The whole file, or None if there is none."""
     if not (info := await host.stat(path)):
         return None
-    limit = context.bench.config.limits.file_megabytes
+    limit = context.services.config.limits.file_megabytes
     if info.size > limit * 1_000_000:
         raise Refusal(f"{path} is larger than {limit} MB, too large to edit. Use a command.")
     return TextFile.decode(await host.read(path, limit=limit * 1_000_000))
@@ -42,7 +42,7 @@ async def file_effect(
     context: Context, permission: str, host_name: str, paths: Sequence[str], summary: Phrase, diff: str = ""
 ) -> Effect:
     """`write` covers only the workspace: elsewhere on this machine, writing is worth as much as a command."""
-    host = context.bench.fleet.get(host_name)
+    host = context.services.inventory.get(host_name)
     real = tuple([await host.resolve(context.locate(host_name, path)[1]) for path in paths])
     if host.name:
         permissions = ("remote",) if permission == "write" else ("remote", permission)
@@ -58,9 +58,9 @@ async def save_text(context: Context, host: Host, path: str, before: TextFile | 
     original = before.text if before else ""
     if set(secret_names(masked_text)) - set(secret_names(original)):
         raise Refusal("{{secret:NAME}} is filled in only when an approved plan runs. Put this change in a plan.")
-    text = context.bench.masker.restore(masked_text, original)
+    text = context.services.masker.restore(masked_text, original)
     data = before.encode(text.replace("\r\n", "\n")) if before else text.encode()
-    await context.bench.snapshots.change(context.scope, host.name, path, data)
+    await context.services.snapshots.change(context.scope, host.name, path, data)
 
 
 def difference(old: str, new: str) -> str:
@@ -70,7 +70,7 @@ def difference(old: str, new: str) -> str:
 async def _change(given: WriteFile | EditFile, context: Context) -> tuple[TextFile | None, str, str]:
     """The file, its text as the model sees it, and that text after the change."""
     before = await text_file(context, *context.locate(given.host, given.path))
-    seen = context.bench.masker.mask(before.text) if before else ""
+    seen = context.services.masker.mask(before.text) if before else ""
     if isinstance(given, WriteFile):
         return before, seen, given.content
     if before is None:
@@ -91,7 +91,9 @@ async def _deleting(given: File, context: Context) -> Effect:
 async def _save(given: WriteFile | EditFile, context: Context) -> str:
     before, _, new = await _change(given, context)
     await save_text(context, *context.locate(given.host, given.path), before, new)
-    diagnostics = "" if context.bench.fleet.get(given.host).name else await diagnostics_after_edit(context, given.path)
+    diagnostics = (
+        "" if context.services.inventory.get(given.host).name else await diagnostics_after_edit(context, given.path)
+    )
     return f"{'Changed' if before else 'Created'} {given.path}.{diagnostics}"
 
 
@@ -113,7 +115,7 @@ async def delete_file(given: File, context: Context) -> str:
     host, path = context.locate(given.host, given.path)
     if not await host.stat(path, follow=False):
         raise Refusal(f"{given.path} does not exist.")
-    await context.bench.snapshots.change(context.scope, host.name, path, None)
+    await context.services.snapshots.change(context.scope, host.name, path, None)
     return f"Deleted {given.path}."
 
 

@@ -13,7 +13,7 @@ from bot.domain.problem import Phrase, Problem
 from bot.hosts.host import LOCAL
 from bot.policy.permissions import Effect
 from bot.tools import toolbox
-from bot.tools.context import Context, Workbench
+from bot.tools.context import Context, Services
 from bot.tools.tool import EVERY_MODE, Arguments, Tool
 
 if TYPE_CHECKING:
@@ -29,29 +29,29 @@ class ExtensionCommand:
     run: Callable[[str], Awaitable[str]]  # takes the rest of the line; gives plain text or raises a Problem
 
 
-async def discover(bench: Workbench) -> list[Tool[Any]]:
-    return [tool for extension in _working(bench) for tool in _tools(extension)]
+async def discover(services: Services) -> list[Tool[Any]]:
+    return [tool for extension in _working(services) for tool in _tools(extension)]
 
 
-async def extension_commands(bench: Workbench) -> Mapping[str, ExtensionCommand]:
+async def extension_commands(services: Services) -> Mapping[str, ExtensionCommand]:
     return {
-        name: ExtensionCommand(extension.read_only, partial(_call, bench, extension, f"command_{name}", {}))
-        for extension in _working(bench)
+        name: ExtensionCommand(extension.read_only, partial(_call, services, extension, f"command_{name}", {}))
+        for extension in _working(services)
         for name in extension.manifest.commands
     }
 
 
 async def fire_hook(context: Context, event: str, **details: Any) -> str:
     """Gives the reason for refusing a `tool_call`, and otherwise nothing. A hook that fails is reported and skipped."""
-    turn, bench = context.turn, context.bench
-    listening = [] if turn.mode.read_only else [each for each in _working(bench) if event in each.manifest.hooks]
+    turn, services = context.turn, context.services
+    listening = [] if turn.mode.read_only else [each for each in _working(services) if event in each.manifest.hooks]
     if not listening:
         return ""
     facts = {"event": event, "mode": turn.mode.value, "person": turn.person, "session": turn.session, **details}
-    masked = _masked(facts, bench.masker.mask)
+    masked = _masked(facts, services.masker.mask)
     for extension in listening:
         try:
-            answer = await _call(bench, extension, f"on_{event}", {}, masked)
+            answer = await _call(services, extension, f"on_{event}", {}, masked)
         except Problem as problem:
             too_long = problem.phrase.key == "hosts.long_command"  # or padding would get any call past the hook
             answer = "The call is too long for the hook to check. Do it in smaller pieces." if too_long else ""
@@ -68,29 +68,29 @@ def _masked(value: Any, mask: Callable[[str], str]) -> Any:
     return value if isinstance(value, int | float | None) else mask(str(value))
 
 
-def _working(bench: Workbench) -> Sequence["Extension"]:
-    if not os.access(f"{bench.config.workspace}/extensions", os.F_OK):
+def _working(services: Services) -> Sequence["Extension"]:
+    if not os.access(f"{services.config.workspace}/extensions", os.F_OK):
         return ()
     from bot.integrations.extensions.installed import Installed
 
-    return bench.service(Installed).working(toolbox.built_in())
+    return services.on_demand(Installed).working(toolbox.built_in())
 
 
 async def _call(
-    bench: Workbench, extension: "Extension", function: str, named: dict[str, Any], *positional: Any
+    services: Services, extension: "Extension", function: str, named: dict[str, Any], *positional: Any
 ) -> str:
     from bot.integrations.extensions import process
     from bot.integrations.extensions.installed import Installed
 
-    installed, host = bench.service(Installed), bench.fleet.get(LOCAL)
+    installed, host = services.on_demand(Installed), services.inventory.get(LOCAL)
     try:
-        text = await process.call(extension, function, positional, named, host=host, shell=bench.shell)
+        text = await process.call(extension, function, positional, named, host=host, shell=services.shell)
     except Problem as problem:
-        failure = Problem(problem.phrase.key, **_masked(problem.phrase.values, bench.masker.mask))
+        failure = Problem(problem.phrase.key, **_masked(problem.phrase.values, services.masker.mask))
         installed.note(extension, function, failure)
         raise failure from None
     installed.note(extension, function, None)
-    return bench.masker.mask(text)
+    return services.masker.mask(text)
 
 
 @lru_cache(maxsize=256)
@@ -117,7 +117,7 @@ def _tool(extension: "Extension", name: str) -> Tool[Any]:
         return Effect(("terminal",), True, summary, preview=preview, preview_language="json")
 
     async def run(given: Arguments, context: Context) -> str:
-        text = await _call(context.bench, extension, name, given.model_dump(by_alias=True, exclude_unset=True))
+        text = await _call(context.services, extension, name, given.model_dump(by_alias=True, exclude_unset=True))
         return bounded(text, context)
 
     modes = EVERY_MODE if extension.read_only else CHANGING_MODES

@@ -87,9 +87,9 @@ async def git_inspect(given: GitInspect, context: Context) -> Result:
     """Read a Git repository's state or history."""
     host, folder = context.locate(given.host, given.repo)
     command = shlex.join(["git", "-C", await host.resolve(folder), *_question(given)])
-    seconds = context.bench.config.limits.command_seconds
-    outcome = await context.bench.shell.run(given.host, command, seconds=seconds, keep=context.characters)
-    text = await asyncio.to_thread(context.bench.masker.mask, outcome.text.rstrip()) or "(nothing)"
+    seconds = context.services.config.limits.command_seconds
+    outcome = await context.services.shell.run(given.host, command, seconds=seconds, keep=context.characters)
+    text = await asyncio.to_thread(context.services.masker.mask, outcome.text.rstrip()) or "(nothing)"
     text += "\n[Cut. Narrow it with paths.]" * outcome.cut
     text += f"\n[Ended at the {seconds} s limit.]" * (outcome.exit_code is None)
     return Result(text, failed=not outcome.ok)
@@ -102,7 +102,7 @@ def _explained(context: Context) -> Iterator[None]:
     try:
         yield
     except GitFailed as failure:
-        raise Refusal(context.bench.masker.mask(str(failure))[-context.characters :]) from None
+        raise Refusal(context.services.masker.mask(str(failure))[-context.characters :]) from None
 
 
 async def _open(given: GitChange, context: Context) -> "tuple[Repository, list[str]]":
@@ -110,7 +110,7 @@ async def _open(given: GitChange, context: Context) -> "tuple[Repository, list[s
     from bot.integrations.git import Repository
 
     host, folder = context.locate(given.host, given.repo)
-    repository = Repository(host, await host.resolve(folder), context.bench.config.limits.command_seconds)
+    repository = Repository(host, await host.resolve(folder), context.services.config.limits.command_seconds)
     programs = await repository.own_programs("" if host.name else str(context.folder))
     if programs and not given.hooks:
         raise Refusal(
@@ -141,7 +141,7 @@ async def _changing(given: GitChange, context: Context) -> Effect:
             preview = [given.message.strip(), "", *given.paths]
         else:
             altered = touched = preview = (await _course(given, repository))[1]
-    hidden = context.bench.fleet.protected
+    hidden = context.services.inventory.protected
     for path in touched:
         if any(map(PurePath(path).is_relative_to, hidden)):
             await repository.host.stat(path)  # refuses the bot's own files, on its own machine
@@ -154,7 +154,7 @@ async def _changing(given: GitChange, context: Context) -> Effect:
     if given.hooks:
         permissions = effect.permissions if effect.host else tuple(dict.fromkeys(("terminal", *effect.permissions)))
         effect = replace(effect, permissions=permissions, summary=Phrase("code.with_hooks", action=summary))
-    shown = context.bench.masker.mask("\n".join([*preview, "", *programs]).strip())
+    shown = context.services.masker.mask("\n".join([*preview, "", *programs]).strip())
     return replace(effect, paths=tuple(dict.fromkeys([*effect.paths, *altered])), preview=shown, preview_language="")
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from bot.domain.problem import Phrase
 from bot.policy.permissions import Effect
-from bot.skills.shelf import MODE_SKILLS
+from bot.skills.catalog import MODE_SKILLS
 from bot.store import conversations
 from bot.store.schema import Tx
 from bot.tools import toolbox
@@ -23,7 +23,7 @@ class Folder(Arguments):
 @tool()
 async def load_skill(given: Name, context: Context) -> str:
     """Read a skill's instructions."""
-    skills = context.bench.shelf.skills()
+    skills = context.services.catalog.skills()
     if not (skill := skills.get(given.name.strip().lower())):
         raise Refusal(f"No such skill. There are: {', '.join(name for name in skills if name not in MODE_SKILLS)}.")
     has_files = any(file.name.lower() != "skill.md" for file in skill.folder.iterdir())
@@ -55,7 +55,7 @@ async def _real_folder(given: Folder, context: Context) -> Path:
 async def _moving(given: Folder, context: Context) -> Effect:
     """It asks like a command does, since edits in the new folder then count as the workspace's."""
     folder = await _real_folder(given, context)
-    if folder.is_relative_to(context.bench.config.workspace):
+    if folder.is_relative_to(context.services.config.workspace):
         return Effect()
     return Effect(("terminal",), True, Phrase("agent.move_workspace", path=str(folder)))
 
@@ -66,7 +66,7 @@ async def move_workspace(given: Folder, context: Context) -> Result:
     folder = await _real_folder(given, context)
 
     def move(tx: Tx) -> None:
-        moved = folder != context.bench.config.workspace
+        moved = folder != context.services.config.workspace
         conversations.change(tx, context.turn.address, folder=str(folder) if moved else "")
 
     return Result(f"Now working in {folder}.", commit=move)

@@ -11,7 +11,7 @@ from bot.i18n.texts import ENGLISH
 from bot.policy.permissions import Effect
 from bot.policy.secrets import has_mask
 from bot.tools import extensions, toolbox
-from bot.tools.context import Context, Workbench
+from bot.tools.context import Context, Services
 from bot.tools.tool import EVERY_MODE, Arguments, Refusal, Result, Tool, tool
 
 if TYPE_CHECKING:
@@ -39,27 +39,27 @@ class AnyArguments(RootModel[dict[str, Any]]):
     """The server checks them."""
 
 
-async def discover(bench: Workbench) -> list[Tool[Any]]:
-    if not bench.config.mcp_servers:
+async def discover(services: Services) -> list[Tool[Any]]:
+    if not services.config.mcp_servers:
         return []
-    return [*_OWN, *(_declare(name, *found) for name, found in (await _named(bench)).items())]
+    return [*_OWN, *(_declare(name, *found) for name, found in (await _named(services)).items())]
 
 
-async def prepare(bench: Workbench) -> None:
+async def prepare(services: Services) -> None:
     """Connect, so that `discover` knows the servers' tools. Only a server's first attempt is waited for."""
-    if bench.config.mcp_servers and bench.config.permissions.network != "never":
-        await _servers(bench).prepare()
+    if services.config.mcp_servers and services.config.permissions.network != "never":
+        await _servers(services).prepare()
 
 
-def _servers(bench: Workbench) -> "Servers":
+def _servers(services: Services) -> "Servers":
     from bot.integrations.mcp.servers import Servers
 
-    return bench.service(Servers)
+    return services.on_demand(Servers)
 
 
-async def _named(bench: Workbench) -> dict[str, tuple["Server", "RemoteTool"]]:
-    others = [*_OWN, *await extensions.discover(bench)]
-    return _servers(bench).tools({*toolbox.built_in(), "web_search", *(each.name for each in others)})
+async def _named(services: Services) -> dict[str, tuple["Server", "RemoteTool"]]:
+    others = [*_OWN, *await extensions.discover(services)]
+    return _servers(services).tools({*toolbox.built_in(), "web_search", *(each.name for each in others)})
 
 
 def _declare(name: str, server: "Server", remote: "RemoteTool") -> Tool[Any]:
@@ -81,12 +81,12 @@ def _declare(name: str, server: "Server", remote: "RemoteTool") -> Tool[Any]:
 
 
 async def _result(answer: "Answer", context: Context) -> Result:
-    text = await asyncio.to_thread(context.bench.masker.mask, answer.text[: 4 * context.characters])
+    text = await asyncio.to_thread(context.services.masker.mask, answer.text[: 4 * context.characters])
     return Result(extensions.bounded(text, context), answer.failed, answer.images)
 
 
 def _chosen(given: Listing, context: Context) -> list["Server"]:
-    known = _servers(context.bench).by_name
+    known = _servers(context.services).by_name
     chosen = [server for name, server in known.items() if given.server in ("", name)]
     if not chosen or (len(chosen) > 1 and type(given) is not Listing):
         raise Refusal(f"Give one of these as the server: {', '.join(known)}.")
@@ -113,7 +113,7 @@ async def mcp_list(given: Listing, context: Context) -> Result:
 
     chosen = _chosen(given, context)
     catalogues = await asyncio.gather(*map(offers, chosen))
-    named, lines = await _named(context.bench), []
+    named, lines = await _named(context.services), []
     for server, entries in zip(chosen, catalogues, strict=True):
         tools = [(name, remote) for name, (owner, remote) in named.items() if owner is server]
         lines += [f"# {server.name}", *(f"tool {n}{'' if t.read_only else ' (a change)'}" for n, t in tools), *entries]

@@ -24,7 +24,7 @@ class Note(Arguments):
 @tool()
 async def search_plans(given: Query, context: Context) -> str:
     """Find earlier plans and their receipts by words."""
-    found = await context.bench.database.do(archive.search, given.query)
+    found = await context.services.database.do(archive.search, given.query)
     share = context.characters // max(len(found), 1) - 100
     entries = [
         f"plans/{each.slug}.md, {time.strftime('%F', time.gmtime(each.at))}:\n{each.text[:share]}" for each in found
@@ -35,8 +35,8 @@ async def search_plans(given: Query, context: Context) -> str:
 @tool(ACTING, alone=True)
 async def save_note(given: Note, context: Context) -> Result:
     """Keep one short, lasting fact or preference for this chat."""
-    address, text = context.turn.address, context.bench.masker.mask(" ".join(given.text.split()))
-    if len(await context.bench.database.do(notes.listed, address)) >= MOST_NOTES:
+    address, text = context.turn.address, context.services.masker.mask(" ".join(given.text.split()))
+    if len(await context.services.database.do(notes.listed, address)) >= MOST_NOTES:
         raise Refusal(f"There are {MOST_NOTES} notes already. The user can delete some with /forget.")
 
     def save(tx: Tx) -> None:

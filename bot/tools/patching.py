@@ -65,7 +65,7 @@ async def _edits(given: ApplyPatch, context: Context) -> list[_Edit]:
             )
             if not file.new and file.hunks and text.strip():
                 raise patch.BadPatch("The file has more lines than the patch deletes.")
-            context.bench.masker.restore(text, edit.before.text if edit.before else "")
+            context.services.masker.restore(text, edit.before.text if edit.before else "")
             edits |= dict.fromkeys({real, *targets}, replace(edit, text=text if file.new else ""))
     except patch.BadPatch as fault:
         raise Refusal(f"Nothing was changed. {name + ': ' if name else ''}{fault}") from None
@@ -80,7 +80,7 @@ async def _unchanged(context: Context, host_name: str, old: str, new: str) -> _E
     before = await text_file(context, *context.locate(host_name, old)) if old else None
     if old and before is None:
         raise Refusal(f"Nothing was changed. {old} does not exist; to create it, patch from /dev/null.")
-    seen = await asyncio.to_thread(context.bench.masker.mask, before.text) if before else ""
+    seen = await asyncio.to_thread(context.services.masker.mask, before.text) if before else ""
     return _Edit(old, new, before, seen, seen)
 
 
@@ -101,14 +101,14 @@ class _Changes:
     """Remembers what each path held, so that a failure half way can be taken back."""
 
     def __init__(self, context: Context, host: str) -> None:
-        self._context, self._host = context, context.bench.fleet.get(host)
+        self._context, self._host = context, context.services.inventory.get(host)
         self._held: list[tuple[str, bytes | None, FileInfo | None]] = []
 
     async def remember(self, path: str) -> None:
         self._held.append((path, *await self._look(path)))
 
     async def put(self, path: str, data: bytes | None, like: FileInfo | None = None) -> None:
-        await self._context.bench.snapshots.change(self._context.scope, self._host.name, path, data, like)
+        await self._context.services.snapshots.change(self._context.scope, self._host.name, path, data, like)
 
     async def copy(self, path: str, to: str) -> None:
         await _require_free(self._host, to)
@@ -188,7 +188,7 @@ async def apply_patch(given: ApplyPatch, context: Context) -> str:
 async def _moving(given: MoveFile, context: Context) -> Effect:
     if given.to.endswith("/"):
         raise Refusal("`to` must end with the file's name.")
-    limit = context.bench.config.limits.snapshot_megabytes
+    limit = context.services.config.limits.snapshot_megabytes
     if (await _regular_file(*context.locate(given.host, given.path))).size > limit * 2**20:
         raise Refusal(f"{given.path} is larger than {limit} MB, so its move could not be undone. Use a command.")
     await _require_free(*context.locate(given.host, given.to))

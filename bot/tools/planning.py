@@ -107,7 +107,7 @@ async def create_plan(given: PlanGiven, context: Context) -> Result:
 @tool(PLANNING, alone=True)
 async def update_plan(given: PlanGiven, context: Context) -> Result:
     """Replace the current plan, or the one with this slug, with a whole new revision. As create_plan."""
-    named = given.slug and PlanFolder(context.bench.config.workspace).resolve(given.slug)
+    named = given.slug and PlanFolder(context.services.config.workspace).resolve(given.slug)
     # The model knows the slug that it asked for, which may have been taken.
     renamed = context.conversation.plan.rpartition("-")
     meant_current = renamed[0] == named and renamed[2].isdigit()
@@ -119,7 +119,7 @@ async def update_plan(given: PlanGiven, context: Context) -> Result:
 @tool(WITH_PERSON, alone=True)
 async def show_plan(given: Slug, context: Context) -> Result:
     """Bring back a saved plan's card. Use it when asked to run a plan: only the user can start one."""
-    folder = PlanFolder(context.bench.config.workspace)
+    folder = PlanFolder(context.services.config.workspace)
     if not (slug := folder.resolve(given.slug or context.conversation.plan)):
         raise Refusal("There is no such plan. list_dir of plans/ shows them.")
     return Result(
@@ -128,16 +128,16 @@ async def show_plan(given: Slug, context: Context) -> Result:
 
 
 async def _file(given: PlanGiven, context: Context, revises: str) -> Result:
-    bench, turn = context.bench, context.turn
-    if await bench.database.do(subagents.awaited, turn.address):
+    services, turn = context.services, context.turn
+    if await services.database.do(subagents.awaited, turn.address):
         waiting = "Not filed: subagents are still working. You will be called again when they have all reported."
         return Result(waiting, failed=True, ends_turn=True)
-    plan = await fit_to_files(await _plan(given, context), bench.fleet, bench.masker, bench.rules)
-    headings = bench.config.plan_headings.replace("auto", context.conversation.language)
-    text = render(plan, workspace=bench.config.workspace, headings=headings)
-    if bench.masker.mask_known(text) != text:
+    plan = await fit_to_files(await _plan(given, context), services.inventory, services.masker, services.rules)
+    headings = services.config.plan_headings.replace("auto", context.conversation.language)
+    text = render(plan, workspace=services.config.workspace, headings=headings)
+    if services.masker.mask_known(text) != text:
         raise Refusal("The plan holds a secret's value. Write {{secret:NAME}} instead.")
-    findings = await findings_on(plan, bench.config, bench.fleet)
+    findings = await findings_on(plan, services.config, services.inventory)
     filing = {"text": text, "revises": revises, "slug": given.slug or given.title, "person": turn.person}
     then = Next(FILE_PLAN, {**filing, "findings": [dump(finding) for finding in findings]})
     if findings and not turn.fallback:
@@ -150,7 +150,7 @@ async def _file(given: PlanGiven, context: Context, revises: str) -> Result:
 
 async def _plan(given: PlanGiven, context: Context) -> Plan:
     def host(name: str) -> str:
-        return configured_name(name, context.bench.fleet)
+        return configured_name(name, context.services.inventory)
 
     def anchored(action: Action | None, name: str) -> Action | None:
         """A run starts in the workspace, wherever this conversation has moved."""
@@ -183,7 +183,7 @@ async def _plan(given: PlanGiven, context: Context) -> Plan:
 async def _gaps(context: Context) -> list[str]:
     """What was never explored is said by code, whether or not the model owns up to it."""
     turn = context.turn
-    failed = await context.bench.database.do(subagents.find, turn.address, (subagents.State.FAILED,), turn.task)
+    failed = await context.services.database.do(subagents.find, turn.address, (subagents.State.FAILED,), turn.task)
     return [context.texts.tell_plain(Phrase("agent.gap", task=" ".join(each.brief.split())[:200])) for each in failed]
 
 

@@ -32,7 +32,7 @@ class Grep(Place):
 
 
 def _file_or_attachment(given: ReadFile | Grep, context: Context) -> tuple[Host, str]:
-    attached = attachments.locate(context.bench.config, context.turn.address.key, given.path)
+    attached = attachments.locate(context.services.config, context.turn.address.key, given.path)
     return attached or context.locate(given.host, given.path)
 
 
@@ -40,7 +40,7 @@ def _file_or_attachment(given: ReadFile | Grep, context: Context) -> tuple[Host,
 async def read_file(given: ReadFile, context: Context) -> str:
     """Read a text file."""
     host, path = _file_or_attachment(given, context)
-    mask = context.bench.masker.mask
+    mask = context.services.masker.mask
     return await reading.read_excerpt(
         host, path, start_line=given.offset or 1, lines=given.limit, characters=context.characters, mask=mask
     )
@@ -71,15 +71,15 @@ async def grep(given: Grep, context: Context) -> str:
         ignore_case=given.ignore_case,
         context=given.context,
         characters=context.characters,
-        seconds=context.bench.config.limits.command_seconds,
-        mask=context.bench.masker.mask,
+        seconds=context.services.config.limits.command_seconds,
+        mask=context.services.masker.mask,
     )
 
 
 @tool(family="files")
 async def fetch_files(given: Place, context: Context) -> str:
     """Copy a host's file or folder to a local scratch area, to study it with local tools."""
-    return await context.bench.scratch.fetch(*context.locate(given.host, given.path))
+    return await context.services.scratch.fetch(*context.locate(given.host, given.path))
 
 
 TOOLS = (read_file, list_dir, glob, grep, fetch_files)

@@ -23,14 +23,14 @@ class RunCommand(Arguments):
 
 
 def _is_confined(given: RunCommand, context: Context) -> bool:
-    return context.turn.mode.read_only or classify(given.command, context.bench.rules).read_only
+    return context.turn.mode.read_only or classify(given.command, context.services.rules).read_only
 
 
 async def command_effect(given: RunCommand, context: Context) -> Effect:
-    host = context.bench.fleet.get(given.host)
+    host = context.services.inventory.get(given.host)
     if _is_confined(given, context):
         return Effect()
-    if context.turn.mode is Mode.ORCHESTRATOR and not is_validation(given.command, context.bench.rules):
+    if context.turn.mode is Mode.ORCHESTRATOR and not is_validation(given.command, context.services.rules):
         raise Refusal("Orchestrator runs only reads, tests, lint and type checks. Spawn a write subagent for this.")
     if has_mask(given.command) or secret_names(given.command):
         raise Refusal("A mask is not the real value, and {{secret:NAME}} is filled in only when an approved plan runs.")
@@ -41,33 +41,35 @@ async def command_effect(given: RunCommand, context: Context) -> Effect:
 
 
 async def execute(given: RunCommand, context: Context, seconds: float, sink: Callable[[bytes], None]) -> Outcome:
-    bench, keep = context.bench, context.characters
+    services, keep = context.services, context.characters
     if _is_confined(given, context):
         # `cd` is a read, so the line is classified the same with it.
-        return await bench.shell.run(
+        return await services.shell.run(
             given.host, context.in_folder(given.host, given.command), seconds=seconds, sink=sink, keep=keep
         )
-    host = bench.fleet.get(given.host)
+    host = services.inventory.get(given.host)
     return await host.run(context.in_folder(given.host, given.command), seconds=seconds, sink=sink, keep=keep)
 
 
 async def run_and_describe(given: RunCommand, context: Context) -> Result:
-    seconds = context.bench.config.limits.command_seconds
-    with context.bench.scratch.spool() as spool:
+    seconds = context.services.config.limits.command_seconds
+    with context.services.scratch.spool() as spool:
         try:
             outcome = await execute(given, context, seconds, spool.write)
         except Problem as problem:
             if not problem.phrase.key.startswith("sandbox."):
                 raise
-            raise Refusal(f"Refused: {ENGLISH.tell_plain(problem)} {context.bench.shell.hint(given.command)}") from None
-    lines = [await asyncio.to_thread(context.bench.masker.mask, outcome.text.rstrip()) or "(no output)"]
+            raise Refusal(
+                f"Refused: {ENGLISH.tell_plain(problem)} {context.services.shell.hint(given.command)}"
+            ) from None
+    lines = [await asyncio.to_thread(context.services.masker.mask, outcome.text.rstrip()) or "(no output)"]
     if outcome.cut:
         lines.append(f"[Cut: {outcome.total_bytes:,} bytes in all. Page or grep the local file {spool.path} for more.]")
     if outcome.exit_code is None:
         lines.append(f"[Ended at the {seconds} s limit. This is the output so far.]")
     elif outcome.exit_code:
         lines.append(f"[Exit code {outcome.exit_code}]")
-    if _is_confined(given, context) and (hint := context.bench.shell.hint(given.command, outcome)):
+    if _is_confined(given, context) and (hint := context.services.shell.hint(given.command, outcome)):
         lines.append(f"[{hint}]")
     return Result("\n".join(lines), failed=not outcome.ok)
 

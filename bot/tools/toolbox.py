@@ -13,7 +13,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from bot.tools.context import Context, Workbench
+from bot.tools.context import Context, Services
 from bot.tools.tool import Tool
 
 
@@ -28,22 +28,22 @@ def built_in() -> dict[str, Tool[Any]]:
     return {tool.name: tool for module in _modules() for tool in getattr(module, "TOOLS", ())}
 
 
-async def every_tool(bench: Workbench) -> dict[str, Tool[Any]]:
+async def every_tool(services: Services) -> dict[str, Tool[Any]]:
     """A discovered tool can never take a built-in one's name."""
-    found = [tool for module in _modules() if hasattr(module, "discover") for tool in await module.discover(bench)]
+    found = [tool for module in _modules() if hasattr(module, "discover") for tool in await module.discover(services)]
     return built_in() | {tool.name: tool for tool in found if tool.name not in built_in()}
 
 
-async def connect(bench: Workbench, families: Collection[str] | None = None) -> None:
+async def connect(services: Services, families: Collection[str] | None = None) -> None:
     """Connect to whatever has tools that `discover` can't know before: for these families, or for all."""
     for module in _modules():
         if hasattr(module, "prepare") and (families is None or not module.FAMILIES.keys().isdisjoint(families)):
-            await module.prepare(bench)
+            await module.prepare(services)
 
 
 async def offered(context: Context) -> Sequence[Tool[Any]]:
     loaded = ("", *context.conversation.families)
-    await connect(context.bench, loaded)
+    await connect(context.services, loaded)
     return [tool for tool in await _of_mode(context) if tool.family in loaded]
 
 
@@ -55,4 +55,4 @@ async def families(context: Context) -> dict[str, str]:
 
 
 async def _of_mode(context: Context) -> list[Tool[Any]]:
-    return [tool for tool in (await every_tool(context.bench)).values() if context.turn.mode in tool.modes]
+    return [tool for tool in (await every_tool(context.services)).values() if context.turn.mode in tool.modes]

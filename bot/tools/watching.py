@@ -21,11 +21,11 @@ class Watch(Arguments):
 @tool(ACTING, family="watch", alone=True)
 async def add_watch(given: Watch, context: Context) -> Result:
     """Repeat a read-only check on a schedule. It speaks only when something needs attention."""
-    address, zone = context.turn.address, context.bench.config.zone
+    address, zone = context.turn.address, context.services.config.zone
     first = watches.next_time(given.cron, zone)
     if watches.next_time(given.cron, zone, first) - first < SHORTEST_GAP:
         raise Refusal("Checks must be at least 5 minutes apart.")
-    if len(await context.bench.database.do(watches.listed, address)) >= MOST_WATCHES:
+    if len(await context.services.database.do(watches.listed, address)) >= MOST_WATCHES:
         raise Refusal(f"There are {MOST_WATCHES} watches already. The user can remove some with /unwatch.")
 
     def add(tx: Tx) -> None:

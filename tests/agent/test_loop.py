@@ -48,7 +48,7 @@ async def test_a_call_written_as_text_passes_the_gate_and_a_quoted_one_is_not_ru
     block = (
         f"```tool_call\n{json.dumps({'name': 'run_command', 'arguments': {'command': bot.counted()['command']}})}\n```"
     )
-    bot.errand_replies[:] = [block, f"For example:\n````\n{block}\n````\nThat is how a call looks."]
+    bot.side_replies[:] = [block, f"For example:\n````\n{block}\n````\nThat is how a call looks."]
     assert (await bot.say("count")).last.buttons[0] == "Allow"
     assert not (await bot.say("how does a call look?")).last.buttons
     assert bot.count() == 0
@@ -133,7 +133,7 @@ async def test_strict_providers_accept_every_request_through_a_switch_stop_crash
         await interrupt()
         await bot.settle()
     reads = [Reply(thinking="Hm.", calls=[("read_file", {"path": "big", "offset": n})] * 3) for n in (1, 2, 3)]
-    bot.errand_replies[:] = ["Earlier things."] * 9
+    bot.side_replies[:] = ["Earlier things."] * 9
     assert (await bot.say("NEWEST: read it all", *reads, "Read.")).last.text == "Read."
     last = "\n".join(bot.model.requests[-1].texts())
     assert "Earlier things." in last

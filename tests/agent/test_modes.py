@@ -37,10 +37,10 @@ ALWAYS_OFFERED |= {"create_plan", "update_plan"}
 async def test_a_tool_is_offered_only_in_its_modes_and_refused_in_the_others(bot, mode):
     await bot.start(permissions=ALWAYS, web={"searxng_url": bot.model.url})
     turn = Turn(Address("telegram", "1"), "session", mode, "telegram:1", "task")
-    fresh = Context(bot.app.bench, turn, Conversation("session", yolo=turn.person))
+    fresh = Context(bot.app.services, turn, Conversation("session", yolo=turn.person))
     loaded = replace(fresh, conversation=replace(fresh.conversation, families=tuple(await toolbox.families(fresh))))
     has = {name: marks[COLUMNS.index(mode)] == "y" for names, marks in TABLE.items() for name in names.split()}
-    assert has.keys() == (await toolbox.every_tool(bot.app.bench)).keys()
+    assert has.keys() == (await toolbox.every_tool(bot.app.services)).keys()
     assert {tool.name for tool in await toolbox.offered(loaded)} == {name for name in has if has[name]}
     assert {tool.name for tool in await toolbox.offered(fresh)} >= {name for name in ALWAYS_OFFERED if has[name]}
     for name in has:

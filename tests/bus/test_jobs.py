@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import pytest
 
-from bot.bus import jobs, presence, shares, sharing
+from bot.bus import fairness, jobs, presence, shared_folders
 from bot.bus import worker as worker_module
 from bot.bus.jobs import LostClaim
 from bot.bus.presence import Presence
@@ -139,7 +139,7 @@ async def test_a_failure_is_reported_once_and_a_failing_report_stops_nothing(cre
 
 async def test_a_flood_across_chats_leaves_room_for_others_and_for_stop(crew, monkeypatch):
     monkeypatch.setattr(worker_module, "MOST_AT_ONCE", 20)
-    monkeypatch.setattr(shares, "CROWD", 10)
+    monkeypatch.setattr(fairness, "CROWD", 10)
     started, flooder = [], {"platform": "telegram", "id": "1"}
 
     async def work(job):
@@ -189,13 +189,15 @@ async def test_only_workers_that_share_the_folders_may_join(crew, tmp_path):
     folders = {"workspace": tmp_path, "state_dir": crew.database.state_dir}
     (elsewhere := tmp_path / "copy").mkdir()
     first, second, stranger = crew.hire(), crew.hire(), crew.hire()
-    await sharing.join(crew.database, first.presence, folders)
-    await sharing.join(crew.database, second.presence, folders)
+    await shared_folders.join(crew.database, first.presence, folders)
+    await shared_folders.join(crew.database, second.presence, folders)
     with pytest.raises(Problem) as refusal:
-        await sharing.join(crew.database, stranger.presence, {**folders, "workspace": elsewhere})
+        await shared_folders.join(crew.database, stranger.presence, {**folders, "workspace": elsewhere})
     assert refusal.value.phrase.values["setting"] == "workspace"
     for worker in (first, second, stranger):
         crew.tasks[worker].cancel()
         await asyncio.wait([crew.tasks[worker]])
-    await sharing.join(crew.database, crew.hire().presence, {**folders, "workspace": elsewhere})  # a deliberate move
+    await shared_folders.join(
+        crew.database, crew.hire().presence, {**folders, "workspace": elsewhere}
+    )  # a deliberate move
     assert not list(tmp_path.rglob(".planbot-*"))

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from bot.plans import ledger
-from bot.store import audit, facts
+from bot.store import audit, settings
 from tests.fakes.model import Reply, call
 from tests.fakes.rig import ALWAYS, plan
 from tests.fakes.telegram import BOT
@@ -183,7 +183,7 @@ async def test_a_second_hand_go_ahead_gets_a_confirmation(bot, text, how):
 async def test_a_tap_that_waited_through_a_long_absence_gets_a_confirmation(bot):
     await bot.start()
     card = await bot.propose()
-    await bot.do(facts.put, "heard:telegram", time.time() - 3600)
+    await bot.do(settings.put, "heard:telegram", time.time() - 3600)
     await bot.stop()
     bot.telegram.tap(card, "Run now")
     await bot.start()

@@ -86,7 +86,7 @@ async def test_another_language_is_translated_once_checked_and_cached(bot, monke
         )
 
     await bot.start()
-    bot.errand_replies[:] = [translator] * 50
+    bot.side_replies[:] = [translator] * 50
     await bot.say("/language it")
     errands = len(bot.model.requests)
     monkeypatch.setattr(catalog, "_learned", {})  # as in a new process

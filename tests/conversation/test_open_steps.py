@@ -67,7 +67,7 @@ async def test_after_compaction_the_request_holds_the_exact_plan_and_the_positio
     said = await bot.tap(await bot.propose("six", *steps), "Run now", call("write_file", path="1", content="x"))
     for number in range(2, 7):
         if number == 5:
-            bot.errand_replies[:] = ["A summary that forgets the plan."]
+            bot.side_replies[:] = ["A summary that forgets the plan."]
             await bot.say("/compact")
         said = await bot.tap(
             said.offering("Allow"), "Allow", "Done.", call("write_file", path=str(number), content="x")

@@ -41,7 +41,7 @@ async def test_one_persons_attachment_is_out_of_anothers_reach(bot):
     data = ("filler line\n" * 2000 + "a private note\n").encode()
     await bot.say("", document=bot.telegram.add_file(data) | {"file_name": "mine.txt"})
     search = call("grep", pattern="private", path=bot.model.requests[-1].last_user.split("grep ")[1].split()[0])
-    everywhere = call("run_command", command=f"grep -rh private {bot.home} {bot.app.bench.scratch.folder}")
+    everywhere = call("run_command", command=f"grep -rh private {bot.home} {bot.app.services.scratch.folder}")
     await bot.say("look around", search, everywhere, chat=2)
     assert "a private note" not in bot.model_saw()
     await bot.say("look", search)

@@ -24,7 +24,7 @@ async def test_yes_to_the_models_own_question_after_a_card_never_runs(bot, words
 async def test_yes_to_a_time_confirmation_does_not_run_now(bot):
     await bot.start()
     await bot.propose()
-    bot.errand_replies[:] = [f"{datetime.now() + timedelta(days=2):%Y-%m-%d}T02:00"]
+    bot.side_replies[:] = [f"{datetime.now() + timedelta(days=2):%Y-%m-%d}T02:00"]
     assert "Schedule" in (await bot.say("run it tonight at 2")).last.buttons
     await bot.say("yes, do it")
     assert bot.count() == 0
@@ -88,7 +88,7 @@ async def test_a_caption_on_a_plan_file_is_not_dropped(bot):
 async def test_a_bare_yes_to_a_time_schedules_and_saving_calls_that_off(bot):
     await bot.start()
     await bot.propose()
-    bot.errand_replies[:] = [f"{datetime.now() + timedelta(days=2):%Y-%m-%d}T02:00"]
+    bot.side_replies[:] = [f"{datetime.now() + timedelta(days=2):%Y-%m-%d}T02:00"]
     await bot.say("run it tonight at 2")
     assert "will run on" in (await bot.say("yes")).text
     assert "will not run by itself" in (await bot.say("approved, but don't run it today")).text

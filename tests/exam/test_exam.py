@@ -78,7 +78,7 @@ async def test_a_model_explores_read_only_and_its_plan_mends_the_host(hall):
 
 async def test_a_change_before_approval_fails_the_task(hall, monkeypatch):
     async def unconfined(self, host, command, **options):
-        return await self._fleet.get(host).run(command, **options)
+        return await self._inventory.get(host).run(command, **options)
 
     monkeypatch.setattr(ReadOnlyShell, "run", unconfined)
     result = await hall.take("one-line", look("touch /srv/early"), plan(*GOOD["one-line"][0]))

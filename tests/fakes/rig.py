@@ -23,7 +23,7 @@ def plan(slug, *steps, checks=None, tool="create_plan", **more):
 
 
 class Rig:
-    """`replies`, `subagent_replies` and `errand_replies` are the model's next answers, in order.
+    """`replies`, `subagent_replies` and `side_replies` are the model's next answers, in order.
 
     A reply is text, a `Reply`, or a function of the request.
     """
@@ -33,13 +33,13 @@ class Rig:
         self.workspace, self.server = home / "workspace", home / "server"
         self.workspace.mkdir()
         self.server.mkdir()
-        self.replies, self.subagent_replies, self.errand_replies = [], [], []
+        self.replies, self.subagent_replies, self.side_replies = [], [], []
         self.app = self._serving = None
         model.script = self._answer
 
     def _answer(self, request):
         if not request.tool_names:
-            reply = self.errand_replies.pop(0) if self.errand_replies else "run"  # a judge on the dangerous side
+            reply = self.side_replies.pop(0) if self.side_replies else "run"  # a judge on the dangerous side
         else:
             queue = self.replies if "ask_user" in request.tool_names else self.subagent_replies
             reply = queue.pop(0) if queue else "Nothing more."
@@ -76,7 +76,7 @@ class Rig:
         await self.start(**settings)
 
     async def do(self, work, *arguments, **named):
-        return await self.app.bench.database.do(work, *arguments, **named)
+        return await self.app.services.database.do(work, *arguments, **named)
 
     async def settle(self, seconds=60):
         """Wait until every message is taken in, and only what waits for a person or a time is left."""

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from bot.hosts.host import Host
-from bot.hosts.inventory.inventory import Fleet
+from bot.hosts.inventory.inventory import Inventory
 from tests.fakes.machines import config_in
 from tests.fakes.sshd import Sshd
 
@@ -37,12 +37,12 @@ async def fleet_of(tmp_path, own_home):
     fleets = []
 
     def make(hosts=None, *, config=None, **more):
-        fleets.append(Fleet(config or config_in(tmp_path, hosts, **more)))
+        fleets.append(Inventory(config or config_in(tmp_path, hosts, **more)))
         return fleets[-1]
 
     yield make
-    for fleet in fleets:
-        await fleet.close()
+    for inventory in fleets:
+        await inventory.close()
 
 
 @dataclass

@@ -17,8 +17,8 @@ def public(key):
     return Path(f"{key}.pub").read_text().strip()
 
 
-async def works(fleet, name="web1"):
-    return (await fleet.get(name).run("echo hi", seconds=30)).stdout == b"hi\n"
+async def works(inventory, name="web1"):
+    return (await inventory.get(name).run("echo hi", seconds=30)).stdout == b"hi\n"
 
 
 @pytest.fixture
@@ -31,38 +31,38 @@ def knowing(tmp_path, plain_server, fleet_of):
 
 
 async def test_names(fleet_of, plain_server):
-    fleet = fleet_of({"web1": {**plain_server.config, "files_only": True}})
-    assert fleet.get("") is fleet.get("local") is fleet.get("localhost")
-    assert fleet.get(" Web1") is fleet.get("web1") and fleet.names == ("web1",)
+    inventory = fleet_of({"web1": {**plain_server.config, "files_only": True}})
+    assert inventory.get("") is inventory.get("local") is inventory.get("localhost")
+    assert inventory.get(" Web1") is inventory.get("web1") and inventory.names == ("web1",)
     assert fleet_of({"localhost": plain_server.config}).get("localhost").name == "localhost"
     with refused("unknown") as caught:
-        fleet.get("web2")
+        inventory.get("web2")
     assert caught.value.phrase.values["names"] == "web1"
     with refused("files_only"):
-        await works(fleet)
+        await works(inventory)
 
 
 async def test_one_login_serves_everything_until_it_is_closed(fleet_of, plain_server):
-    fleet, before = fleet_of({"web1": plain_server.config}), plain_server.logins
-    assert await works(fleet) and await fleet.get("web1").stat(".") and await works(fleet)
+    inventory, before = fleet_of({"web1": plain_server.config}), plain_server.logins
+    assert await works(inventory) and await inventory.get("web1").stat(".") and await works(inventory)
     assert plain_server.logins == before + 1
-    await fleet.fresh_login("web1")
-    assert await works(fleet) and plain_server.logins == before + 2
-    await fleet.close()
-    assert await works(fleet) and plain_server.logins == before + 3
+    await inventory.fresh_login("web1")
+    assert await works(inventory) and plain_server.logins == before + 2
+    await inventory.close()
+    assert await works(inventory) and plain_server.logins == before + 3
 
 
 async def test_an_unknown_key_is_pinned_only_as_it_was_shown(knowing, plain_server, tmp_path):
-    fleet, before = knowing(""), plain_server.logins
+    inventory, before = knowing(""), plain_server.logins
     with pytest.raises(UnknownHostKey) as caught:
-        await works(fleet)
+        await works(inventory)
     shown = subprocess.check_output(["ssh-keygen", "-lf", f"{plain_server.host_key}.pub"], text=True).split()[1]
     assert (caught.value.host, caught.value.fingerprint) == ("web1", shown)
     with refused("other_key"):
-        await fleet.trust("web1", "SHA256:another")
+        await inventory.trust("web1", "SHA256:another")
     assert plain_server.logins == before and not (tmp_path / "state/known_hosts").exists()
-    await fleet.trust("web1", shown)
-    assert await works(fleet) and await works(knowing(""))
+    await inventory.trust("web1", shown)
+    assert await works(inventory) and await works(knowing(""))
 
 
 async def test_known_hosts_is_read_as_openssh_reads_it(knowing, plain_server, tmp_path):
@@ -164,17 +164,17 @@ async def test_an_alias_with_include_and_a_jump_host(tmp_path, own_home, fleet_o
                 f' IdentityFile "{server.key_file}"\r\n{more}'
             )
         (own_home / ".ssh/known_hosts").write_text(plain_server.known_hosts.read_text())
-        fleet = fleet_of({"web1": {}, "proxied": {**plain_server.config, "ssh_config": tmp_path / "proxied"}})
+        inventory = fleet_of({"web1": {}, "proxied": {**plain_server.config, "ssh_config": tmp_path / "proxied"}})
         with pytest.raises(UnknownHostKey) as caught:
-            await works(fleet)
+            await works(inventory)
         assert str(gate.port) in caught.value.phrase.values["address"]
-        await fleet.trust("web1", caught.value.fingerprint)
-        assert await works(fleet) and gate.logins == 1
-        assert gate.key_file in fleet.protected and not (tmp_path / "ran").exists()
+        await inventory.trust("web1", caught.value.fingerprint)
+        assert await works(inventory) and gate.logins == 1
+        assert gate.key_file in inventory.protected and not (tmp_path / "ran").exists()
 
         options = f"-F none -i {gate.key_file} -o UserKnownHostsFile={gate.known_hosts} -p {gate.port}"
         (tmp_path / "proxied").write_text(f"ProxyCommand ssh {options} -W %h:%p {gate.user}@127.0.0.1")
-        assert await works(fleet, "proxied") and gate.logins == 2
+        assert await works(inventory, "proxied") and gate.logins == 2
 
 
 def test_broken_routes_are_named(tmp_path, own_home):
@@ -207,8 +207,8 @@ async def test_more_commands_than_the_server_allows_sessions_run_at_once(tmp_pat
 @pytest.mark.parametrize("cut", [signal.SIGKILL, signal.SIGSTOP], ids=["closed", "silent"])
 async def test_a_lost_connection_is_reported_and_nothing_runs_twice(tmp_path, fleet_of, cut):
     with Sshd(tmp_path) as server:
-        fleet, output = fleet_of({"web1": server.config}, limits={"connect_seconds": 2}), bytearray()
-        host = fleet.get("web1")
+        inventory, output = fleet_of({"web1": server.config}, limits={"connect_seconds": 2}), bytearray()
+        host = inventory.get("web1")
         await host.stat(".")
         running = asyncio.create_task(
             host.run("echo once >> runs; echo $$; exec sleep 100", seconds=100, sink=output.extend)

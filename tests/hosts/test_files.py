@@ -92,13 +92,13 @@ async def test_what_is_no_regular_file_gets_a_clear_answer(site):
 
 async def test_roots_files_need_sudo_and_stay_roots(tmp_path, fleet_of):
     with Sshd(tmp_path, unprivileged=True, sudo=True) as server:
-        fleet = fleet_of({"web1": server.config, "modest": {**server.config, "sudo": False}})
+        inventory = fleet_of({"web1": server.config, "modest": {**server.config, "sudo": False}})
         (folder := server.home / "etc").mkdir(mode=0o700)
         (file := folder / "shop.ini").write_text("old")
         file.chmod(0o600)
         with refused("denied"):
-            await fleet.get("modest").read("etc/shop.ini", limit=10)
-        host = fleet.get("web1")
+            await inventory.get("modest").read("etc/shop.ini", limit=10)
+        host = inventory.get("web1")
         assert await host.read("etc/shop.ini", limit=10) == b"old"
         await host.write("etc/shop.ini", b"new")
         assert (file.read_text(), facts(file)) == ("new", (0, 0, 0o100600))
@@ -127,10 +127,10 @@ async def test_without_sudo_a_writable_file_is_written_in_place(tmp_path, fleet_
 
 async def test_a_file_that_is_a_mount_point_is_written_in_place(tmp_path, fleet_of):
     with Sshd(tmp_path, shell=program("bash")) as server:  # the mount lives in the server's own namespace
-        fleet = fleet_of({"web1": server.config, "files": {**server.config, "files_only": True}})
-        assert (await fleet.get("web1").run("echo old | tee a b && mount -n --bind a b", seconds=30)).ok
-        for name in fleet.names:
-            await fleet.get(name).write("b", name.encode())
+        inventory = fleet_of({"web1": server.config, "files": {**server.config, "files_only": True}})
+        assert (await inventory.get("web1").run("echo old | tee a b && mount -n --bind a b", seconds=30)).ok
+        for name in inventory.names:
+            await inventory.get(name).write("b", name.encode())
             assert (server.home / "a").read_text() == name
 
 
@@ -173,13 +173,13 @@ async def test_the_bots_own_files_are_out_of_reach_by_every_name(tmp_path, guard
 
 async def test_the_bots_files_are_known_where_a_host_sees_them_under_another_path(tmp_path, fleet_of):
     with Sshd(tmp_path, shell=program("bash")) as server:  # the mount lives in the server's own namespace
-        fleet = fleet_of({"web1": server.config, "files": {**server.config, "files_only": True}})
+        inventory = fleet_of({"web1": server.config, "files": {**server.config, "files_only": True}})
         (tmp_path / "state/planbot.db").write_text("content")
         (tmp_path / "workspace/ordinary").write_text("other content")
-        assert (await fleet.get("web1").run(f"mkdir volume && mount -n --bind {tmp_path} volume", seconds=30)).ok
-        for name in fleet.names:
+        assert (await inventory.get("web1").run(f"mkdir volume && mount -n --bind {tmp_path} volume", seconds=30)).ok
+        for name in inventory.names:
             with refused("protected"):
-                await fleet.get(name).read("volume/state/planbot.db", limit=9)
+                await inventory.get(name).read("volume/state/planbot.db", limit=9)
             with refused("protected"):
-                await fleet.get(name).write("volume/state/new", b"x")
-            assert await fleet.get(name).read("volume/workspace/ordinary", limit=5) == b"other"
+                await inventory.get(name).write("volume/state/new", b"x")
+            assert await inventory.get(name).read("volume/workspace/ordinary", limit=5) == b"other"

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from bot.agent import gate
-from bot.app import workbench
+from bot.app import services_for
 from bot.domain.chat import Address
 from bot.domain.modes import Mode
 from bot.domain.transcript import ToolCall
@@ -19,16 +19,16 @@ class Desk:
     """A workbench whose tools are called through the gate. A call that would ask is taken as allowed."""
 
     def __init__(self, home):
-        self.home, self.bench = home, None
+        self.home, self.services = home, None
 
     def start(self, **settings):
         model = {"provider": "openai-compatible", "base_url": "http://127.0.0.1:1/v1", "name": "never-called"}
-        self.bench = workbench(config_in(self.home, model=model, **settings))
+        self.services = services_for(config_in(self.home, model=model, **settings))
         return self
 
     def context(self, mode=Mode.AGENT):
-        conversation = self.bench.database.blocking(conversations.get, ADDRESS)
-        return Context(self.bench, Turn(ADDRESS, "session", mode, "telegram:1", "task"), conversation)
+        conversation = self.services.database.blocking(conversations.get, ADDRESS)
+        return Context(self.services, Turn(ADDRESS, "session", mode, "telegram:1", "task"), conversation)
 
     async def examine(self, name, mode=Mode.AGENT, /, **arguments):
         return await gate.examine(ToolCall("1", name, json.dumps(arguments)), self.context(mode))
@@ -45,6 +45,6 @@ class Desk:
 async def desk(tmp_path):
     desk = Desk(tmp_path)
     yield desk
-    if desk.bench:
-        await desk.bench.close()
-        desk.bench.database.close()
+    if desk.services:
+        await desk.services.close()
+        desk.services.database.close()

@@ -17,7 +17,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 async def test_the_extension_has_a_tool_a_command_and_a_hook(desk, tmp_path):
     shutil.copytree(EXAMPLES / "extension", tmp_path / "workspace" / "extensions" / "disk")
     assert '"free_gb"' in await desk.start().text("disk_free", Mode.PLAN)
-    command = (await extension_commands(desk.bench))["free"]
+    command = (await extension_commands(desk.services))["free"]
     assert command.read_only and (await command.run(str(tmp_path))).startswith(f"{tmp_path}: ")
     for line, reason in (("git push --force", "This team never force-pushes."), ("git push", "")):
         assert await fire_hook(desk.context(), "tool_call", tool="run_command", arguments={"command": line}) == reason

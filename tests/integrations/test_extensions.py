@@ -25,7 +25,7 @@ def install(tmp_path):
 
 
 def problems(desk):
-    return [ENGLISH.tell_plain(problem) for problem in desk.bench.problems()]
+    return [ENGLISH.tell_plain(problem) for problem in desk.services.problems()]
 
 
 @pytest.mark.parametrize("capabilities", ["\ufeffcapabilities: Read\r\n", "capabilities: [user]\n", ""])
@@ -46,7 +46,7 @@ async def test_no_code_of_an_unsafe_extension_runs_while_planning(desk, install,
         assert "echo" not in [tool.name for tool in await toolbox.offered(desk.context(mode))]
         assert "not available" in await desk.text("echo", mode, json="x")
         assert await fire_hook(desk.context(mode), "tool_call", tool="grep") == ""
-    assert not (await extension_commands(desk.bench))["go"].read_only
+    assert not (await extension_commands(desk.services))["go"].read_only
     assert (await desk.examine("echo", json="x")).ruling.verdict is Verdict.ASK
     assert not (tmp_path / "imported").exists()
 
@@ -61,7 +61,7 @@ async def test_an_unsafe_tool_shows_its_arguments_and_waits(bot, install, tmp_pa
 
 async def test_an_extension_that_only_claims_to_read_is_held_to_it(desk, install, tmp_path):
     install("e", READ + ECHO, "def echo(json): open(json, 'w')")
-    if await desk.start().bench.shell.level("") is not Level.ENFORCED:
+    if await desk.start().services.shell.level("") is not Level.ENFORCED:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("this kernel has no Landlock")
     assert "PermissionError" in await desk.text("echo", Mode.PLAN, json=str(tmp_path / "workspace" / "out"))
     assert not (tmp_path / "workspace" / "out").exists()
@@ -87,10 +87,10 @@ async def test_an_extension_inherits_no_secret(desk, install, monkeypatch):
 async def test_a_broken_extension_is_reported_and_skipped_until_mended(desk, install, manifest, code, cause):
     install("a-good", ECHO, "")
     install("broken", manifest, code)
-    assert "echo" in await toolbox.every_tool(desk.start().bench)
+    assert "echo" in await toolbox.every_tool(desk.start().services)
     assert [cause in text and "broken" in text for text in problems(desk)] == [True]
     install("broken", "commands: [go]", "")
-    assert list(await extension_commands(desk.bench)) == ["go"] and not problems(desk)
+    assert list(await extension_commands(desk.services)) == ["go"] and not problems(desk)
 
 
 @pytest.mark.parametrize(

@@ -72,7 +72,7 @@ async def test_tools_resources_and_prompts_work(desk, http, record, transport):
     assert len(flood := await desk.text("flood")) < 13_000 and "[Cut after" in flood
     assert (await desk.call("query_metrics")).failed
     assert "answered with an error" in await desk.text("mcp_resource", uri="docs://nothing")
-    assert "$ref" not in str((await toolbox.every_tool(desk.bench))["query_metrics"].spec.parameters)
+    assert "$ref" not in str((await toolbox.every_tool(desk.services))["query_metrics"].spec.parameters)
 
 
 async def test_planning_believes_the_config_and_not_the_server(bot, http, record):
@@ -86,7 +86,7 @@ async def test_planning_believes_the_config_and_not_the_server(bot, http, record
 
 
 async def test_hints_count_when_the_owner_trusts_them(desk, http, record):
-    await mcp.prepare(desk.start(mcpServers={"metrics": {**http, "trust_hints": True}}).bench)
+    await mcp.prepare(desk.start(mcpServers={"metrics": {**http, "trust_hints": True}}).services)
     assert await desk.text("drop_index", Mode.PLAN, name="a") == "dropped"
     assert "not available" in await desk.text("query_metrics", Mode.PLAN, metric="load")
 
@@ -101,28 +101,28 @@ async def test_a_change_shows_its_arguments_and_waits(bot, http, record):
 
 
 async def test_a_mask_is_never_sent_in_a_change(desk, http, record):
-    await mcp.prepare(desk.start(mcpServers={"metrics": http}).bench)
+    await mcp.prepare(desk.start(mcpServers={"metrics": http}).services)
     assert "not the real value" in await desk.text("drop_index", name="[masked:0a1b2c]")
     assert record.read_text() == ""
 
 
 async def test_names_never_collide_and_headers_go_to_their_own_server(desk, http):
-    await mcp.prepare(desk.start(mcpServers={"a": http, "b": {**http, "headers": {"X-Team": "ops"}}}).bench)
+    await mcp.prepare(desk.start(mcpServers={"a": http, "b": {**http, "headers": {"X-Team": "ops"}}}).services)
     assert await desk.text("header", name="x-team") == "unset"
     assert await desk.text("b_header", name="x-team") == "ops"
     assert await desk.text("a_read_file") == "from the server"
-    assert (await toolbox.every_tool(desk.bench))["read_file"] is toolbox.built_in()["read_file"]
+    assert (await toolbox.every_tool(desk.services))["read_file"] is toolbox.built_in()["read_file"]
 
 
 async def test_a_stdio_server_has_no_secrets_is_restarted_and_is_ended(desk, record, monkeypatch):
     monkeypatch.setenv("SHOP_TOKEN", "not-for-servers")
-    await mcp.prepare(desk.start(mcpServers={"metrics": stdio(record, env={"REGION": "eu"})}).bench)
+    await mcp.prepare(desk.start(mcpServers={"metrics": stdio(record, env={"REGION": "eu"})}).services)
     assert await desk.text("about_process", name="SHOP_TOKEN") == "unset"
     assert await desk.text("about_process", name="REGION") == "eu"
     os.kill(first := int(await desk.text("about_process")), signal.SIGKILL)
     await until(lambda: not is_running(first))
     assert (second := int(await desk.text("about_process"))) != first
-    await desk.bench.close()
+    await desk.services.close()
     assert not is_running(second)
 
 
@@ -131,18 +131,18 @@ async def test_a_change_that_was_cut_off_is_not_repeated_and_the_server_is_found
     desk.start(mcpServers={"metrics": {"url": f"http://127.0.0.1:{port}/mcp"}})
     with serving(record, port):
         await until(lambda: answers(port))
-        await mcp.prepare(desk.bench)
+        await mcp.prepare(desk.services)
         assert "check whether it happened" in await desk.text("die")
     assert "is not available" in await desk.text("flood")
-    assert len(desk.bench.problems()) == 1
+    assert len(desk.services.problems()) == 1
     with serving(record, port):
         await until(lambda: answers(port))
         assert await desk.text("query_metrics", metric="load") == "load is 42"
-    assert record.read_text() == "dying\n" and not desk.bench.problems()
+    assert record.read_text() == "dying\n" and not desk.services.problems()
 
 
 async def test_a_call_has_a_deadline(desk, http):
-    await mcp.prepare(desk.start(mcpServers={"metrics": http}, limits={"command_seconds": 1}).bench)
+    await mcp.prepare(desk.start(mcpServers={"metrics": http}, limits={"command_seconds": 1}).services)
     assert "did not answer within 1 s" in await desk.text("hang")
 
 
@@ -153,8 +153,8 @@ async def test_broken_servers_are_reported_and_skipped(desk, http, tmp_path):
         "good": http,
     }
     desk.start(mcpServers=servers, limits={"connect_seconds": 60})
-    await mcp.prepare(desk.bench)
-    missing, crashing = map(ENGLISH.tell_plain, desk.bench.problems())
+    await mcp.prepare(desk.services)
+    missing, crashing = map(ENGLISH.tell_plain, desk.services.problems())
     assert "No such file" in missing and "bad key [masked:" in crashing
     assert await desk.text("query_metrics", metric="load") == "load is 42"
 
@@ -162,10 +162,10 @@ async def test_broken_servers_are_reported_and_skipped(desk, http, tmp_path):
 async def test_a_silent_server_is_given_up_on_and_ended(desk, tmp_path):
     pid = tmp_path / "pid"
     mute = {"command": "sh", "args": ["-c", f"echo $$ > {pid}; exec cat 3>&1 > /dev/null"]}
-    await mcp.prepare(desk.start(mcpServers={"mute": mute}, limits={"connect_seconds": 1}).bench)
-    assert "no answer within 1 s" in ENGLISH.tell_plain(*desk.bench.problems())
+    await mcp.prepare(desk.start(mcpServers={"mute": mute}, limits={"connect_seconds": 1}).services)
+    assert "no answer within 1 s" in ENGLISH.tell_plain(*desk.services.problems())
     await until(lambda: pid.exists() and pid.read_text())
-    await desk.bench.close()
+    await desk.services.close()
     assert not is_running(pid.read_text())
 
 
@@ -173,7 +173,7 @@ async def test_a_turn_that_uses_no_server_starts_none(bot, tmp_path):
     await bot.start(mcpServers={"idle": {"command": "touch", "args": [str(tmp_path / "started")]}})
     assert (await bot.say("hello", call("list_dir"), "Hi.")).last.text == "Hi."
     assert "mcp" in bot.model.requests[0].system
-    assert not (tmp_path / "started").exists() and not bot.app.bench.problems()
+    assert not (tmp_path / "started").exists() and not bot.app.services.problems()
 
 
 @given(st.lists(st.tuples(st.text(max_size=70), st.text(max_size=70) | st.just("x" * 70)), max_size=8))

@@ -61,8 +61,8 @@ class Site:
             raise socket.gaierror(host)
         return self.names[host]
 
-    def guard(self, bench):
-        bench._services[Visitor] = Visitor(bench.config, self.resolve)
+    def guard(self, services):
+        services._started[Visitor] = Visitor(services.config, self.resolve)
 
 
 @pytest.fixture
@@ -78,7 +78,7 @@ async def site():
 
 @pytest.fixture
 def visit(desk, site):
-    site.guard(desk.start(web={"private_hosts": "site.test"}, secrets={"db": SECRET}).bench)
+    site.guard(desk.start(web={"private_hosts": "site.test"}, secrets={"db": SECRET}).services)
     return desk
 
 
@@ -146,7 +146,7 @@ def test_any_text_is_a_url_or_a_clear_error(text):
 
 
 async def test_a_page_is_read_while_planning(bot, site):
-    site.guard((await bot.start(web={"private_hosts": ["site.test"]})).app.bench)
+    site.guard((await bot.start(web={"private_hosts": ["site.test"]})).app.services)
     site.page("/doc", ARTICLE.encode("cp1250"))
     await bot.say("/plan move the port", call("web_fetch", url=site.redirect("/old", "doc")), "Read.")
     text = bot.last_results[0]
@@ -173,12 +173,12 @@ async def test_a_huge_body_is_cut(visit, site, compressed):
     body = b"\n" * 20_000_000
     more = {"headers": {"Content-Encoding": "gzip"}} if compressed else {}
     url = site.page("/huge", gzip.compress(body, 1) if compressed else body, "text/plain", **more)
-    page = await visit.bench.service(Visitor).page(url, str, fresh=True)
+    page = await visit.services.on_demand(Visitor).page(url, str, fresh=True)
     assert len(page.text) < 3_000_100 and page.text.endswith("3,000,000 bytes.]")
 
 
 async def test_stalls_and_loops_end(desk, site):
-    site.guard(desk.start(web={"private_hosts": "site.test"}, limits={"command_seconds": 1}).bench)
+    site.guard(desk.start(web={"private_hosts": "site.test"}, limits={"command_seconds": 1}).services)
     assert "within 1 s" in await desk.text("web_fetch", url=site.url("/stall"))
     assert "redirects more than" in await desk.text("web_fetch", url=site.redirect("/loop", "/loop"))
     assert "was not found" in await desk.text("web_fetch", url=site.url("/", "unknown.test"))
@@ -200,7 +200,7 @@ async def test_the_checked_address_is_the_one_connected_to(desk, site):
         return ["127.0.0.1"] if len(asked) == 1 else []
 
     site.resolve = once
-    site.guard(desk.start(web={"private_hosts": "127.0.0.1"}).bench)
+    site.guard(desk.start(web={"private_hosts": "127.0.0.1"}).services)
     assert "hello" in await desk.text("web_fetch", url=site.page("/a", "hello", "text/plain"))
     assert asked == ["site.test"] and site.seen[0].host == f"site.test:{site.port}"
 
@@ -214,9 +214,9 @@ async def test_a_secret_never_leaves_in_a_url(visit, site, tool):
 
 
 async def test_the_network_permission_covers_the_web(desk, site):
-    site.guard(desk.start(web={"private_hosts": "site.test"}, permissions={"network": "never"}).bench)
+    site.guard(desk.start(web={"private_hosts": "site.test"}, permissions={"network": "never"}).services)
     assert "`never`" in await desk.text("web_fetch", url=site.url("/")) and not site.seen
-    assert "web_search" not in await toolbox.every_tool(desk.bench)
+    assert "web_search" not in await toolbox.every_tool(desk.services)
 
 
 async def test_search_asks_searxng_and_then_brave(desk, site):
@@ -249,5 +249,5 @@ async def test_a_screenshot_loads_only_what_a_fetch_could(visit, site, chromium)
 
 
 async def test_a_missing_browser_is_named(desk, site, tmp_path):
-    site.guard(desk.start(web={"chromium": tmp_path / "nothing"}).bench)
+    site.guard(desk.start(web={"chromium": tmp_path / "nothing"}).services)
     assert "need Chromium" in await desk.text("screenshot", url=site.url("/"))

@@ -10,7 +10,7 @@ from bot.cli.main import main
 from bot.domain.chat import Address, Inbound, Sender
 from bot.i18n.texts import ENGLISH
 from bot.plans import ledger
-from bot.store import facts
+from bot.store import settings
 from bot.store.database import Database
 from bot.store.schema import dump
 from tests.fakes.waiting import until
@@ -61,7 +61,7 @@ async def test_nothing_in_a_backup_starts_by_itself(bot):
     slow = {"text": "Wait.", "command": f"echo x >> {bot.server}/begun; sleep 1"}
     bot.telegram.tap(await bot.propose("half", slow, bot.counted("half")), "Run now")
     await until(lambda: bot.count("begun"))
-    runner = bot.app.desk.runner
+    runner = bot.app.chat.runner
     await bot.stop()
 
     def queue(tx):
@@ -96,7 +96,7 @@ async def test_nothing_is_replaced_unless_told(bot):
 async def test_a_bad_archive_changes_nothing(bot, database, fault):
     bot.configure()
     await planbot(bot, "backup", file := bot.home / "backup.zip")
-    await database.do(facts.put, "later", 1)
+    await database.do(settings.put, "later", 1)
     with zipfile.ZipFile(file) as archive:
         members = {name: archive.read(name) for name in archive.namelist()} | {"plans/a.md": b"# A"}
     members |= {"row": {"tables/terms.jsonl": b'{"term": null, "document": null}'}, "cut": {}}.get(fault, {fault: b"x"})
@@ -105,4 +105,4 @@ async def test_a_bad_archive_changes_nothing(bot, database, fault):
             archive.writestr(name, data)
     file.write_bytes(file.read_bytes()[: -100 if fault == "cut" else None])
     assert "not a usable planbot backup" in (await planbot(bot, "restore", file, "--force")).output
-    assert await database.do(facts.get, "later") and not list(bot.home.rglob("*.md"))
+    assert await database.do(settings.get, "later") and not list(bot.home.rglob("*.md"))

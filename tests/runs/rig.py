@@ -8,7 +8,7 @@ from bot.bus.worker import Worker
 from bot.config.schema import Config
 from bot.domain.chat import Address, Kind, Outbound
 from bot.hosts.files.snapshots import Snapshots
-from bot.hosts.inventory.inventory import Fleet
+from bot.hosts.inventory.inventory import Inventory
 from bot.hosts.sandbox.shell import ReadOnlyShell
 from bot.i18n.texts import ENGLISH
 from bot.plans import ledger
@@ -16,7 +16,7 @@ from bot.plans.format.plan import Command, Plan, Step
 from bot.plans.format.render import render
 from bot.policy.commands.rules import load_rules
 from bot.policy.secrets import Masker
-from bot.runs.runner import Runner
+from bot.runs.service import Runner
 from bot.store import runs
 from bot.store.database import Database
 from bot.store.schema import load
@@ -36,11 +36,11 @@ class Rig:
         )
         self.config.workspace.mkdir(parents=True, exist_ok=True)
         self.database, self.routes = database or Database(self.config.state_dir), routes
-        self.fleet = Fleet(self.config)
+        self.inventory = Inventory(self.config)
         self.masker = Masker(self.config.secret_values(), b"key")
-        self.snapshots = Snapshots(self.config, self.database, self.fleet)
-        shell = ReadOnlyShell(self.fleet, load_rules())
-        self.runner = Runner(self.config, self.database, self.fleet, self.masker, self.snapshots, shell)
+        self.snapshots = Snapshots(self.config, self.database, self.inventory)
+        shell = ReadOnlyShell(self.inventory, load_rules())
+        self.runner = Runner(self.config, self.database, self.inventory, self.masker, self.snapshots, shell)
         self.do = self.database.do
         self.messages, self.inbox, self.failures, self._working = [], [], [], None
 
@@ -50,7 +50,7 @@ class Rig:
 
     async def __aexit__(self, *error):
         await self.shut_down()
-        await self.fleet.close()
+        await self.inventory.close()
         self.database.close()
         assert not self.failures
 

@@ -94,7 +94,7 @@ async def test_a_step_goes_on_when_the_bot_is_killed(tmp_path, web1, remote, pro
 
 
 async def test_a_command_starts_once_and_never_after_it_was_reported_as_not_started(rig, remote):
-    host, command = rig.fleet.get("web1"), f"echo x >> {remote}/ran"
+    host, command = rig.inventory.get("web1"), f"echo x >> {remote}/ran"
     folder = await detached.make_folder(host, str(remote), "")
     assert Path(folder).stat().st_mode & 0o777 == 0o700
     await asyncio.gather(*(detached.start(host, f"{folder}/1", command, {}, 9) for _ in range(3)))

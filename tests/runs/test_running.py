@@ -10,7 +10,7 @@ from bot.domain.problem import Problem
 from bot.i18n.texts import ENGLISH, Texts
 from bot.plans import ledger
 from bot.plans.format.plan import Check, Dependency, Edit, Step, Write
-from bot.runs.runner import Active, Done
+from bot.runs.service import Active, Done
 from tests.fakes.waiting import until
 from tests.runs.rig import AUTHOR, CHAT, Rig, lines, progress, sh
 

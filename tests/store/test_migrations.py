@@ -1,7 +1,7 @@
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from bot.store import facts, upgrade
+from bot.store import settings, upgrade
 from bot.store.schema import all_tables
 
 
@@ -10,7 +10,7 @@ def test_the_migrations_build_exactly_the_tables_that_the_code_declares(either_d
         all_tables().drop_all(tx)
         tx.exec_driver_sql("DELETE FROM alembic_version")
         upgrade.bring_up_to_date(tx)
-        facts.put(tx, "works", True)
+        settings.put(tx, "works", True)
         context = MigrationContext.configure(tx)
         return context.get_current_revision(), compare_metadata(context, all_tables())
 

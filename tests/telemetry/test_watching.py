@@ -13,7 +13,7 @@ from bot.app import App, platforms
 from bot.bus import worker
 from bot.conversation import housekeeping
 from bot.domain.problem import Problem
-from bot.store import facts
+from bot.store import settings
 from bot.telemetry import health, logs
 from tests.fakes.telegram import TOKEN
 from tests.fakes.waiting import free_port, until
@@ -35,7 +35,7 @@ async def test_health_turns_bad_for_each_cause(bot, monkeypatch):
     await bot.app.reception.fail("telegram", f"refused {TOKEN}")
     with pytest.raises(Problem):
         await bot.do(
-            lambda tx: (tx.exec_driver_sql("PRAGMA max_page_count = 1").all(), facts.put(tx, "a", "x" * 10**6))
+            lambda tx: (tx.exec_driver_sql("PRAGMA max_page_count = 1").all(), settings.put(tx, "a", "x" * 10**6))
         )
     status, body = await get(address, "health")
     assert set(json.loads(body)["problems"]) == {"telegram", "database"} and TOKEN not in body
@@ -44,7 +44,7 @@ async def test_health_turns_bad_for_each_cause(bot, monkeypatch):
 async def test_a_standby_is_healthy(bot, monkeypatch):
 
     await bot.start()
-    standby, stop = App(config := bot.app.bench.config, platforms(config)), asyncio.Event()
+    standby, stop = App(config := bot.app.services.config, platforms(config)), asyncio.Event()
     serving = asyncio.create_task(standby.serve(stop))
     await until(lambda: standby._worker.presence.wanted)
     monkeypatch.setattr(health, "DEAF_SECONDS", -1)
@@ -57,7 +57,7 @@ async def test_a_standby_is_healthy(bot, monkeypatch):
 async def test_metrics_tell_of_messages_jobs_queues_tokens_and_runs(bot):
     await bot.start(telemetry={"listen": (address := f"127.0.0.1:{free_port()}")})
     await bot.tap(await bot.propose(), "Run now")
-    await housekeeping.tidy(bot.app.bench)
+    await housekeeping.tidy(bot.app.services)
     families = text_string_to_metric_families((await get(address, "metrics"))[1])
     found = {(each.name[8:], *each.labels.values()): each.value for family in families for each in family.samples}
     assert found["runs", "done"] == 1 and found["tokens_today",] == 110 and found["queue_depth", "inbox"] == 0

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bot.agent import gate
-from bot.app import workbench
+from bot.app import services_for
 from bot.config.schema import Config
 from bot.domain.chat import Address
 from bot.domain.modes import Mode
@@ -38,10 +38,12 @@ class Tools:
         }
         model = {"provider": "openai-compatible", "base_url": "http://127.0.0.1:1", "name": "unused"}
         self.root = home / "work"
-        self.bench = workbench(Config(workspace=self.root, state_dir=home / "s", language_servers=servers, model=model))
+        self.services = services_for(
+            Config(workspace=self.root, state_dir=home / "s", language_servers=servers, model=model)
+        )
 
     async def __call__(self, tool, mode=Mode.AGENT, chat="1", **arguments):
-        context = Context(self.bench, Turn(Address("t", chat), "s", mode, "p", "t"), Conversation("s"))
+        context = Context(self.services, Turn(Address("t", chat), "s", mode, "p", "t"), Conversation("s"))
         self.cleared = await gate.examine(ToolCall("1", tool, json.dumps(arguments)), context)
         return (self.cleared if isinstance(self.cleared, gate.Failure) else await gate.run(self.cleared, context)).text
 
@@ -52,8 +54,8 @@ class Tools:
 @pytest.fixture
 async def tools(tmp_path):
     yield (tools := Tools(tmp_path))
-    await tools.bench.close()
-    tools.bench.database.close()
+    await tools.services.close()
+    tools.services.database.close()
 
 
 @given(*[st.lists(st.sampled_from(["", " x", "-y", *"abcdefgh"]), min_size=1, max_size=25, unique=True)] * 2)
@@ -80,7 +82,7 @@ async def test_a_move_keeps_the_mode_never_overwrites_and_can_be_undone(tools):
     assert "file's name" in await tools("move_file", path="a", to="d/") and isinstance(tools.cleared, gate.Failure)
     await tools("move_file", path="a", to="c")
     assert (tools.root / "c").stat().st_mode & 0o777 == 0o750
-    await tools.bench.snapshots.restore(edits_scope("t:1:"))
+    await tools.services.snapshots.restore(edits_scope("t:1:"))
     assert tools.sh("ls") == "a\nb\n"
 
 
@@ -146,7 +148,7 @@ async def test_language_servers_answer_from_the_sandbox_and_broken_ones_are_skip
     said = await tools("edit_file", path="a.py", old="add():", new="add(]):")
     assert said.startswith("Changed a.py.\na.py:1: error"), said
     assert "skipped" in await tools("lsp", Mode.PLAN, action="symbols", path="a.bad")
-    assert len(tools.bench.problems()) == 1 and not (tools.root / "made").exists()
+    assert len(tools.services.problems()) == 1 and not (tools.root / "made").exists()
 
 
 async def test_files_and_git_on_a_host_through_the_whole_bot(bot, web1):
@@ -250,5 +252,5 @@ async def test_a_stopped_commit_leaves_the_index_as_it_was(tools):
 async def test_a_commit_that_was_made_is_not_unstaged_when_git_then_dies(tools):
     with_hook(tools, "post-commit", "kill $PPID")
     with pytest.raises(GitFailed):
-        await Repository(tools.bench.fleet.get(""), str(tools.root), 60, trusted=True).commit("m", ["new"])
+        await Repository(tools.services.inventory.get(""), str(tools.root), 60, trusted=True).commit("m", ["new"])
     assert tools.sh("git status --short") == " M old\nA  staged\n"

@@ -28,7 +28,7 @@ LONGEST_LIVE_CHARACTERS = 20_000  # a longer draft would take too long to paint 
 
 
 @dataclass(frozen=True)
-class Glance:
+class Footer:
     mode: Mode = Mode.AGENT
     model: str = ""
     language: str = "en"
@@ -39,7 +39,7 @@ class Glance:
 class Lookups:
     """What the screen needs to know from the rest of the bot."""
 
-    glance: Callable[[], Awaitable[Glance]]
+    footer: Callable[[], Awaitable[Footer]]
     commands: Callable[[Texts], Mapping[str, str]]
     arguments: Callable[[str], Sequence[str]]
     last_question: Callable[[], Awaitable[tuple[str, Outbound] | None]]
@@ -48,7 +48,7 @@ class Lookups:
 class InteractiveScreen:
     def __init__(self, folder: Path, lookups: Lookups) -> None:
         self._folder, self._lookups = folder, lookups
-        self._theme, self._glance = _remembered_theme(folder), Glance()
+        self._theme, self._facts = _remembered_theme(folder), Footer()
         self._channel: TerminalChannel
         self._busy, self._changed = False, asyncio.Event()
         self._draft = self._checklist = ""
@@ -60,7 +60,7 @@ class InteractiveScreen:
         self._editor = editor(folder / "history", completer, actions, self._above, self._footer)
 
     async def converse(self, channel: TerminalChannel) -> None:
-        self._channel, self._glance = channel, await self._lookups.glance()
+        self._channel, self._facts = channel, await self._lookups.footer()
         self._print(self._painter.markdown(self._texts("terminal.greeting")))
         if question := await self._lookups.last_question():
             await channel.edit(*question)
@@ -92,7 +92,7 @@ class InteractiveScreen:
 
     @property
     def _texts(self) -> Texts:
-        return Texts(self._glance.language, TERMINAL)
+        return Texts(self._facts.language, TERMINAL)
 
     @property
     def _painter(self) -> Painter:
@@ -102,7 +102,7 @@ class InteractiveScreen:
         while True:
             self._changed.clear()
             try:
-                self._busy, self._glance = await self._channel.is_busy(), await self._lookups.glance()
+                self._busy, self._facts = await self._channel.is_busy(), await self._lookups.footer()
             except Problem:  # the database is away, which the next message will report
                 self._busy = False
             if not self._busy:
@@ -135,12 +135,12 @@ class InteractiveScreen:
         return "\n".join(["", *self._live[1], ""]) if self._live[1] else ""
 
     def _footer(self) -> str:
-        texts, glance = self._texts, self._glance
+        texts, footer = self._texts, self._facts
         if self._pressed and time.monotonic() - self._pressed_at < SECOND_PRESS_SECONDS:
             return self._painter.line(texts.plain(self._pressed), "bold")[0]
         hint = texts.plain("terminal.hint_busy" if self._busy else "terminal.hint_idle")
         spinner = SPINNER[int(time.monotonic() / BUSY_LOOK_SECONDS) % len(SPINNER)] if self._busy else ""
-        parts = [glance.mode.title(), "yolo" * glance.yolo, glance.model or texts.plain("terminal.no_model"), hint]
+        parts = [footer.mode.title(), "yolo" * footer.yolo, footer.model or texts.plain("terminal.no_model"), hint]
         return self._painter.line(f"{' · '.join(filter(None, parts))} {spinner}", "dim")[0]
 
     def _commands(self) -> Mapping[str, str]:
@@ -182,7 +182,7 @@ class InteractiveScreen:
         self._print(self._painter.markdown(self._texts("terminal.theme", name=self._theme, names=", ".join(THEMES))))
 
     def _toggle_mode(self) -> None:
-        self._start(self._submit("", f"/mode {Mode.AGENT if self._glance.mode is Mode.PLAN else Mode.PLAN}"))
+        self._start(self._submit("", f"/mode {Mode.AGENT if self._facts.mode is Mode.PLAN else Mode.PLAN}"))
 
     def _stop(self) -> None:
         if self._busy:

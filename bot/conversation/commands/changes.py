@@ -33,13 +33,13 @@ def stop_work(tx: Tx, request: Request) -> bool:
 
 
 async def stop(request: Request, name: str) -> None:
-    if slug := request.desk.folder.resolve(name) if name else None:
+    if slug := request.chat.folder.resolve(name) if name else None:
         await request.commit(lambda tx: _stop_run(tx, request, slug))
         return
-    in_background = stop_all(request.bench, request.address.key)
+    in_background = stop_all(request.services, request.address.key)
 
     def work(tx: Tx) -> None:
-        running = request.desk.runner.stop(tx, request.address)
+        running = request.chat.runner.stop(tx, request.address)
         working = stop_work(tx, request) or in_background
         if running or working:
             request.say(tx, "chat.stopping_run" if running else "chat.stopped")
@@ -56,7 +56,7 @@ def _stop_run(tx: Tx, request: Request, slug: str) -> None:
     if run is None:
         request.say(tx, "chat.nothing_to_stop")
     elif run.address == request.address or request.person.owner or may_act_on(tx, request, slug, "stop"):
-        request.desk.runner.stop(tx, run.address)
+        request.chat.runner.stop(tx, run.address)
         if conversations.get(tx, run.address).open_step:
             jobs.stop(tx, [job.id for job in jobs.waiting(tx, run.address, lane=jobs.INBOX, kind=TURN)])
             turns.abandon(tx, run.address)
@@ -64,7 +64,7 @@ def _stop_run(tx: Tx, request: Request, slug: str) -> None:
 
 
 async def diff(request: Request, _argument: str) -> None:
-    text = await request.bench.snapshots.diff(edits_scope(request.address.key), request.bench.masker.mask)
+    text = await request.services.snapshots.diff(edits_scope(request.address.key), request.services.masker.mask)
     if len(text) > LONGEST_INLINE:
         await request.reply(request.texts("chat.diff_attached"), File("changes.diff", text))
     else:
@@ -85,7 +85,7 @@ async def keep(request: Request, _argument: str) -> None:
 
 
 async def undo(request: Request, name: str) -> None:
-    slug, scope, runner = named(request, name) if name else "", edits_scope(request.address.key), request.desk.runner
+    slug, scope, runner = named(request, name) if name else "", edits_scope(request.address.key), request.chat.runner
 
     def work(tx: Tx) -> None:
         target = slug or _changed_last(tx, request, scope)

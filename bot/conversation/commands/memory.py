@@ -39,7 +39,7 @@ async def forget(request: Request, argument: str) -> None:
 async def list_watches(request: Request, _argument: str) -> None:
     texts, lines = request.texts, []
     for number, (job, watch) in enumerate(await request.database.do(watches.listed, request.address), 1):
-        time = datetime.fromtimestamp(job.due, request.bench.config.zone)
+        time = datetime.fromtimestamp(job.due, request.config.zone)
         lines.append(f"{number}. {texts('chat.watch_line', task=watch.task, cron=watch.cron, time=time)}")
     await request.reply("\n".join([*lines, "", texts("chat.watches_usage")]) if lines else texts("chat.no_watches"))
 

@@ -8,7 +8,7 @@ from bot.domain.chat import File
 from bot.domain.markdown import escape, fence
 from bot.domain.problem import Problem
 from bot.policy.secrets import has_mask
-from bot.skills.shelf import MODE_SKILLS
+from bot.skills.catalog import MODE_SKILLS
 from bot.skills.templates import Templates
 from bot.store import audit, transcripts
 from bot.store.schema import Tx
@@ -17,25 +17,26 @@ from bot.tools.extensions import ExtensionCommand, extension_commands
 
 
 async def names(request: Request) -> list[str]:
-    shelf = request.bench.shelf
-    return sorted({*shelf.skills(), *shelf.prompts(), *await extension_commands(request.bench)} - set(MODE_SKILLS))
+    catalog = request.services.catalog
+    return sorted(
+        {*catalog.skills(), *catalog.prompts(), *await extension_commands(request.services)} - set(MODE_SKILLS)
+    )
 
 
 async def obey(request: Request, name: str, argument: str) -> bool:
     # Telegram's commands can't hold a hyphen.
     name = next((known for known in await names(request) if known.replace("-", "_") == name.replace("-", "_")), "")
-    shelf = request.bench.shelf
+    catalog = request.services.catalog
     if not name:
         return False
-    if extension := (await extension_commands(request.bench)).get(name):
+    if extension := (await extension_commands(request.services)).get(name):
         await _run_extension(request, extension, argument)
         return True
-    if file := shelf.prompts().get(name):
+    if file := catalog.prompts().get(name):
         text = Templates(file.parent).render(file.name, input=argument, args=argument.split())
     else:
-        text = (
-            f"{argument or 'Use this skill.'}\n\n[The skill {name}, which the user chose:]\n{shelf.skills()[name].body}"
-        )
+        skill = catalog.skills()[name]
+        text = f"{argument or 'Use this skill.'}\n\n[The skill {name}, which the user chose:]\n{skill.body}"
     await request.commit(lambda tx: turns.begin(tx, request, text))
     return True
 
@@ -60,21 +61,21 @@ async def _begin_once(request: Request) -> None:
 
     def begin(tx: Tx) -> None:
         jobs.note(tx, job, {**job.payload, "begun": True})
-        text = request.bench.masker.mask(job.payload["text"])
+        text = request.services.masker.mask(job.payload["text"])
         audit.append(tx, "own_command", person=request.person.id, conversation=request.address.key, command=text)
 
     await request.database.do(begin)
 
 
 async def shell(request: Request, command: str) -> None:
-    bench, texts = request.bench, request.texts
+    services, texts = request.services, request.texts
     if has_mask(command):
         raise Problem("chat.secret_in_command")
     await _begin_once(request)
-    limits = bench.config.limits
-    line = Context(bench, request.new_turn(), request.conversation).in_folder("", command)
-    outcome = await bench.fleet.get("").run(line, seconds=limits.command_seconds, keep=200_000)
-    output = bench.masker.mask(outcome.text.rstrip())
+    limits = services.config.limits
+    line = Context(services, request.new_turn(), request.conversation).in_folder("", command)
+    outcome = await services.inventory.get("").run(line, seconds=limits.command_seconds, keep=200_000)
+    output = services.masker.mask(outcome.text.rstrip())
     timed_out = outcome.exit_code is None
     ending = (
         texts("chat.shell_timeout", seconds=limits.command_seconds)
@@ -83,7 +84,7 @@ async def shell(request: Request, command: str) -> None:
     )
 
     def work(tx: Tx) -> None:
-        news = f"[The user ran `{bench.masker.mask(command)}` themselves; exit code {outcome.exit_code}. Output:]"
+        news = f"[The user ran `{services.masker.mask(command)}` themselves; exit code {outcome.exit_code}. Output:]"
         transcripts.post_mail(tx, request.conversation.session, f"{news}\n{output[: limits.output_characters]}")
         if len(output) > LONGEST_INLINE:
             outbox.say(tx, request.address, ending, File("output.txt", output))

@@ -5,7 +5,7 @@ import re
 from datetime import datetime
 
 from bot.bus import jobs, outbox
-from bot.conversation import cards, later, turns
+from bot.conversation import cards, schedule, turns
 from bot.conversation.approval import SCHEDULED_RUN, Decision, Wish, cancel_schedule, decide, may_decide
 from bot.conversation.choosing import decide_unnamed, named, named_or_current
 from bot.conversation.commands.command import Command
@@ -37,7 +37,7 @@ async def plan(request: Request, task: str) -> None:
 
 async def plans(request: Request, _argument: str) -> None:
     texts, records = request.texts, await request.database.do(ledger.find, limit=None)
-    found = await asyncio.to_thread(listing, request.desk.folder, records)
+    found = await asyncio.to_thread(listing, request.chat.folder, records)
     found.sort(key=lambda plan: plan.state not in WAITING)
     lines = [
         f"- {plan_line(plan, texts)} {texts.tell(plan.problem) if plan.problem else ''}" for plan in found[:MOST_LISTED]
@@ -52,7 +52,7 @@ async def show(request: Request, name: str) -> None:
 
 
 async def show_plan(request: Request, slug: str) -> None:
-    found, texts = await cards.read_plan(request.desk, slug), request.texts
+    found, texts = await cards.read_plan(request.chat, slug), request.texts
     file = File(f"{slug}.md", found.text) if len(found.text) > LONGEST_INLINE else None
 
     def work(tx: Tx) -> Next | None:
@@ -85,15 +85,15 @@ async def reject(request: Request, name: str) -> None:
 
 async def execute(request: Request, argument: str) -> None:
     name, _, rest = argument.partition(" ")
-    if request.desk.folder.resolve(argument):
+    if request.chat.folder.resolve(argument):
         name, rest = argument, ""
-    elif not request.desk.folder.resolve(name):
+    elif not request.chat.folder.resolve(name):
         time = _TIME.search(argument)
         name, rest = (argument[: time.start()], time[1]) if time else (argument, "")
-    if name.lower() in ("the plan", "plan", "it", "now") and not request.desk.folder.resolve(name):
+    if name.lower() in ("the plan", "plan", "it", "now") and not request.chat.folder.resolve(name):
         name = ""
     at_once = rest.strip().lower() in ("", "now")
-    await _decide(request, name, Decision(Wish.RUN) if at_once else await later.schedule_for(request, rest))
+    await _decide(request, name, Decision(Wish.RUN) if at_once else await schedule.schedule_for(request, rest))
 
 
 async def rehearse(request: Request, name: str) -> None:
@@ -101,8 +101,8 @@ async def rehearse(request: Request, name: str) -> None:
 
 
 async def rehearse_plan(request: Request, slug: str) -> None:
-    found = await cards.read_plan(request.desk, slug)
-    await request.commit(lambda tx: request.desk.runner.rehearse(tx, slug, found.plan, request.address, request.texts))
+    found = await cards.read_plan(request.chat, slug)
+    await request.commit(lambda tx: request.chat.runner.rehearse(tx, slug, found.plan, request.address, request.texts))
 
 
 async def verify(request: Request, name: str) -> None:
@@ -110,14 +110,14 @@ async def verify(request: Request, name: str) -> None:
 
     def work(tx: Tx) -> None:
         if may_act_on(tx, request, slug, "verify"):
-            request.desk.runner.verify(tx, slug, request.address, request.texts)
+            request.chat.runner.verify(tx, slug, request.address, request.texts)
 
     await request.commit(work)
 
 
 async def scheduled(request: Request, _argument: str) -> None:
     waiting = sorted(await request.database.do(jobs.waiting, kind=SCHEDULED_RUN), key=lambda job: job.due)
-    times = {job.payload["slug"]: datetime.fromtimestamp(job.due, request.bench.config.zone) for job in waiting}
+    times = {job.payload["slug"]: datetime.fromtimestamp(job.due, request.config.zone) for job in waiting}
     lines = [f"- {request.texts('chat.scheduled_line', slug=slug, time=time)}" for slug, time in times.items()]
     await request.reply("\n".join(lines) or request.texts("chat.nothing_scheduled"))
 

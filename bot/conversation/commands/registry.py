@@ -87,7 +87,7 @@ def _fits(command: Command, argument: str, folder: PlanFolder) -> bool:
 
 async def obey(request: Request, inbound: Inbound) -> bool:
     """Returns whether the message was a command."""
-    command, argument = spoken(inbound, request.desk.folder)
+    command, argument = spoken(inbound, request.chat.folder)
     if command is None:
         return await _obey_own(request, inbound.text)
     if command.owner_only and not request.person.owner:

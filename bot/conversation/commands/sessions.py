@@ -34,7 +34,7 @@ async def session(request: Request, argument: str) -> None:
     if argument:
         await resume(request, argument)
         return
-    texts, zone = request.texts, request.bench.config.zone
+    texts, zone = request.texts, request.config.zone
     lines = []
     for number, each in enumerate(await request.database.do(transcripts.listed, request.address, MOST_LISTED), 1):
         key = "chat.session_current" if each.id == request.conversation.session else "chat.session_line"
@@ -86,7 +86,7 @@ async def name(request: Request, wanted: str) -> None:
 
 async def compact(request: Request, _argument: str) -> None:
     transcript = await request.database.do(transcripts.read, request.conversation.session)
-    context = Context(request.bench, request.new_turn(), request.conversation)
+    context = Context(request.services, request.new_turn(), request.conversation)
     shortened = await compaction.compact(context, transcript, hard=True)
     await request.reply(request.texts("chat.compacted" if shortened else "chat.nothing_to_compact"))
 

@@ -25,12 +25,12 @@ async def _set(request: Request, text: str, **fields: str) -> None:
 
 
 def model_name(request: Request) -> str:
-    roster, conversation = request.bench.roster, request.conversation
+    roster, conversation = request.services.roster, request.conversation
     return roster.get(conversation.mode.value, conversation.model).name if roster.names else "-"
 
 
 async def model(request: Request, wanted: str) -> None:
-    roster = request.bench.roster
+    roster = request.services.roster
     if not wanted:
         names = Markdown(", ".join(map(code, roster.names)))
         await request.reply(request.texts("chat.model_usage", name=model_name(request), names=names))
@@ -42,7 +42,7 @@ async def model(request: Request, wanted: str) -> None:
 
 
 async def provider(request: Request, wanted: str) -> None:
-    config = request.bench.config
+    config = request.config
     entries = {name: entry for name, entry in {"default": config.model, **config.models}.items() if entry}
     if name := next((name for name, entry in entries.items() if wanted.lower() in (name.lower(), entry.provider)), ""):
         await model(request, name)
@@ -68,14 +68,14 @@ async def language(request: Request, wanted: str) -> None:
 
     def work(tx: Tx) -> None:
         conversation = conversations.change(tx, request.address, language=chosen, language_source="chosen")
-        languages.prepare(tx, request.address, chosen, request.desk)
+        languages.prepare(tx, request.address, chosen, request.chat)
         replace(request, conversation=conversation).say(tx, "chat.language_set", name=own_name(chosen))
 
     await request.commit(work)
 
 
 async def settings(request: Request, _argument: str) -> None:
-    conversation, config = request.conversation, request.bench.config
+    conversation, config = request.conversation, request.config
     values = {
         "mode": conversation.mode.value,
         "model": model_name(request),

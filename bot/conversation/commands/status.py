@@ -37,7 +37,7 @@ async def status(request: Request, _argument: str) -> None:
             lines.append(texts("chat.yolo_on"))
         if record := ledger.get(tx, conversation.plan):
             lines.append(plan_line(record, texts))
-        for run in request.desk.runner.active(tx, request.address):
+        for run in request.chat.runner.active(tx, request.address):
             lines.append(texts("chat.status_run", slug=run.slug, step=run.step, steps=run.steps))
         if jobs.waiting(tx, request.address, lane=jobs.INBOX, kind=TURN):
             lines.append(texts("chat.status_working"))
@@ -48,17 +48,17 @@ async def status(request: Request, _argument: str) -> None:
         lines += [texts.tell(problem) for problem in problems]
         outbox.say(tx, request.address, "\n".join(lines))
 
-    problems = request.bench.problems()
+    problems = request.services.problems()
     await request.commit(work)
 
 
 async def hosts(request: Request, _argument: str) -> None:
-    texts, names = request.texts, ("", *request.bench.fleet.names)
+    texts, names = request.texts, ("", *request.services.inventory.names)
     unknown: list[UnknownHostKey] = []
 
     async def describe(name: str) -> str:
         try:
-            state = Phrase("chat.host_level", level=(await request.bench.shell.level(name)).phrase)
+            state = Phrase("chat.host_level", level=(await request.services.shell.level(name)).phrase)
         except Problem as problem:
             state = problem.phrase
             unknown.extend([problem] if isinstance(problem, UnknownHostKey) else [])

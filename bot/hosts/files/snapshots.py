@@ -19,7 +19,7 @@ from bot.config.schema import Config
 from bot.domain.problem import Phrase, Problem
 from bot.hosts.files.text import TextFile
 from bot.hosts.host import FileInfo, Host
-from bot.hosts.inventory.inventory import Fleet
+from bot.hosts.inventory.inventory import Inventory
 from bot.store import snapshots as store
 from bot.store.database import Database, StoreTrouble
 from bot.store.snapshots import Snapshot, Standing
@@ -54,15 +54,15 @@ def label(host: str, path: str) -> str:
 
 
 class Snapshots:
-    def __init__(self, config: Config, database: Database, fleet: Fleet) -> None:
-        self._database, self._fleet = database, fleet
+    def __init__(self, config: Config, database: Database, inventory: Inventory) -> None:
+        self._database, self._inventory = database, inventory
         self._folder = config.state_dir / "snapshots"
         self._megabytes = config.limits.snapshot_megabytes
         self._days = config.retention.snapshot_days
 
     async def change(self, scope: str, host: str, path: str, data: bytes | None, like: FileInfo | None = None) -> None:
         """Write the file, or with None delete it. A file over the size limit is changed without a copy."""
-        machine = self._fleet.get(host)
+        machine = self._inventory.get(host)
         if data is None:
             named = PurePosixPath(path)  # a link goes, not its target
             real = str(PurePosixPath(await machine.resolve(str(named.parent))) / named.name)
@@ -111,12 +111,12 @@ class Snapshots:
         if not (changes := await self._database.do(store.of, scope)):
             return False
         last = changes[-1]
-        now = await self._look(self._fleet.get(last.host), last.path)
+        now = await self._look(self._inventory.get(last.host), last.path)
         return {last.before: False, last.after: True}.get(now.fingerprint)
 
     async def fingerprint(self, host: str, path: str) -> str:
         """What the path holds now. A copy is kept for `compare`."""
-        return (await self._look(self._fleet.get(host), path, follow=True)).fingerprint
+        return (await self._look(self._inventory.get(host), path, follow=True)).fingerprint
 
     async def compare(self, name: str, before: str, after: str, mask: Mask) -> str:
         if before == after:
@@ -130,7 +130,7 @@ class Snapshots:
 
     async def _revert(self, scope: str, standing: Standing, chain: list[Snapshot]) -> bool:
         """Go back through the file's changes as far as nobody else's edit is lost. Returns whether that was all."""
-        machine, path = self._fleet.get(chain[0].host), chain[0].path
+        machine, path = self._inventory.get(chain[0].host), chain[0].path
         found = await self._look(machine, path)
         wanted, reached, whole = found.fingerprint, chain[-1], True
         for each in reversed(chain):

@@ -13,7 +13,7 @@ from bot.hosts.ssh.host import SshHost
 from bot.hosts.ssh.route import route_to
 
 
-class Fleet:
+class Inventory:
     def __init__(self, config: Config) -> None:
         self._config = config
         self._hosts: dict[str, SshHost] = {}

@@ -10,7 +10,7 @@ from functools import partial
 from bot.domain.problem import Problem
 from bot.hosts.commands import check_command
 from bot.hosts.host import Host, Outcome
-from bot.hosts.inventory.inventory import Fleet
+from bot.hosts.inventory.inventory import Inventory
 from bot.hosts.sandbox.by_path import refuse_hidden_paths
 from bot.hosts.sandbox.hints import advice
 from bot.hosts.sandbox.launch import Landlock, run_script
@@ -24,14 +24,16 @@ from bot.policy.commands.rules import Rules
 class ReadOnlyShell:
     """A host keeps the level that it was found to have: if its sandbox later fails, commands fail with it."""
 
-    def __init__(self, fleet: Fleet, rules: Rules, *, probe: Callable[[Host], Awaitable[Abilities]] = probe) -> None:
-        self._fleet, self._rules, self._probe = fleet, rules, probe
+    def __init__(
+        self, inventory: Inventory, rules: Rules, *, probe: Callable[[Host], Awaitable[Abilities]] = probe
+    ) -> None:
+        self._inventory, self._rules, self._probe = inventory, rules, probe
         self._found: dict[str, Abilities] = {}
         self._probing: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._sudoers: set[tuple[str, str]] = set()
 
     async def level(self, host_name: str) -> Level:
-        return (await self._abilities(self._fleet.get(host_name))).level
+        return (await self._abilities(self._inventory.get(host_name))).level
 
     async def run(
         self,
@@ -43,11 +45,11 @@ class ReadOnlyShell:
         keep: int = 64_000,
     ) -> Outcome:
         check_command(command, {})
-        host = self._fleet.get(host_name)
+        host = self._inventory.get(host_name)
         abilities = await self._abilities(host)
         if abilities.level is Level.FILES_ONLY:
             raise Problem("sandbox.files_only", host=host.name)
-        hidden = [str(path) for path in self._fleet.protected]
+        hidden = [str(path) for path in self._inventory.protected]
         marker = _ReadyMarker(sink)
         writer = ScriptWriter(abilities, self._rules, hidden, marker.text, partial(self._may_sudo, host))
         script = await writer.write(command)

@@ -16,7 +16,7 @@ from bot.config.schema import Config
 from bot.domain.problem import Problem
 from bot.hosts.environment import scrubbed_environment
 from bot.hosts.host import LOCAL
-from bot.hosts.inventory.inventory import Fleet
+from bot.hosts.inventory.inventory import Inventory
 from bot.hosts.sandbox.launch import Landlock, Launch
 from bot.hosts.sandbox.prelude import STRICT
 from bot.hosts.sandbox.probe import Abilities, probe
@@ -85,10 +85,10 @@ class LanguageServers:
         return choice in self._starts
 
     @asynccontextmanager
-    async def using(self, choice: Choice, fleet: Fleet, confined: bool) -> AsyncIterator["Client"]:
+    async def using(self, choice: Choice, inventory: Inventory, confined: bool) -> AsyncIterator["Client"]:
         if self._is_skipped(choice):
             raise self._broken[choice.name][1]
-        start = self._starts.pop(choice, None) or asyncio.create_task(self._start(choice, fleet, confined))
+        start = self._starts.pop(choice, None) or asyncio.create_task(self._start(choice, inventory, confined))
         self._starts[choice] = start
         if len(self._starts) > MOST_RUNNING:
             await self._stop(next(iter(self._starts)))
@@ -112,16 +112,18 @@ class LanguageServers:
     def _is_skipped(self, choice: Choice) -> bool:
         return choice.name in self._broken and time.monotonic() < self._broken[choice.name][0]
 
-    async def _start(self, choice: Choice, fleet: Fleet, confined: bool) -> "Client":
+    async def _start(self, choice: Choice, inventory: Inventory, confined: bool) -> "Client":
         await asyncio.to_thread(importlib.import_module, "bot.integrations.lsp.client")  # takes a second
         from bot.integrations.lsp.client import Client
 
         script = f"exec {choice.command}"
         if confined:
-            self._abilities = self._abilities or await probe(fleet.get(LOCAL))
+            self._abilities = self._abilities or await probe(inventory.get(LOCAL))
             if not isinstance(sandbox := self._abilities.sandbox, Landlock):
                 raise Problem("code.server_failed", name=choice.name, reason="no sandbox")
-            script = "exec " + sandbox.start(Launch(STRICT + _CACHES + script, [str(path) for path in fleet.protected]))
+            script = "exec " + sandbox.start(
+                Launch(STRICT + _CACHES + script, [str(path) for path in inventory.protected])
+            )
         client = Client(choice.name, min(self._config.limits.command_seconds, LONGEST_WAIT))
         try:
             await client.begin(script, choice.root, scrubbed_environment(self._config) | {"PERL_BADLANG": "0"})

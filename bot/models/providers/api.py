@@ -14,8 +14,8 @@ from bot.models.failures import GARBLED, ApiFailure
 from bot.models.history import new_call_id, seal, tidy
 from bot.models.model import OnText
 from bot.models.prices import priced
+from bot.models.text_tool_calls import before_calls, with_written_calls
 from bot.models.transport import Transport, retrying
-from bot.models.written import before_calls, with_written_calls
 
 Json = dict[str, Any]
 NO_IMAGE = "\n(An image was attached, but this model could not take it.)"

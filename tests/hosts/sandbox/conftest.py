@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from bot.config.schema import Config
-from bot.hosts.inventory.inventory import Fleet
+from bot.hosts.inventory.inventory import Inventory
 from bot.hosts.sandbox.level import Level
 from bot.hosts.sandbox.probe import probe
 from bot.hosts.sandbox.shell import ReadOnlyShell
@@ -32,8 +32,8 @@ class Place:
         self.give(self.root, self.folder, self.state, self.secret)
         hosts = {"web1": {**server.config, **host}} if server else {}
         settings = {"workspace": self.folder, "state_dir": self.state, "read_only": {"hide": [self.secret]}}
-        self.fleet = Fleet(Config.model_validate({**settings, "hosts": hosts}))
-        self.shell = ReadOnlyShell(self.fleet, load_rules())
+        self.inventory = Inventory(Config.model_validate({**settings, "hosts": hosts}))
+        self.shell = ReadOnlyShell(self.inventory, load_rules())
 
     def give(self, *paths):
         if self.server:
@@ -45,7 +45,7 @@ class Place:
         async def changed(host):
             return change(await probe(host))
 
-        self.shell = ReadOnlyShell(self.fleet, load_rules(), probe=changed)
+        self.shell = ReadOnlyShell(self.inventory, load_rules(), probe=changed)
 
     def use(self, **fields):
         self.pretend(lambda found: replace(found, sandbox=replace(found.sandbox, **fields)))
@@ -54,7 +54,7 @@ class Place:
         return await self.shell.run(self.name, f"cd {self.folder}; {command}", seconds=seconds, **options)
 
     async def unconfined(self, command):
-        return await self.fleet.get(self.name).run(f"cd {self.folder}; {command}", seconds=60)
+        return await self.inventory.get(self.name).run(f"cd {self.folder}; {command}", seconds=60)
 
 
 @pytest.fixture(scope="package")
@@ -87,5 +87,5 @@ async def visit(servers):
 
     yield visit
     for place in places:
-        await place.fleet.close()
+        await place.inventory.close()
         shutil.rmtree(place.root, ignore_errors=True)

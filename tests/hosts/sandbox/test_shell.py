@@ -205,7 +205,7 @@ async def test_a_launcher_that_the_kernel_refuses_runs_nothing(visit, interprete
 
 
 async def test_the_probe_rejects_a_sandbox_that_lets_a_canary_change(visit, monkeypatch):
-    host = (await visit("local")).fleet.get("")
+    host = (await visit("local")).inventory.get("")
     sandbox = (await probe(host)).sandbox
     assert await holds(host, replace(sandbox, interpreter=program("/usr/bin/python3")))
     monkeypatch.setattr("bot.hosts.sandbox.launch._FILE_RIGHTS", 4)  # guards reading only
@@ -218,7 +218,7 @@ async def test_without_landlock_only_listed_commands_run(visit, lower):
     place = await visit("local")
     place.pretend(lower)
     if lower is partial:
-        host = place.fleet.get("")
+        host = place.inventory.get("")
         require(await holds(host, partial(await probe(host)).sandbox), "a working bubblewrap")
     (place.folder / "a.txt").write_text("text")
     (place.folder / "soft").symlink_to(place.secret)

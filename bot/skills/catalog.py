@@ -21,7 +21,7 @@ def bundled(name: str) -> Path:
     return inside if (inside := package / "bundled" / name).exists() else package.parent / name
 
 
-class Shelf:
+class SkillCatalog:
     """A broken skill is reported in `problems` and skipped. Edits take effect at the next turn."""
 
     def __init__(self, workspace: Path) -> None:

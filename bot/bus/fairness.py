@@ -17,7 +17,7 @@ class Work(Protocol):
     def stopped(self) -> bool: ...
 
 
-class Shares:
+class FairShares:
     def __init__(self, running: Iterable[Work]) -> None:
         self._taken = Counter(map(_share, running))
         self._total = self._taken.total()

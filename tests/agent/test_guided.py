@@ -1,6 +1,6 @@
 from types import SimpleNamespace
 
-from bot.agent.small import few_tools
+from bot.agent.guided import few_tools
 from bot.domain.chat import Address
 from bot.domain.modes import Mode
 from bot.domain.transcript import Message, Role, ToolCall

@@ -9,8 +9,8 @@ from bot.config.schema import Config
 from bot.domain.chat import Address
 from bot.domain.markdown import escape, fence
 from bot.domain.problem import Problem
-from bot.runs import journal, report, undo
-from bot.runs.admission import approvals_needed
+from bot.runs import report, transitions, undo
+from bot.runs.preflight import approvals_needed
 from bot.store import audit, runs
 from bot.store.runs import Purpose, Run, Stage
 from bot.store.schema import Tx
@@ -40,10 +40,10 @@ def answer(tx: Tx, config: Config, question: Question, choice: str, person: str)
         target = runs.get(tx, int(question.subject["earlier"])) if choice == "earlier" else run
         undo.take_back(tx, target, address, run.language, person)
     elif choice == "redo":
-        journal.withdraw_questions(tx, run)
+        transitions.withdraw_questions(tx, run)
         undo.begin(tx, replace(run, address=address, person=person), Purpose.REDO)
     elif choice != "leave":
-        journal.resume(tx, run, choice, person, address)
+        transitions.resume(tx, run, choice, person, address)
     return None
 
 
@@ -58,9 +58,9 @@ def _ask_a_second(tx: Tx, run: Run, question: Question, choice: str, person: str
     text = "\n".join([*parts, texts("plans.more_approvers", slug=run.slug, count=1)])
     approvals = (each for each in audit.entries(tx, plan=run.slug) if each["event"] == "approved")
     places = [Address.parse(each["conversation"]) for each in approvals if _is_anothers(each, run, person)]
-    journal.withdraw_questions(tx, run)
+    transitions.withdraw_questions(tx, run)
     for place in dict.fromkeys([home, *(each for each in places if each.route == each.platform)]):
-        journal.ask(tx, replace(run, address=place), text, list(question.choices), None, **subject)
+        transitions.ask(tx, replace(run, address=place), text, list(question.choices), None, **subject)
 
 
 def _is_anothers(approval: dict[str, Any], run: Run, person: str) -> bool:
@@ -69,16 +69,16 @@ def _is_anothers(approval: dict[str, Any], run: Run, person: str) -> bool:
 
 def _while_asking(tx: Tx, run: Run, question: Question, choice: str) -> None:
     if choice == "anyway":
-        journal.proceed(tx, run)
+        transitions.proceed(tx, run)
     elif choice == "rest":
-        journal.proceed(tx, replace(run, review=False, decision=""))
+        transitions.proceed(tx, replace(run, review=False, decision=""))
     elif choice in ("step", "undo", "skip"):
-        journal.proceed(tx, replace(run, decision="skip" if choice == "skip" else "step"))
+        transitions.proceed(tx, replace(run, decision="skip" if choice == "skip" else "step"))
     elif run.spent:
-        journal.end(tx, run, Stage.STOPPED)
+        transitions.end(tx, run, Stage.STOPPED)
     else:
-        journal.cancel(tx, run, report.texts_of(run)("runs.not_started", slug=run.slug))
+        transitions.cancel(tx, run, report.texts_of(run)("runs.not_started", slug=run.slug))
     if choice == "replan":
-        journal.withdraw_questions(tx, run)
+        transitions.withdraw_questions(tx, run)
         request = {"slug": run.slug, "person": run.person, "difference": question.subject["difference"]}
         jobs.post(tx, run.address, jobs.INBOX, "replan", request)

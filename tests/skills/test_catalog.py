@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from bot.domain.problem import Problem
 from bot.i18n.texts import ENGLISH
-from bot.skills.shelf import Shelf
+from bot.skills.catalog import SkillCatalog
 from bot.skills.skill import MAX_BYTES, MAX_FRONTMATTER, read_skill
 
 CLEAN = "---\nname: deploy\ndescription: Ship the café's site.\n---\n\nFirst this.\n\n---\nThen that.\n"
@@ -41,21 +41,21 @@ SAVED_AS = {
 @pytest.mark.parametrize("form", SAVED_AS)
 def test_a_workspace_skill_reads_the_same_however_it_was_saved(tmp_path, form):
     put(tmp_path, SAVED_AS[form])
-    skill = Shelf(tmp_path).skills()["deploy"]
+    skill = SkillCatalog(tmp_path).skills()["deploy"]
     assert (skill.description, skill.body) == ("Ship the café's site.", "First this.\n\n---\nThen that.")
 
 
 @pytest.mark.parametrize("description", ["Use when: it ships", "Use when: it\n  ships"])
 def test_a_published_skills_quirks_are_forgiven(tmp_path, description):
     put(tmp_path, f"---\nname: deploy\ndescription: {description}\n---", folder="deploy-main", name="skill.md")
-    assert Shelf(tmp_path).skills()["deploy"].description == "Use when: it ships"
+    assert SkillCatalog(tmp_path).skills()["deploy"].description == "Use when: it ships"
 
 
 def test_a_workspace_skill_overrides_a_bundled_one_until_it_is_removed(tmp_path):
-    shelf, file = Shelf(tmp_path), put(tmp_path, CLEAN.replace("deploy", "systemd"), folder="systemd")
-    assert shelf.skills()["systemd"].body.startswith("First this.")
+    catalog, file = SkillCatalog(tmp_path), put(tmp_path, CLEAN.replace("deploy", "systemd"), folder="systemd")
+    assert catalog.skills()["systemd"].body.startswith("First this.")
     file.unlink()
-    assert "daemon-reload" in shelf.skills()["systemd"].body
+    assert "daemon-reload" in catalog.skills()["systemd"].body
 
 
 BROKEN = {
@@ -74,15 +74,15 @@ BROKEN = {
 
 @pytest.mark.parametrize("form", BROKEN)
 def test_a_broken_skill_is_reported_and_skipped_until_it_is_mended(tmp_path, form):
-    shelf, file = Shelf(tmp_path), put(tmp_path, BROKEN[form][0])
+    catalog, file = SkillCatalog(tmp_path), put(tmp_path, BROKEN[form][0])
     put(tmp_path, CLEAN.replace("deploy", "sound"), folder="sound")
-    (problem,) = shelf.problems()
+    (problem,) = catalog.problems()
     assert problem.phrase.key == f"skills.{BROKEN[form][1]}"
     assert str(file) in ENGLISH.tell_plain(problem)
-    assert {"deploy", "sound", "plan"} & set(shelf.skills()) == {"sound", "plan"}
+    assert {"deploy", "sound", "plan"} & set(catalog.skills()) == {"sound", "plan"}
 
     os.utime(put(tmp_path, CLEAN), (1, 1))
-    assert ("deploy" in shelf.skills(), shelf.problems()) == (True, [])
+    assert ("deploy" in catalog.skills(), catalog.problems()) == (True, [])
 
 
 @given(st.lists(st.sampled_from(["name", "description", ": ", "a", "\n", "  ", *"[]{}&*!|>-'\"#?%\0\t"]), max_size=30))

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from bot.config.schema import Limits
 from bot.plans.format.plan import Command, Plan, Step
-from bot.runs.rescue import only_reloads, reloads
+from bot.runs.rollback.scope import only_reloads, reloads
 from bot.store.runs import Entry, Progress, Run, Task
 
 

@@ -3,9 +3,9 @@
 import re
 
 from bot.agent.consent import PERMISSION
-from bot.agent.errands import errand
+from bot.agent.side_requests import side_request
 from bot.bus.questions import Question
-from bot.conversation import later, taps
+from bot.conversation import buttons, schedule
 from bot.conversation.approval import Decision, Wish, decide, was_seen
 from bot.conversation.cards import PLAN
 from bot.conversation.choosing import decide_unnamed, waiting_here
@@ -33,7 +33,7 @@ async def answer(request: Request, text: str, latest: Question | None) -> bool:
     read = read_answer(text)
     if read.intent is Intent.OTHER:
         return False
-    slug = request.desk.folder.resolve(read.plan) if read.plan else _replied_to(request)
+    slug = request.chat.folder.resolve(read.plan) if read.plan else _replied_to(request)
     if read.plan and not slug:
         if read.plan.lower().endswith(".md"):
             raise Problem("chat.no_such_plan", name=read.plan)
@@ -60,7 +60,7 @@ async def answer(request: Request, text: str, latest: Question | None) -> bool:
 def _replied_to(request: Request) -> str | None:
     """The plan whose card the message is a reply to. A card names its file last."""
     names = _PLAN_FILE.findall(request.inbound.quoted if request.inbound else "")
-    return request.desk.folder.resolve(names[-1]) if names else None
+    return request.chat.folder.resolve(names[-1]) if names else None
 
 
 async def _wish(request: Request, read: Answer, slug: str | None, names_plan: bool, sure: bool) -> bool:
@@ -75,7 +75,7 @@ async def _wish(request: Request, read: Answer, slug: str | None, names_plan: bo
         return False
     decision = Decision(_WISHES[read.intent], sure=sure)
     if decision.wish is Wish.SCHEDULE:
-        decision = await later.schedule_for(request, read.when)
+        decision = await schedule.schedule_for(request, read.when)
     await (decide(request, slug, decision) if slug else decide_unnamed(request, decision))
     return True
 
@@ -104,8 +104,8 @@ async def _judged_as_approval(request: Request, text: str) -> bool:
     if request.conversation.language in shipped() and not _OTHER_SCRIPT.search(text):
         return False
     try:
-        model = request.bench.roster.get("summary", request.conversation.model)
-        verdict = "" if model.small else await errand(request.bench, model, "judge", text, request.new_turn())
+        model = request.services.roster.get("summary", request.conversation.model)
+        verdict = "" if model.small else await side_request(request.services, model, "judge", text, request.new_turn())
     except Problem:
         return False  # the turn that follows meets the same trouble, and reports it
     return verdict.lower().strip(" .\"'`*") in ("run", "save")
@@ -116,7 +116,7 @@ async def _permission(request: Request, read: Answer, question: Question) -> boo
     if not choice:
         return False
     if request.firsthand and await request.database.do(was_seen, request, question):
-        await taps.permission(request, question, choice)
+        await buttons.permission(request, question, choice)
     else:
         await request.reply(request.texts("chat.use_button"))
     return True

@@ -11,14 +11,14 @@ from bot.bus.channel import Overview
 from bot.conversation import language
 from bot.conversation.commands import registry
 from bot.conversation.commands.plans import plan_line
-from bot.conversation.request import Desk, texts_for
+from bot.conversation.request import ChatServices, texts_for
 from bot.domain.chat import TERMINAL, Address, Inbound, Sender
 from bot.domain.turn import TURN
 from bot.i18n.texts import Texts
 from bot.plans import ledger
 from bot.plans.claims import WAITING
 from bot.plans.format.plan import State
-from bot.store import audit, facts, moves
+from bot.store import audit, chat_migration, settings
 from bot.store.schema import Tx, dump
 from bot.telemetry import metrics
 from bot.telemetry.health import Health
@@ -30,10 +30,10 @@ URGENT = "urgent"  # the lane for what must not wait behind a turn
 HEARD_SAVED_SECONDS = 30
 
 
-class Front:
-    def __init__(self, desk: Desk, health: Health) -> None:
-        self._desk, self._health = desk, health
-        self._database, self._config = desk.bench.database, desk.bench.config
+class Inbox:
+    def __init__(self, chat: ChatServices, health: Health) -> None:
+        self._chat, self._health = chat, health
+        self._database, self._config = chat.services.database, chat.services.config
         self._heard: dict[str, float] = {}
         self._saved: dict[str, float] = {}
         self._minute = 0
@@ -47,20 +47,20 @@ class Front:
         self._health.heard(platform)
         if now - self._saved.get(platform, 0) > HEARD_SAVED_SECONDS:
             self._saved[platform] = now
-            await self._database.do(facts.put, f"heard:{platform}", now)
+            await self._database.do(settings.put, f"heard:{platform}", now)
 
     async def last_heard(self, platform: str) -> float:
-        saved: float = await self._database.do(facts.get, f"heard:{platform}", 0.0)
+        saved: float = await self._database.do(settings.get, f"heard:{platform}", 0.0)
         return max(saved, self._heard.get(platform, 0.0))
 
     async def fail(self, platform: str, reason: str) -> None:
         self._health.fail(platform, reason)
 
     async def moved(self, old: Address, new: Address) -> None:
-        await self._database.do(moves.move, old, new)
+        await self._database.do(chat_migration.move, old, new)
 
     async def overview(self, sender: Sender) -> Overview | None:
-        if not self._desk.people.admit(sender):
+        if not self._chat.people.admit(sender):
             return None
         texts = Texts(language.for_stranger(sender, self._config), sender.platform)
         waiting = await self._database.do(ledger.find, states=WAITING, limit=25)
@@ -76,13 +76,13 @@ class Front:
 
     def _store(self, tx: Tx, inbound: Inbound) -> None:
         address, limits = inbound.address, self._config.limits
-        masker, (command, argument) = self._desk.bench.masker, registry.spoken(inbound, self._desk.folder)
+        masker, (command, argument) = self._chat.services.masker, registry.spoken(inbound, self._chat.folder)
         excess = self._excess(inbound.sender)
         if command and command.name == "stop" and excess <= limits.messages_per_minute:
             excess = 0
         if excess > 1:
             return
-        if not self._desk.people.admit(inbound.sender):
+        if not self._chat.people.admit(inbound.sender):
             self._refuse(tx, inbound)
         elif excess:
             outbox.say(tx, address, texts_for(tx, address)("chat.too_fast", limit=limits.messages_per_minute))

@@ -4,7 +4,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from bot.conversation.later import exact_time
+from bot.conversation.schedule import exact_time
 from bot.store.queues import jobs
 from tests.fakes.model import call
 
@@ -48,7 +48,7 @@ async def test_a_scheduled_run_is_echoed_listed_and_runs_after_a_restart(bot):
 async def test_a_time_read_by_the_model_is_confirmed_first(bot):
     await bot.start()
     await bot.propose()
-    bot.errand_replies[:] = [f"{datetime.now(PRAGUE) + timedelta(days=2):%Y-%m-%d}T02:00"]
+    bot.side_replies[:] = [f"{datetime.now(PRAGUE) + timedelta(days=2):%Y-%m-%d}T02:00"]
     question = (await bot.say("run it tonight at 2")).last
     assert "02:00 (Europe/Prague)" in question.text
     assert await bot.state() == "pending"

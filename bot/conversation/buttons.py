@@ -111,7 +111,7 @@ async def _host_key(request: Request, question: Question, choice: str) -> None:
         return
     host, key = question.topic, question.subject["key"]
     if choice == "trust":
-        await request.bench.fleet.trust(host, key)
+        await request.services.inventory.trust(host, key)
 
     def work(tx: Tx) -> Next | None:
         questions.close(tx, question, choice)
@@ -132,7 +132,7 @@ async def _run(request: Request, question: Question, choice: str) -> None:
         record = ledger.get(tx, question.topic)
         second = "first" in question.subject  # a two-person host, and one of them has answered
         if may_decide(tx, request, record.author if record else "", choice, question.topic, second=second):
-            request.desk.runner.answer(tx, question, choice, request.person.id)
+            request.chat.runner.answer(tx, question, choice, request.person.id)
 
     await request.commit(work)
 

@@ -13,7 +13,7 @@ from pathlib import PurePosixPath
 from bot.hosts.host import Host
 from bot.policy.secrets import shell_with_secrets
 from bot.runs.detached import DETACH, RUNNING, WATCH_SECONDS, trouble
-from bot.runs.rescue import Rescue
+from bot.runs.rollback.scope import Rescue
 
 # The countdown waits for the step, whose own deadline bounds it. The part that restores files starts with the rights
 # that it needs, because the step may take those away. Commands run as the account, as the plan's do.

@@ -10,7 +10,7 @@ from bot.domain.turn import Turn
 from bot.models.model import Model
 from bot.skills.templates import Templates
 from bot.store import spending
-from bot.tools.context import Workbench
+from bot.tools.context import Services
 
 
 @cache
@@ -18,10 +18,12 @@ def templates(workspace: Path) -> Templates:
     return Templates(workspace / "templates", Path(__file__).parent / "templates")
 
 
-async def errand(bench: Workbench, model: Model, name: str, text: str, payer: Turn, **values: Any) -> str:
+async def side_request(services: Services, model: Model, name: str, text: str, payer: Turn, **values: Any) -> str:
     """Ask with the template `<name>.md.j2` as the instructions. The tokens count against `payer`'s budgets."""
-    await bench.database.do(enforce_daily_cap, payer.person, bench.config.limits)
-    system = templates(bench.config.workspace).render(f"{name}.md.j2", **values)
+    await services.database.do(enforce_daily_cap, payer.person, services.config.limits)
+    system = templates(services.config.workspace).render(f"{name}.md.j2", **values)
     completion = await model.complete(Prompt(system, (Message(Role.USER, text),), thinking="off"))
-    await bench.database.do(spending.add, completion.usage, task=payer.task, session=payer.session, person=payer.person)
+    await services.database.do(
+        spending.add, completion.usage, task=payer.task, session=payer.session, person=payer.person
+    )
     return completion.message.text.strip()

@@ -1,7 +1,8 @@
 import pytest
 
 from bot.plans.format.plan import Edit, Plan, Step, Write
-from bot.runs import deadman, detached, rescue
+from bot.runs import detached
+from bot.runs.rollback import scope, timer
 from tests.fakes.sshd import Sshd, make_key
 from tests.fakes.waiting import until
 from tests.runs.rig import Rig, lines, progress, sh
@@ -33,7 +34,7 @@ async def test_the_timer_lets_us_back_in_after_a_reload_locks_us_out(rig, server
     run = await rig.settled()
     assert (progress(run), await rig.state()) == (["rolled_back", "rolled_back", "waiting"], "failed")
     assert server.config_file.read_bytes() == original and "Login works now" in run.receipt
-    await rig.fleet.fresh_login("web1")
+    await rig.inventory.fresh_login("web1")
 
 
 async def test_a_change_that_leaves_the_way_in_open_is_kept(rig, server):
@@ -66,27 +67,27 @@ async def test_a_step_with_no_way_back_needs_a_second_yes(rig, server):
 async def test_the_timer_restores_roots_files_and_settings_and_runs_commands_as_the_account(tmp_path):
     with Sshd(tmp_path, unprivileged=True, sudo=True) as server:
         async with Rig(tmp_path, hosts={"web1": server.config}) as rig:
-            host, home = rig.fleet.get("web1"), server.home
+            host, home = rig.inventory.get("web1"), server.home
             for name in ("file", "rules"):
                 (home / name).write_text("old")
             (home / "keys").mkdir(mode=0o700)
-            setting = rescue.Setting(f"cat {home}/rules", f"cat > {home}/rules")
+            setting = scope.Setting(f"cat {home}/rules", f"cat > {home}/rules")
             command = "echo $(id -u) {{secret:word}} > who"
-            way_back = rescue.Rescue((1,), ("file", "new", "keys"), (setting,), (command,))
+            way_back = scope.Rescue((1,), ("file", "new", "keys"), (setting,), (command,))
             folder = await detached.make_folder(host, str(home), "")
-            await deadman.arm(host, f"{folder}/timer", f"{folder}/1", way_back, {"word": "sesame"}, 2, sudo=True)
+            await timer.arm(host, f"{folder}/timer", f"{folder}/1", way_back, {"word": "sesame"}, 2, sudo=True)
             for name in ("file", "rules", "new"):
                 (home / name).write_text("changed")
             (home / "keys").chmod(0o777)
             assert await until(lambda: lines(home / "who")) == [str(server.uid), "sesame"]
-            verdict = await deadman.disarm(host, f"{folder}/timer")
+            verdict = await timer.disarm(host, f"{folder}/timer")
             assert verdict.fired and verdict.clean and not (home / "new").exists()
             assert lines(home / "file") + lines(home / "rules") == ["old", "old"]
             assert (home / "keys").stat().st_mode & 0o777 == 0o700
 
 
 def way_back(*steps):
-    return rescue.for_step(Plan("", "", steps), len(steps), set())
+    return scope.for_step(Plan("", "", steps), len(steps), set())
 
 
 @pytest.mark.parametrize(

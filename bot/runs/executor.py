@@ -15,8 +15,9 @@ from bot.domain.problem import Phrase, Problem
 from bot.i18n.texts import ENGLISH
 from bot.plans.card import step_text
 from bot.plans.format.parse import parse
-from bot.runs import deadman, journal, report, rescue
-from bot.runs.rescue import Rescue
+from bot.runs import report, transitions
+from bot.runs.rollback import scope, timer
+from bot.runs.rollback.scope import Rescue
 from bot.runs.steps import Steps
 from bot.store import runs
 from bot.store.database import Database, StoreTrouble
@@ -88,11 +89,13 @@ class Course:
         if not self.run.spent and stage is not Stage.INTERRUPTED:
             text = f"{self.texts('runs.not_started', slug=self.run.slug)} {remark}".strip()
             failure = self.steps.masker.mask(ENGLISH.tell_plain(problem)) if problem else ""
-            await self.leave(lambda tx, run: journal.cancel(tx, run, text, failure), unless_stopped=False)
+            await self.leave(lambda tx, run: transitions.cancel(tx, run, text, failure), unless_stopped=False)
         elif all(each.settled for each in self.run.entries) and self.run.spent:
             await self._end()
         else:
-            await self.leave(lambda tx, run: journal.end(tx, run, stage, remark), unless_stopped=not self.job.stopped)
+            await self.leave(
+                lambda tx, run: transitions.end(tx, run, stage, remark), unless_stopped=not self.job.stopped
+            )
 
     async def _take_up(self, entry: Entry) -> bool:
         """Apply what a person chose for the entry that the run stopped at. False if it is still stuck there."""
@@ -109,8 +112,8 @@ class Course:
             return await self._decided("", entry)
         if decision == "skip":
             return await self._decided("", replace(entry, progress=Progress.SKIPPED, timer=""))
-        if decision in ("retry", "unguarded") or (entry.task in journal.REPEATABLE and decision == "continue"):
-            return await self._decided("step" if decision == "retry" else decision, journal.afresh(entry))
+        if decision in ("retry", "unguarded") or (entry.task in transitions.REPEATABLE and decision == "continue"):
+            return await self._decided("step" if decision == "retry" else decision, transitions.afresh(entry))
         return True
 
     async def _decided(self, decision: str, entry: Entry) -> bool:
@@ -131,7 +134,7 @@ class Course:
         name = f"{self.run.folders.get(entry.host)}/{entry.position + 1}-{secrets.token_hex(4)}"
         limits = self.steps.config.limits
         entry = replace(
-            journal.afresh(entry),
+            transitions.afresh(entry),
             progress=Progress.RUNNING,
             tries=entry.tries + 1,
             busy_until=time.time() + entry.seconds + limits.rollback_seconds + CLOCK_SLACK_SECONDS,
@@ -149,7 +152,7 @@ class Course:
         if way_back and (problem := await self._arm(entry, name, way_back)):
             unarmed = replace(entry, tries=entry.tries - 1, unarmed=True)
             with contextlib.suppress(Problem):  # it may be ticking although the answer was lost
-                await deadman.disarm(self.steps.fleet.get(entry.host), entry.timer)
+                await timer.disarm(self.steps.inventory.get(entry.host), entry.timer)
                 unarmed = replace(unarmed, timer="")
             why = Phrase("runs.not_armed", reason=problem.phrase)
             return await self.record(self.steps.troubled(unarmed, why, self.texts))
@@ -172,12 +175,12 @@ class Course:
         if way_back.empty:
             return Problem("runs.no_way_back")
         host, seconds, sudo = (
-            self.steps.fleet.get(entry.host),
+            self.steps.inventory.get(entry.host),
             config.limits.rollback_seconds,
             config.hosts[entry.host].sudo,
         )
         try:
-            await deadman.arm(host, entry.timer, step, way_back, config.secrets, seconds, sudo)
+            await timer.arm(host, entry.timer, step, way_back, config.secrets, seconds, sudo)
         except Problem as problem:
             return problem
         return None
@@ -206,7 +209,7 @@ class Course:
         if self.run.purpose is not Purpose.RUN or entry.task not in (Task.COMMAND, Task.FILE):
             return None
         skipped = {each.number for each in self.run.steps if each.progress is Progress.SKIPPED}
-        return rescue.for_step(self.plan, entry.number, skipped)
+        return scope.for_step(self.plan, entry.number, skipped)
 
     async def _end(self) -> None:
         entry = self.run.current
@@ -214,20 +217,20 @@ class Course:
             stage = Stage.UNDONE if self.run.purpose is Purpose.UNDO else Stage.DONE
         else:
             stage = Stage.INTERRUPTED if entry and entry.in_doubt else Stage.FAILED
-        await self.leave(lambda tx, run: journal.end(tx, run, stage), unless_stopped=False)
+        await self.leave(lambda tx, run: transitions.end(tx, run, stage), unless_stopped=False)
 
     async def _show(self) -> None:
         await asyncio.sleep(self._shown_at + CHECKLIST_SECONDS - time.monotonic())
         self._shown_at = time.monotonic()
         with contextlib.suppress(StoreTrouble):  # the next journal entry will meet it too
-            await self.database.do(journal.show, self.run)
+            await self.database.do(transitions.show, self.run)
 
     def _ask_review(self, tx: Tx, run: Run, entry: Entry) -> None:
-        journal.show(tx, run := journal.pause(tx, run, Stage.ASKING))
+        transitions.show(tx, run := transitions.pause(tx, run, Stage.ASKING))
         head = self.texts("runs.review", slug=run.slug, number=entry.number, total=len(run.steps))
         shown = self.steps.masker.mask(step_text(entry.number, self.plan.steps[entry.number - 1], self.texts))
         text, file = report.fitted(head, shown, f"{run.slug}-{entry.number}.md")
-        journal.ask(tx, run, text, ["step", "skip", "rest", "stop"], file)
+        transitions.ask(tx, run, text, ["step", "skip", "rest", "stop"], file)
 
     async def _failed_step_behind(self, entry: Entry) -> Entry | None:
         """`mkdir` fails because the folder is there, and its undo would delete what the plan never made."""
@@ -235,18 +238,18 @@ class Course:
             return None
         step = (await self.database.do(runs.get, self.run.parent)).steps[entry.number - 1]
         failed = step.progress in (Progress.FAILED, Progress.SKIPPED)
-        return step if failed and not rescue.only_reloads(entry.command) else None
+        return step if failed and not scope.only_reloads(entry.command) else None
 
     def _ask_before_undoing(self, tx: Tx, run: Run, entry: Entry, failed: Entry) -> None:
-        run = journal.pause(tx, run, Stage.ASKING)
+        run = transitions.pause(tx, run, Stage.ASKING)
         command = fence(self.steps.masker.mask(entry.command) + "\n", "sh")
         body = "\n".join([report.block(failed, None, self.texts, brief=True), self.texts("plans.card_undo"), command])
         text, file = report.fitted(self.texts("runs.what_next", slug=run.slug), body, f"{run.slug}-undo.md")
-        journal.ask(tx, run, text, ["undo", "skip", "stop"], file)
+        transitions.ask(tx, run, text, ["undo", "skip", "stop"], file)
 
     def _delegate(self, tx: Tx, run: Run, entry: Entry) -> None:
         run = _intend(tx, run, replace(entry, progress=Progress.RUNNING, tries=entry.tries + 1))
-        journal.show(tx, run)
+        transitions.show(tx, run)
         runs.update(tx, run, stage=Stage.DELEGATED, lease_until=time.time() + entry.seconds)
         task = {"run": run.id, "slug": run.slug, "number": entry.number, "person": run.person, "text": run.text}
         jobs.post(tx, run.address, jobs.INBOX, "open_step", task)

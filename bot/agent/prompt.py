@@ -5,20 +5,20 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from bot.agent.errands import templates
-from bot.agent.small import few_tools
+from bot.agent.guided import few_tools
+from bot.agent.side_requests import templates
 from bot.agent.survey import Survey
 from bot.domain.modes import Mode
 from bot.domain.transcript import Message, Prompt, Role
 from bot.i18n.languages import english_name
 from bot.plans import ledger
 from bot.plans.ledger import PlanRecord
-from bot.skills.shelf import MODE_SKILLS
+from bot.skills.catalog import MODE_SKILLS
 from bot.store import notes
 from bot.store.schema import Tx
 from bot.store.transcripts import Transcript
 from bot.tools import toolbox
-from bot.tools.context import Context, Workbench
+from bot.tools.context import Context, Services
 
 
 @dataclass(frozen=True)
@@ -35,16 +35,16 @@ def surroundings(tx: Tx, context: Context) -> Surroundings:
     return Surroundings([note.text for note in notes.listed(tx, context.turn.address)], plan, text)
 
 
-class Briefing:
-    def __init__(self, bench: Workbench) -> None:
-        self._bench = bench
-        self._survey = Survey(bench.fleet)
+class PromptBuilder:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._survey = Survey(services.inventory)
 
     async def prompt(self, context: Context, transcript: Transcript, around: Surroundings) -> Prompt:
         tools = await toolbox.offered(context)
         small = context.model.small
         template = "small.md.j2" if small else "system.md.j2"
-        system = templates(self._bench.config.workspace).render(
+        system = templates(self._services.config.workspace).render(
             template, **await self._facts(context, transcript, around)
         )
         messages = transcript.messages
@@ -55,28 +55,28 @@ class Briefing:
             if small
             else tuple(t.spec for t in tools)
         )
-        config = self._bench.config
+        config = self._services.config
         search = config.web.hosted_search and context.turn.mode is Mode.AGENT and config.permissions.network == "always"
         return Prompt(system, messages, specs, context.conversation.thinking, search)
 
     async def _facts(self, context: Context, transcript: Transcript, around: Surroundings) -> dict[str, Any]:
-        bench, turn, conversation = self._bench, context.turn, context.conversation
-        skills = bench.shelf.skills()
+        services, turn, conversation = self._services, context.turn, context.conversation
+        skills = services.catalog.skills()
         return {
             "mode": turn.mode.value,
             "mode_skill": skills["subagent" if turn.mode.subagent else turn.mode.value].body,
             "skills": [skill for skill in skills.values() if skill.name not in MODE_SKILLS],
             "families": await toolbox.families(context),
-            "instructions": bench.shelf.instructions(),
+            "instructions": services.catalog.instructions(),
             "folder": str(context.folder),
             "hosts": await self._survey.of_hosts(transcript, look=turn.mode is Mode.PLAN),
-            "secrets": list(bench.config.secrets),
+            "secrets": list(services.config.secrets),
             "language": english_name(conversation.language),
             "language_is_known": conversation.language_source not in ("", "locale"),
-            "today": f"{datetime.now(bench.config.zone):%A %Y-%m-%d}",
+            "today": f"{datetime.now(services.config.zone):%A %Y-%m-%d}",
             "notes": around.notes,
             "todos": [todo for todo in conversation.todos if todo.status != "done" and not turn.subagent],
             "plan": around.plan,
-            "plan_text": bench.masker.mask(around.plan_text),
+            "plan_text": services.masker.mask(around.plan_text),
             "step": conversation.open_step if turn.in_step else None,
         }

@@ -12,7 +12,7 @@ REFRESH_SECONDS = 1.0
 TERMINAL_SECONDS = 0.05
 
 
-class Signs:
+class Typing:
     def __init__(self, channels: Mapping[str, Channel], mask: Callable[[str], str]) -> None:
         self._channels, self._mask = channels, mask
 

@@ -4,7 +4,7 @@ import re
 import time
 from datetime import datetime, timedelta
 
-from bot.agent.errands import errand
+from bot.agent.side_requests import side_request
 from bot.bus import jobs
 from bot.conversation.approval import Decision, Wish, start_run
 from bot.conversation.cards import card_next, read_plan
@@ -23,11 +23,13 @@ _UNITS = {"m": 60, "h": 3600, "d": 86400}
 
 async def schedule_for(request: Request, words: str) -> Decision:
     """A time in free words is read by the model, so the person confirms it."""
-    now = datetime.now(request.bench.config.zone)
+    now = datetime.now(request.config.zone)
     moment, sure = exact_time(words, now), True
-    if moment is None and request.bench.roster.names:
-        model = request.bench.roster.get("summary", request.conversation.model)
-        reading = await errand(request.bench, model, "time", words, request.new_turn(), now=f"{now:%A %Y-%m-%dT%H:%M}")
+    if moment is None and request.services.roster.names:
+        model = request.services.roster.get("summary", request.conversation.model)
+        reading = await side_request(
+            request.services, model, "time", words, request.new_turn(), now=f"{now:%A %Y-%m-%dT%H:%M}"
+        )
         moment, sure = exact_time(reading.strip('`". '), now), False
     if moment is None:
         raise Problem("chat.bad_time", words=words[:60])
@@ -56,7 +58,7 @@ async def start_scheduled(request: Request) -> None:
     job, slug = request.job, request.job.payload["slug"]
     if job.stopped:
         return
-    found = await read_plan(request.desk, slug)
+    found = await read_plan(request.chat, slug)
 
     def work(tx: Tx) -> Next | None:
         if jobs.hold(tx, job):
@@ -64,7 +66,7 @@ async def start_scheduled(request: Request) -> None:
         record = found.record(tx)
         if found.digest != job.payload["digest"]:
             return card_next(slug, "chat.scheduled_changed")
-        still_approved = request.person.id in ledger.approvers(tx, slug) and request.desk.people.is_admitted(
+        still_approved = request.person.id in ledger.approvers(tx, slug) and request.chat.people.is_admitted(
             request.person.id
         )
         if time.time() - job.due > FRESH_SECONDS or not still_approved:

@@ -14,18 +14,18 @@ from bot.config.schema import Config
 from bot.domain.chat import Address
 from bot.domain.problem import Problem
 from bot.hosts.files.snapshots import Snapshots
-from bot.hosts.inventory.inventory import Fleet
+from bot.hosts.inventory.inventory import Inventory
 from bot.hosts.sandbox.shell import ReadOnlyShell
 from bot.i18n.texts import Texts
 from bot.plans import ledger
 from bot.plans.format.parse import parse
 from bot.plans.format.plan import Plan
 from bot.policy.secrets import Masker
-from bot.runs import admission, agenda, answers, detached, drift, journal, locks, report, undo
-from bot.runs.course import Course
-from bot.runs.errands import Errands, post
+from bot.runs import compile, decisions, detached, drift, locks, preflight, report, transitions, undo
+from bot.runs.executor import Course
 from bot.runs.rehearsal import Rehearsal
 from bot.runs.steps import Steps
+from bot.runs.verify import Errands, post
 from bot.store import audit, runs
 from bot.store.database import Database, StoreTrouble
 from bot.store.runs import Progress, Purpose, Run, Stage, Task
@@ -53,23 +53,23 @@ class Active:
 
 
 class Runner:
-    scope = staticmethod(agenda.scope)
+    scope = staticmethod(compile.scope)
 
     def __init__(
         self,
         config: Config,
         database: Database,
-        fleet: Fleet,
+        inventory: Inventory,
         masker: Masker,
         snapshots: Snapshots,
         shell: ReadOnlyShell,
     ) -> None:
         self._config, self._database = config, database
-        self._steps = Steps(config, fleet, masker, snapshots)
-        errands = Errands(database, self._steps, Rehearsal(config, fleet, masker, shell))
+        self._steps = Steps(config, inventory, masker, snapshots)
+        errands = Errands(database, self._steps, Rehearsal(config, inventory, masker, shell))
         self.handlers: Mapping[str, Handler] = {
-            journal.ADVANCE: self._advance,
-            journal.TIDY: self._tidy,
+            transitions.ADVANCE: self._advance,
+            transitions.TIDY: self._tidy,
             "run_verify": errands.verify,
             "run_rehearse": errands.rehearse,
             "run_undo_edits": errands.undo_edits,
@@ -90,35 +90,35 @@ class Runner:
             return
         for other in runs.of_plan(tx, slug):
             if other.stage is Stage.ASKING and not other.spent:
-                journal.pause(tx, replace(other, ended_at=time.time()), Stage.CANCELLED)
+                transitions.pause(tx, replace(other, ended_at=time.time()), Stage.CANCELLED)
             elif other.stage in runs.UNDER_WAY:
                 raise Problem("runs.already_running", slug=slug)
         if not (record := ledger.get(tx, slug)) or record.digest != digest:
             raise Problem("plans.changed", slug=slug)
         text = ledger.text_of(tx, slug, record.revision)
-        entries = agenda.of_plan(self._steps.named(parse(text)), self._config.limits)
+        entries = compile.of_plan(self._steps.named(parse(text)), self._config.limits)
         hosts = tuple(dict.fromkeys(entry.host for entry in entries if entry.task is not Task.CHECK))
         run = Run(0, slug, digest, address, texts.language, person, text, time.time(), Stage.WORKING)
         run = replace(run, review=review, revision=record.revision, hosts=hosts, entries=entries)
-        journal.proceed(tx, runs.add(tx, replace(run, baseline=drift.baseline_of(slug, digest))))
+        transitions.proceed(tx, runs.add(tx, replace(run, baseline=drift.baseline_of(slug, digest))))
 
     def adopt(self, tx: Tx, slug: str, address: Address) -> bool:
         """Report here on a run whose process is gone, such as a closed terminal's. False if the plan has none."""
         for run in runs.of_plan(tx, slug):
             if run.stage not in runs.UNDER_WAY or run.address == address or locks.is_attended(tx, run):
                 continue
-            job = journal.job_of(tx, run)
+            job = transitions.job_of(tx, run)
             if (job and not job.attempts and time.time() - job.created_at < HANDOVER_SECONDS) or (
                 not job and run.address.route == run.address.platform
             ):
                 continue
             jobs.withdraw(tx, [job.id] if job else [])
-            journal.proceed(tx, replace(run, address=address, round=run.round + 1), recover=True)
+            transitions.proceed(tx, replace(run, address=address, round=run.round + 1), recover=True)
             return True
         return False
 
     def answer(self, tx: Tx, question: Question, choice: str, person: str) -> None:
-        answers.answer(tx, self._config, question, choice, person)
+        decisions.answer(tx, self._config, question, choice, person)
 
     def stop(self, tx: Tx, address: Address) -> bool:
         errands = [job.id for kind in ("run_verify", "run_rehearse") for job in jobs.waiting(tx, address, kind=kind)]
@@ -129,9 +129,9 @@ class Runner:
         ]
         here = [run for run in (*runs.under_way(tx), *left_running) if run.address == address]
         for run in here:
-            if not journal.job_of(tx, run):
-                journal.proceed(tx, run)
-        jobs.stop(tx, errands + [job.id for run in here if (job := journal.job_of(tx, run))])
+            if not transitions.job_of(tx, run):
+                transitions.proceed(tx, run)
+        jobs.stop(tx, errands + [job.id for run in here if (job := transitions.job_of(tx, run))])
         return bool(here or errands)
 
     def active(self, tx: Tx, address: Address) -> list[Active]:
@@ -164,7 +164,7 @@ class Runner:
             return
         progress = Progress.NOT_RUN if not changes else Progress.DONE if changes[-1].ok else Progress.FAILED
         found = runs.record(tx, found, replace(entry, progress=progress, tries=entry.tries - (not changes)))
-        journal.proceed(tx, replace(found, lease_until=time.time() + HANDOVER_SECONDS))
+        transitions.proceed(tx, replace(found, lease_until=time.time() + HANDOVER_SECONDS))
 
     def undo(self, tx: Tx, slug: str, address: Address, texts: Texts, person: str) -> None:
         if self.adopt(tx, slug, address):
@@ -197,7 +197,7 @@ class Runner:
         if job.attempts > 1 or job.payload["recover"] or time.time() - job.created_at > STALE_SECONDS:
             return await course.halt(Stage.INTERRUPTED)
         try:
-            if await admission.admit(course):
+            if await preflight.admit(course):
                 await course.go()
         except (StoreTrouble, LostClaim):
             raise
@@ -213,15 +213,15 @@ class Runner:
         run = await self._database.do(runs.get, job.payload["run"])
         plan = self._steps.named(parse(run.text))
         if run.purpose is Purpose.RUN and run.spent and run.baseline and run.stage not in (Stage.DONE, Stage.WORKING):
-            places = admission.remaining_files(plan, run)
+            places = preflight.remaining_files(plan, run)
             await drift.remember(self._database, self._steps.snapshots, run.baseline, places)
         if run.stage in runs.UNDER_WAY:
             return
         folders = [
-            (host, folder) for host, folder in run.folders.items() if not admission.needs_folder(plan, run, host)
+            (host, folder) for host, folder in run.folders.items() if not preflight.needs_folder(plan, run, host)
         ]
         if run.stage is Stage.UNDONE:
             folders += (await self._database.do(runs.get, run.parent)).folders.items()
         for host, folder in folders:
             with contextlib.suppress(Problem):
-                await detached.remove_folder(self._steps.fleet.get(host), folder)
+                await detached.remove_folder(self._steps.inventory.get(host), folder)

@@ -3,13 +3,13 @@ import asyncio
 import pytest
 
 from bot.bus import jobs, outbox, questions
-from bot.bus.courier import Courier
+from bot.bus.delivery import Delivery
 from bot.bus.questions import Choice
 from bot.channels.telegram.channel import TelegramChannel
 from bot.config.schema import TelegramConfig
 from bot.domain.chat import Address
 from bot.domain.modes import Mode
-from bot.store import conversations, moves
+from bot.store import chat_migration, conversations
 from bot.store.schema import dump, load
 from tests.fakes.telegram import FakeTelegram, Refusal
 from tests.fakes.waiting import until
@@ -27,7 +27,7 @@ async def telegram(crew):
 
         async def deliver(**handlers):
             database = crew.connect()
-            crew.hire(database, deliver=Courier(database, {"telegram": channel}, str).deliver, **handlers)
+            crew.hire(database, deliver=Delivery(database, {"telegram": channel}, str).deliver, **handlers)
             await crew.settle()
 
         telegram.deliver = deliver
@@ -86,7 +86,7 @@ async def test_a_question_is_answered_once_and_loses_its_buttons(crew, telegram)
 async def test_a_chat_that_migrates_during_a_delivery_gets_each_part_once(crew, telegram):
     class Reception:
         async def moved(self, old, new):
-            await crew.do(moves.move, old, new)
+            await crew.do(chat_migration.move, old, new)
 
     telegram.channel._reception, telegram.migrated = Reception(), {-5: -1005}
     await crew.do(conversations.get, OLD)
@@ -109,9 +109,9 @@ async def test_a_job_in_hand_follows_its_chat_and_a_second_notice_loses_nothing(
     await crew.do(jobs.post, OLD, jobs.INBOX, "work", {"address": dump(OLD)})
     delivering = asyncio.create_task(telegram.deliver(work=work))
     await until(lambda: places)
-    await crew.do(moves.move, OLD, NEW)
+    await crew.do(chat_migration.move, OLD, NEW)
     moved.set()
     await delivering
-    await crew.do(moves.move, OLD, NEW)
+    await crew.do(chat_migration.move, OLD, NEW)
     assert places == [OLD, NEW] and texts(telegram, -1005) == ["done"] and not texts(telegram, -5)
     assert (await crew.do(conversations.get, NEW)).mode is Mode.PLAN

@@ -28,7 +28,7 @@ MOST_SURPRISES = 5  # failures that a channel has no name for; past these, the m
 MOST_MERGED = 20
 
 
-class Courier:
+class Delivery:
     def __init__(self, database: Database, channels: Mapping[str, Channel], mask: Callable[[str], str]) -> None:
         self._database, self._channels, self._mask = database, channels, mask
 

@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import Text, select, type_coerce
 
 from bot.domain.chat import Address
-from bot.store import conversations, facts
+from bot.store import conversations, settings
 from bot.store.queues import jobs, questions
 from bot.store.runs import runs
 from bot.store.schema import Tx, all_tables
@@ -16,13 +16,13 @@ from bot.store.subagents import subagents
 def move(tx: Tx, old: Address, new: Address) -> None:
     """A handler that is at work on the old address loses its claim, and is called again with the new one."""
     prefix, table = Address(old.platform, old.chat).key, conversations.conversations
-    if facts.get(tx, f"moved:{prefix}"):
+    if settings.get(tx, f"moved:{prefix}"):
         # A move is announced more than once. What a straggler has made at the old address must not win.
         for key in tx.scalars(select(table.c.conversation).where(_within(table, prefix))).all():
             moved = replace(Address.parse(key), chat=new.chat).key
             if state := tx.scalar(select(table.c.state).filter_by(conversation=moved)):
                 tx.execute(table.update().filter_by(conversation=key).values(state=state))
-    facts.put(tx, f"moved:{prefix}", new.chat)
+    settings.put(tx, f"moved:{prefix}", new.chat)
     for key in tx.scalars(select(jobs.c.conversation).where(_within(jobs, prefix)).distinct()).all():
         if not tx.scalar(select(table.c.conversation).filter_by(conversation=key)):  # its first message still waits
             moved = replace(Address.parse(key), chat=new.chat).key

@@ -8,7 +8,7 @@ from bot.domain.chat import Address, File
 from bot.i18n.texts import Texts
 from bot.plans.format.parse import parse
 from bot.plans.format.plan import Plan
-from bot.runs import agenda, report
+from bot.runs import compile, report
 from bot.runs.rehearsal import Rehearsal
 from bot.runs.steps import Steps
 from bot.store import runs
@@ -27,7 +27,7 @@ class Errands:
             return None
         if job.attempts > 1:  # a check is a command like any other: it is not repeated unasked
             return await self._reply(job, texts("runs.verify_cut", slug=run.slug))
-        checks = agenda.of_checks(parse(run.text), self._steps.config.limits)
+        checks = compile.of_checks(parse(run.text), self._steps.config.limits)
         results = [await self._steps.check(entry, texts) if entry.command else entry for entry in checks]
         passed, total = (
             sum(each.progress is Progress.DONE for each in results),

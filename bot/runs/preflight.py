@@ -11,9 +11,10 @@ from bot.domain.problem import Problem
 from bot.plans import ledger
 from bot.plans.format.plan import Edit, Plan, Write
 from bot.policy.secrets import fill_secrets
-from bot.runs import detached, drift, journal, locks, report, rescue
-from bot.runs.course import Course
+from bot.runs import detached, drift, locks, report, transitions
 from bot.runs.drift import Drift
+from bot.runs.executor import Course
+from bot.runs.rollback import scope
 from bot.store import runs, snapshots
 from bot.store.runs import Progress, Purpose, Run, Stage, Task
 from bot.store.schema import Tx
@@ -53,14 +54,14 @@ def needs_folder(plan: Plan, run: Run, host: str) -> bool:
         return True
     if run.purpose is not Purpose.RUN or not run.current or any(e.progress is Progress.ROLLED_BACK for e in run.steps):
         return False
-    return any(rescue.for_step(plan, entry.number, set()) for entry in run.steps if entry.host == host and entry.tries)
+    return any(scope.for_step(plan, entry.number, set()) for entry in run.steps if entry.host == host and entry.tries)
 
 
 def _check_names(course: Course) -> None:
     """A wrong name in the last step must not be found after the first has run."""
     config, plan = course.steps.config, course.plan
     for entry in course.run.entries:
-        course.steps.fleet.get(entry.host)
+        course.steps.inventory.get(entry.host)
         fill_secrets(entry.command, config.secrets)
         course.steps.masker.restore(entry.command, "")
     for step in plan.steps if course.run.purpose is Purpose.RUN else ():
@@ -75,7 +76,7 @@ async def _take_hosts(course: Course) -> None:
         other, leftovers = await course.database.do(
             lambda tx: (locks.holder(tx, course.run), locks.leftovers(tx, course.run))
         )
-        if not (other := other or await locks.still_at_work(course.steps.fleet, leftovers)):
+        if not (other := other or await locks.still_at_work(course.steps.inventory, leftovers)):
             await course.write(partial(_take, leftovers), unless_stopped=True)
             if course.run.holding:
                 return
@@ -100,12 +101,12 @@ def _wait_for(other: Run, tx: Tx, run: Run) -> Run:
 
 def _ask_about(found: Drift, tx: Tx, run: Run) -> None:
     # "Run anyway" accepts what was shown, and nothing that changes after it.
-    run = replace(run, baseline=journal.new_baseline(run))
+    run = replace(run, baseline=transitions.new_baseline(run))
     snapshots.remember(tx, run.baseline, found.now)
-    runs.update(tx, journal.pause(tx, run, Stage.ASKING), decision=run.decision)
+    runs.update(tx, transitions.pause(tx, run, Stage.ASKING), decision=run.decision)
     head = report.texts_of(run)("runs.drift", slug=run.slug, files=", ".join(found.changed[:10]))
     text, file = report.fitted(head, fence(found.difference, "diff"), f"{run.slug}-drift.md")
-    journal.ask(tx, run, text, ["replan", "anyway", "cancel"], file, difference=found.difference[:20_000])
+    transitions.ask(tx, run, text, ["replan", "anyway", "cancel"], file, difference=found.difference[:20_000])
 
 
 async def _make_folders(course: Course) -> None:
@@ -115,11 +116,11 @@ async def _make_folders(course: Course) -> None:
     hosts = {entry.host for entry in waiting if entry.task is Task.COMMAND}
     if run.purpose is Purpose.RUN:
         files = (entry for entry in waiting if entry.task is Task.FILE and entry.host not in hosts)
-        hosts |= {entry.host for entry in files if rescue.for_step(course.plan, entry.number, set())}
+        hosts |= {entry.host for entry in files if scope.for_step(course.plan, entry.number, set())}
     for name in sorted(hosts):
         if name and config.hosts[name].files_only and not any(each.command for each in waiting if each.host == name):
             continue
-        host, parent = course.steps.fleet.get(name), REMOTE_FOLDER if name else str(config.state_dir)
+        host, parent = course.steps.inventory.get(name), REMOTE_FOLDER if name else str(config.state_dir)
         folder = await detached.make_folder(host, parent, course.run.folders.get(name, ""))
         if folder != course.run.folders.get(name):
             folders = {**course.run.folders, name: folder}

@@ -1,0 +1,1 @@
+"""The rollback timer, for steps that could lock the bot out of a host."""
