@@ -12,9 +12,8 @@ from bot.approvals.people import People
 from bot.bus import jobs, leader, shared_folders
 from bot.bus.channel import Channel
 from bot.bus.delivery import Delivery
-from bot.bus.outbox import DELIVER
 from bot.bus.typing import Typing
-from bot.bus.worker import Worker
+from bot.bus.worker import Handlers, Worker
 from bot.config.schema import Config
 from bot.conversation.commands.registry import menu
 from bot.conversation.handlers import handlers, report_failure
@@ -23,7 +22,8 @@ from bot.conversation.inbox import Inbox
 from bot.conversation.request import ChatServices
 from bot.domain.chat import TERMINAL, Address
 from bot.domain.problem import Problem
-from bot.domain.turn import TURN
+from bot.domain.turn import Turn
+from bot.domain.work import Deliver
 from bot.hosts.files.scratch import Scratch
 from bot.hosts.files.snapshots import Snapshots
 from bot.hosts.inventory.inventory import Inventory
@@ -99,9 +99,9 @@ class App:
         )
         self.chat = ChatServices(services, runner, People(config), PlanFolder(config.workspace), routes)
         self.reception = Inbox(self.chat, self.health)
-        work = {
-            DELIVER: Delivery(services.database, routes, services.masker.mask_known).deliver,
-            TURN: Agent(services, Typing(routes, services.masker.mask_known)).take_turn,
+        work: Handlers = {
+            Deliver: Delivery(services.database, routes, services.masker.mask_known).deliver,
+            Turn: Agent(services, Typing(routes, services.masker.mask_known)).take_turn,
             **runner.handlers,
             **handlers(self.chat),
         }

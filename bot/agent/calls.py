@@ -14,6 +14,7 @@ from bot.domain.markdown import code
 from bot.domain.modes import Mode
 from bot.domain.transcript import Message, Role, ToolCall
 from bot.domain.turn import Change, Turn
+from bot.domain.work import FilePlan
 from bot.hosts.host import UnknownHostKey
 from bot.policy.permissions import Verdict
 from bot.store import conversations, transcripts
@@ -130,7 +131,7 @@ def _store(tx: Tx, turn: Turn, call: ToolCall, result: Result) -> Turn:
     transcripts.append(
         tx, turn.session, Message(Role.TOOL, text, call_id=call.id, failed=result.failed, images=result.images)
     )
-    return replace(turn, recent=recent, fallback=result.then or turn.fallback)
+    return replace(turn, recent=recent, fallback=result.then if isinstance(result.then, FilePlan) else turn.fallback)
 
 
 def _tell_person(tx: Tx, context: Context, failure: Failure) -> None:

@@ -3,12 +3,12 @@
 from bot.bus import jobs, outbox, subagents
 from bot.bus.jobs import Job
 from bot.domain.chat import File
-from bot.domain.turn import Next, Turn
+from bot.domain.turn import Turn
+from bot.domain.work import StepTurnEnded, Work
 from bot.i18n.texts import Texts
 from bot.store import conversations
-from bot.store.schema import Tx, dump
+from bot.store.schema import Tx
 
-STEP_TURN_ENDED = "step_turn_ended"
 LONGEST_REPLY = 16_000  # four full messages; more reads better as a file
 
 
@@ -19,10 +19,10 @@ class Stopped(Exception):
 def checkpoint(tx: Tx, job: Job, turn: Turn) -> None:
     if jobs.hold(tx, job):
         raise Stopped
-    jobs.note(tx, job, dump(turn))
+    jobs.note(tx, job, turn)
 
 
-def end(tx: Tx, job: Job, turn: Turn, text: str = "", *, ok: bool = True, then: Next | None = None) -> None:
+def end(tx: Tx, job: Job, turn: Turn, text: str = "", *, ok: bool = True, then: Work | None = None) -> None:
     """`text` goes to whoever the turn works for: the person, or a subagent's parent."""
     if turn.subagent:
         subagents.report(tx, turn.address, turn.subagent, text, ok=ok)
@@ -32,8 +32,8 @@ def end(tx: Tx, job: Job, turn: Turn, text: str = "", *, ok: bool = True, then: 
     elif text:
         outbox.say(tx, turn.address, text)
     if turn.in_step and not turn.subagent:
-        jobs.post(tx, turn.address, jobs.INBOX, STEP_TURN_ENDED, {"task": turn.task, "summary": text, "ok": ok})
+        jobs.post(tx, turn.address, jobs.INBOX, StepTurnEnded(turn.task, text, ok))
     if then:
-        jobs.become(tx, job, then.kind, then.payload)
+        jobs.become(tx, job, then)
     else:
         jobs.finish(tx, job)

@@ -22,7 +22,7 @@ from bot.i18n.texts import ENGLISH, Texts
 from bot.models.model import ContextOverflow
 from bot.store import conversations, spending, transcripts
 from bot.store.database import StoreTrouble
-from bot.store.schema import Tx, load
+from bot.store.schema import Tx
 from bot.store.transcripts import Transcript
 from bot.tools.context import Context, Services
 from bot.tools.extensions import fire_hook
@@ -47,8 +47,7 @@ class Agent:
         self._database = services.database
         self._prompts = PromptBuilder(services)
 
-    async def take_turn(self, job: Job) -> None:
-        turn = load(Turn, job.payload)
+    async def take_turn(self, job: Job, turn: Turn) -> None:
         seconds = self._services.config.limits.subagent_seconds if turn.subagent else None
         try:
             async with asyncio.timeout(seconds), self._typing.working(None if turn.subagent else job.address) as draft:

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import replace
 from itertools import takewhile
 from typing import Any, TypeVar
@@ -14,6 +14,7 @@ from bot.bus import jobs
 from bot.bus.channel import Channel, RetryLater, Undeliverable
 from bot.bus.jobs import Job, LostClaim
 from bot.domain.chat import Kind, Outbound
+from bot.domain.work import Deliver
 from bot.store.database import Database, StoreTrouble
 from bot.store.queues import slots
 from bot.store.schema import Tx, dump, load
@@ -24,7 +25,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 LONGEST_BACKOFF_SECONDS = 60
-MOST_SURPRISES = 5  # failures that a channel has no name for; past these, the message would block its chat
+MOST_SURPRISES = 5  # past these, the message would block its chat
 MOST_MERGED = 20
 
 
@@ -32,34 +33,34 @@ class Delivery:
     def __init__(self, database: Database, channels: Mapping[str, Channel], mask: Callable[[str], str]) -> None:
         self._database, self._channels, self._mask = database, channels, mask
 
-    async def deliver(self, job: Job) -> None:
-        channel, progress = self._channels[job.address.route], dict(job.payload)
-        outcome = "postponed"
+    async def deliver(self, job: Job, work: Deliver) -> None:
+        channel, outcome = self._channels[job.address.route], "postponed"
         try:
             await channel.ready(job.address)
-            await self._send(channel, job, progress)
+            async for reached in self._send(channel, job, work):
+                work = reached
             outcome = "delivered"
         except RetryLater as refusal:
-            await self._retry(job, progress, refusal)
+            await self._retry(job, work, refusal)
         except (StoreTrouble, LostClaim):
             raise
         except Exception as error:
-            progress["surprises"] = progress.get("surprises", 0) + 1
-            if isinstance(error, Undeliverable) or progress["surprises"] >= MOST_SURPRISES:
+            work = replace(work, surprises=work.surprises + 1)
+            if isinstance(error, Undeliverable) or work.surprises >= MOST_SURPRISES:
                 outcome = "undeliverable"
                 log.error("A message to %s can't be delivered: %r", job.address.key, error)
-                await self._record(_unsend, job, progress)
+                await self._record(_unsend, job, work)
             else:
                 log.exception("A delivery failed")
-                await self._retry(job, progress, RetryLater(type(error).__name__))
+                await self._retry(job, work, RetryLater(type(error).__name__))
         metrics.count("deliveries", platform=job.address.platform, outcome=outcome)
 
-    async def _send(self, channel: Channel, job: Job, progress: dict[str, Any]) -> None:
-        message = replace(load(Outbound, progress["message"]), address=job.address)
-        ref, shown, first = "", None, progress.get("sent", 0)
-        if message.kind is Kind.STATUS and not first:
+    async def _send(self, channel: Channel, job: Job, work: Deliver) -> AsyncIterator[Deliver]:
+        """Yields how far it has got, which is where a later attempt starts."""
+        message, ref, shown = replace(work.message, address=job.address), "", None
+        if message.kind is Kind.STATUS and not work.sent:
             message = await self._database.do(_merge_statuses, job, message)
-            progress["message"] = dump(message)
+            yield (work := replace(work, message=message))
         elif message.slot:
             if not (opened := await self._database.do(_open_slot, job, message)):
                 return
@@ -68,22 +69,22 @@ class Delivery:
             if ref and shown:
                 await channel.remove_buttons(ref, shown)
             return
-        parts = channel.split(self._masked(message))
+        parts, first = channel.split(self._masked(message)), work.sent
         for number in range(first, len(parts)):
             if number > first:
-                job = await self._record(_note, job, progress)
+                job = await self._record(_note, job, work)
                 await channel.ready(job.address)
             part = replace(parts[number], address=job.address)
             ref = await (channel.edit(ref, part) if ref and number == 0 else channel.send(part))
-            progress.update(sent=number + 1, failures=0)
+            yield (work := replace(work, sent=number + 1, failures=0))
         if message.slot and parts:
             await self._record(_fill_slot, job, message.slot, ref, parts[-1])
 
-    async def _retry(self, job: Job, progress: dict[str, Any], refusal: RetryLater) -> None:
-        progress["failures"] = progress.get("failures", 0) + 1
-        wait = refusal.seconds or min(0.25 * 2 ** min(progress["failures"], 10), LONGEST_BACKOFF_SECONDS)
+    async def _retry(self, job: Job, work: Deliver, refusal: RetryLater) -> None:
+        work = replace(work, failures=work.failures + 1)
+        wait = refusal.seconds or min(0.25 * 2 ** min(work.failures, 10), LONGEST_BACKOFF_SECONDS)
         log.warning("Delivery to %s waits %.1f s: %s", job.address.key, wait, refusal)
-        await self._record(_postpone, job, progress, wait)
+        await self._record(_postpone, job, work, wait)
 
     async def _record(self, work: Callable[..., T], job: Job, *arguments: Any) -> T:
         """Outlast an outage, and follow a chat that has moved: starting over would repeat what the platform has."""
@@ -100,7 +101,7 @@ class Delivery:
 
 def _behind(tx: Tx, job: Job) -> list[tuple[Job, Outbound]]:
     later = jobs.waiting(tx, job.address, lane=jobs.OUTBOX, limit=MOST_MERGED + 1)[1:]
-    return [(each, load(Outbound, each.payload["message"])) for each in later]
+    return [(each, each.read(Deliver).message) for each in later]
 
 
 def _merge_statuses(tx: Tx, job: Job, message: Outbound) -> Outbound:
@@ -108,7 +109,7 @@ def _merge_statuses(tx: Tx, job: Job, message: Outbound) -> Outbound:
     if following:
         message = replace(message, text="\n".join([message.text, *(status.text for _, status in following)]))
         jobs.withdraw(tx, [each.id for each, _ in following])
-        jobs.note(tx, job, {"message": dump(message)})
+        jobs.note(tx, job, Deliver(message))
     return message
 
 
@@ -128,8 +129,8 @@ def _open_slot(tx: Tx, job: Job, message: Outbound) -> tuple[str, Outbound | Non
     return (row.ref, load(Outbound, row.shown)) if row and row.ref else ("", None)
 
 
-def _note(tx: Tx, job: Job, progress: dict[str, Any]) -> Job:
-    jobs.note(tx, job, progress)
+def _note(tx: Tx, job: Job, work: Deliver) -> Job:
+    jobs.note(tx, job, work)
     return job
 
 
@@ -139,10 +140,10 @@ def _fill_slot(tx: Tx, job: Job, slot: str, ref: str, part: Outbound) -> None:
     jobs.finish(tx, job)
 
 
-def _postpone(tx: Tx, job: Job, progress: dict[str, Any], seconds: float) -> None:
-    _unsend(tx, job, progress)
-    jobs.become(tx, job, job.kind, progress, due=time.time() + seconds)
+def _postpone(tx: Tx, job: Job, work: Deliver, seconds: float) -> None:
+    _unsend(tx, job, work)
+    jobs.become(tx, job, work, due=time.time() + seconds)
 
 
-def _unsend(tx: Tx, job: Job, progress: dict[str, Any]) -> None:
-    tx.execute(slots.delete().filter_by(conversation=job.address.key, slot=progress["message"].get("slot", ""), ref=""))
+def _unsend(tx: Tx, job: Job, work: Deliver) -> None:
+    tx.execute(slots.delete().filter_by(conversation=job.address.key, slot=work.message.slot, ref=""))

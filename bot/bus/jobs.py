@@ -10,19 +10,20 @@ from collections.abc import Callable, Collection
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar
 
 from sqlalchemy import Row, bindparam, exists, select
 
 from bot.domain.chat import Address
+from bot.domain.work import Work
 from bot.store.database import announce_work
 from bot.store.queues import jobs, seen
-from bot.store.schema import Tx
+from bot.store.schema import Tx, dump, load
 
 INBOX = "in"
 OUTBOX = "out"
 
-Payload = dict[str, Any]
+W = TypeVar("W", bound=Work)
 
 acting_for: ContextVar[str] = ContextVar("acting_for", default="")  # the `person` of the job in hand
 
@@ -37,13 +38,19 @@ class Job:
     address: Address
     lane: str
     kind: str
-    payload: Payload
+    payload: dict[str, Any]
     created_at: float
     due: float
     claims: int
     attempts: int  # above 1: an earlier attempt was cut short
     stopped: bool  # a person stopped it; the handler is called once more, to tidy up
     person: str = ""  # whose message led to it. It decides whose turn is next, and grants nothing
+
+    def holds(self, kind: type[Work]) -> bool:
+        return self.kind == kind.KIND
+
+    def read(self, kind: type[W]) -> W:
+        return load(kind, self.payload)
 
 
 _earlier = jobs.alias("earlier")
@@ -75,12 +82,10 @@ _STOPPED = select(jobs.c.id).where(jobs.c.worker == bindparam("worker"), jobs.c.
 _SEEN = select(seen.c.key).where(seen.c.key == bindparam("key"))
 
 
-def post(tx: Tx, address: Address, lane: str, kind: str, payload: Payload, *, due: float = 0) -> None:
+def post(tx: Tx, address: Address, lane: str, work: Work, *, due: float = 0, person: str = "") -> None:
     """A job that is due later holds up its lane, so give it one of its own."""
-    sender = payload.get("sender")
-    person = f"{sender['platform']}:{sender['id']}" if isinstance(sender, dict) else acting_for.get()
-    place = {"route": address.route, "conversation": address.key, "lane": lane, "person": person}
-    tx.execute(_INSERT, {**place, "kind": kind, "payload": payload, "created_at": time.time(), "due": due})
+    place = {"route": address.route, "conversation": address.key, "lane": lane, "person": person or acting_for.get()}
+    tx.execute(_INSERT, {**place, "kind": work.KIND, "payload": dump(work), "created_at": time.time(), "due": due})
     announce_work(tx)
 
 
@@ -111,20 +116,22 @@ def finish(tx: Tx, job: Job) -> None:
         raise LostClaim
 
 
-def become(tx: Tx, job: Job, kind: str, payload: Payload, *, due: float = 0) -> None:
+def become(tx: Tx, job: Job, work: Work, *, due: float = 0) -> None:
     """Turn into the next stage of the work, keeping the place in the lane. The handler should then return."""
-    _change(tx, job, kind=kind, payload=payload, due=due, worker=None, attempts=0)
+    _change(tx, job, kind=work.KIND, payload=dump(work), due=due, worker=None, attempts=0)
     announce_work(tx)
 
 
-def note(tx: Tx, job: Job, payload: Payload) -> None:
+def note(tx: Tx, job: Job, work: Work) -> None:
     """Record progress for a later attempt."""
-    _change(tx, job, payload=payload)
+    _change(tx, job, payload=dump(work))
 
 
-def waiting(tx: Tx, address: Address | None = None, *, lane: str = "", kind: str = "", limit: int = 1000) -> list[Job]:
+def waiting(
+    tx: Tx, address: Address | None = None, *, lane: str = "", kind: type[Work] | None = None, limit: int = 1000
+) -> list[Job]:
     """Unfinished jobs, oldest first."""
-    wanted = {"conversation": address and address.key, "lane": lane, "kind": kind}
+    wanted = {"conversation": address and address.key, "lane": lane, "kind": kind and kind.KIND}
     query = select(jobs).filter_by(**{name: value for name, value in wanted.items() if value})
     return [_job(row) for row in tx.execute(query.order_by(jobs.c.id).limit(limit))]
 

@@ -4,10 +4,9 @@ from sqlalchemy import bindparam, select
 
 from bot.bus import jobs
 from bot.domain.chat import Address, File, Kind, Outbound
+from bot.domain.work import Deliver
 from bot.store.queues import questions, slots
-from bot.store.schema import Tx, dump
-
-DELIVER = "deliver"
+from bot.store.schema import Tx
 
 _NO_LONGER_LATEST = (
     questions.update().where(questions.c.conversation == bindparam("place"), questions.c.latest).values(latest=False)
@@ -17,7 +16,7 @@ _NO_LONGER_LATEST = (
 def send(tx: Tx, message: Outbound) -> None:
     if message.kind is Kind.REPLY:
         move_on(tx, message.address)
-    jobs.post(tx, message.address, jobs.OUTBOX, DELIVER, {"message": dump(message)})
+    jobs.post(tx, message.address, jobs.OUTBOX, Deliver(message))
 
 
 def say(tx: Tx, address: Address, text: str, file: File | None = None, slot: str = "") -> None:

@@ -1,19 +1,26 @@
 """Subagents on the bus. Spawning only enqueues; a result comes back through the parent's inbox, as data."""
 
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from bot.bus import jobs, questions
 from bot.domain.chat import Address
 from bot.domain.modes import Mode
 from bot.domain.transcript import Message, Role
-from bot.domain.turn import TURN, Turn
+from bot.domain.turn import Turn
+from bot.domain.work import Work
 from bot.store import subagents, transcripts
 from bot.store.conversations import new_id
 from bot.store.schema import Tx, dump
 from bot.store.subagents import UNSETTLED, State
 
-RESULT = "subagent_result"
+
+@dataclass(frozen=True)
+class SubagentResult(Work):
+    KIND = "subagent_result"
+    subagent: str
+    text: str
+    ok: bool
 
 
 def spawn(tx: Tx, parent: Turn, brief: str, mode: Mode, *, model: str = "", report_to_parent: bool = True) -> str:
@@ -28,12 +35,12 @@ def spawn(tx: Tx, parent: Turn, brief: str, mode: Mode, *, model: str = "", repo
 
 
 def resume(tx: Tx, turn: Turn) -> None:
-    jobs.post(tx, turn.address, _lane(turn.subagent), TURN, dump(turn))
+    jobs.post(tx, turn.address, _lane(turn.subagent), turn)
 
 
 def report(tx: Tx, address: Address, subagent: str, text: str, *, ok: bool) -> None:
     if subagents.advance(tx, subagent, (State.WORKING,), State.REPORTING):
-        jobs.post(tx, address, jobs.INBOX, RESULT, {"subagent": subagent, "text": text, "ok": ok})
+        jobs.post(tx, address, jobs.INBOX, SubagentResult(subagent, text, ok))
 
 
 def call_off(tx: Tx, address: Address, subagent: str) -> None:

@@ -6,14 +6,14 @@ from datetime import datetime, tzinfo
 from bot.bus import jobs
 from bot.domain.chat import Address
 from bot.domain.problem import Problem
+from bot.domain.work import Work
 from bot.store.conversations import new_id
-from bot.store.schema import Tx, dump, load
-
-WATCH = "watch"
+from bot.store.schema import Tx
 
 
 @dataclass(frozen=True)
-class Watch:
+class Watch(Work):
+    KIND = "watch"
     task: str
     cron: str
     person: str
@@ -30,8 +30,8 @@ def next_time(cron: str, zone: tzinfo, after: datetime | None = None) -> datetim
 
 
 def add(tx: Tx, address: Address, watch: Watch, first: datetime) -> None:
-    jobs.post(tx, address, f"watch:{new_id()}", WATCH, dump(watch), due=first.timestamp())
+    jobs.post(tx, address, f"watch:{new_id()}", watch, due=first.timestamp())
 
 
 def listed(tx: Tx, address: Address) -> list[tuple[jobs.Job, Watch]]:
-    return [(job, load(Watch, job.payload)) for job in jobs.waiting(tx, address, kind=WATCH)]
+    return [(job, job.read(Watch)) for job in jobs.waiting(tx, address, kind=Watch)]

@@ -12,6 +12,7 @@ from bot.bus.fairness import FairShares
 from bot.bus.jobs import Job, LostClaim
 from bot.bus.presence import Presence
 from bot.domain.problem import Problem
+from bot.domain.work import Work
 from bot.i18n.texts import ENGLISH
 from bot.store.database import Database, StoreTrouble
 from bot.store.schema import Tx
@@ -19,7 +20,7 @@ from bot.telemetry import logs, metrics, tracing
 
 log = logging.getLogger(__name__)
 
-Handler = Callable[[Job], Awaitable[None]]
+Handlers = Mapping[type[Work], Callable[[Job, Any], Awaitable[None]]]
 Lane = tuple[str, str]
 Ending = tuple[Job, BaseException | None]
 
@@ -37,12 +38,13 @@ class Worker:
         self,
         database: Database,
         routes: Collection[str],
-        handlers: Mapping[str, Handler],
+        handlers: Handlers,
         on_failure: Callable[[Tx, Job, Exception], None],
     ) -> None:
         self.presence = Presence(database)
         self.trouble: StoreTrouble | None = None
-        self._database, self._routes, self._handlers, self._on_failure = database, routes, handlers, on_failure
+        self._database, self._routes, self._on_failure = database, routes, on_failure
+        self._handlers = {kind.KIND: (kind, handler) for kind, handler in handlers.items()}
         self._running: dict[Lane, tuple[Job, asyncio.Task[None]]] = {}
         self._ended: list[Ending] = []
         self._last_lanes: set[Lane] | None = None  # while draining, the only ones still served
@@ -186,7 +188,8 @@ class Worker:
         logs.about.set(about)
         try:
             with tracing.span(job.kind, about):
-                await self._handlers[job.kind](job)
+                kind, handler = self._handlers[job.kind]
+                await handler(job, job.read(kind))
         except StoreTrouble:
             await asyncio.sleep(RETRY_SECONDS)
             raise

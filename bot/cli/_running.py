@@ -18,9 +18,9 @@ from bot.channels.terminal.text import numbered
 from bot.cli._model import shell_texts, with_model
 from bot.cli._terminal import Session
 from bot.config.schema import Config
-from bot.conversation.cards import card_next
 from bot.domain.chat import Outbound
 from bot.domain.problem import Problem
+from bot.domain.work import ShowPlan
 from bot.i18n.texts import Texts
 from bot.plans import ledger
 from bot.plans.folder import PlanFolder, read_plan_file
@@ -94,8 +94,7 @@ class _RunScreen(PlainScreen):
     def _order_card(self, tx: Tx) -> None:
         """`/show` would give a plan that has been seen before as bare text, and a finished one without buttons."""
         conversations.change(tx, self._address, language=self._texts.language, language_source="locale")
-        card = card_next(self._slug)
-        jobs.post(tx, self._address, jobs.INBOX, card.kind, card.payload)
+        jobs.post(tx, self._address, jobs.INBOX, ShowPlan(self._slug))
 
     def _newest_run(self, tx: Tx) -> Run | None:
         ours = (run for run in runs.of_plan(tx, self._slug) if run.address == self._address)

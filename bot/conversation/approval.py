@@ -8,22 +8,22 @@ from enum import Enum, auto
 from bot.bus import jobs, outbox, questions
 from bot.bus.questions import Choice, Question
 from bot.conversation import cards
-from bot.conversation.cards import PLAN, OnDisk, card_next, read_plan
+from bot.conversation.cards import PLAN, OnDisk, read_plan
 from bot.conversation.request import Request
 from bot.domain.chat import Address, Origin
 from bot.domain.modes import Mode
-from bot.domain.turn import Next
+from bot.domain.work import ShowPlan, Work
 from bot.plans import ledger
 from bot.plans.claims import WAITING, real_path
 from bot.plans.format.plan import Command, Plan, State
 from bot.plans.ledger import PlanRecord
 from bot.policy.risks import named_paths
+from bot.runs.work import ScheduledRun
 from bot.store import audit, conversations, transcripts
 from bot.store.schema import Tx
 
 log = logging.getLogger(__name__)
 
-SCHEDULED_RUN = "scheduled_run"
 CLOCK_SKEW_SECONDS = 5
 
 
@@ -82,7 +82,7 @@ def cancel_schedule(tx: Tx, slug: str) -> bool:
     return bool(waiting)
 
 
-def _approve(tx: Tx, request: Request, found: OnDisk, decision: Decision) -> Next | None:
+def _approve(tx: Tx, request: Request, found: OnDisk, decision: Decision) -> Work | None:
     record, needed = found.record(tx), _approvals_needed(request, found.plan)
     if not may_decide(tx, request, record.author, "approve", found.slug, second=needed > 1):
         return None
@@ -95,11 +95,11 @@ def _approve(tx: Tx, request: Request, found: OnDisk, decision: Decision) -> Nex
         return None
     shown = decision.tapped or questions.newest(tx, request.address, PLAN, found.slug)
     if ledger.last_shown(tx, found.slug) != record.revision or (shown and shown.subject["digest"] != found.digest):
-        return card_next(found.slug, "chat.changed_since" if shown or record.revision > 1 else "chat.see_it_first")
+        return ShowPlan(found.slug, "chat.changed_since" if shown or record.revision > 1 else "chat.see_it_first")
     if not shown and _revised_by_another(tx, request, record):
-        return card_next(found.slug, "chat.changed_since")
+        return ShowPlan(found.slug, "chat.changed_since")
     if record.state not in WAITING and not (shown and shown.answer is None):
-        return card_next(found.slug)
+        return ShowPlan(found.slug)
     typed_too_early = shown and not decision.tapped and shown.answer is None and not was_seen(tx, request, shown)
     if not (decision.sure and request.firsthand) or typed_too_early or request.job.stopped:
         _confirm(tx, request, record, decision)
@@ -131,8 +131,8 @@ def _carry_out(tx: Tx, request: Request, record: PlanRecord, decision: Decision)
         _release(tx, request, record, "was approved and saved for later; nothing ran")
     elif wish is Wish.SCHEDULE:
         cancel_schedule(tx, slug)
-        payload = {"slug": slug, "digest": record.digest, "person": request.person.id}
-        jobs.post(tx, request.address, f"later:{slug}", SCHEDULED_RUN, payload, due=decision.at)
+        booking = ScheduledRun(slug, record.digest, request.person.id)
+        jobs.post(tx, request.address, f"later:{slug}", booking, due=decision.at)
         audit.append(tx, "scheduled", person=request.person.id, plan=slug, revision=record.revision, due=decision.at)
         cards.close_questions(tx, request, slug, "schedule")
         request.say(tx, "chat.scheduled", slug=slug, time=datetime.fromtimestamp(decision.at, request.config.zone))

@@ -5,24 +5,24 @@ import base64
 from dataclasses import replace
 
 from bot.bus import jobs
-from bot.conversation.cards import card_next, checked, store_plan
+from bot.conversation.cards import checked, store_plan
 from bot.conversation.request import Request
-from bot.domain.chat import Attachment, Inbound, Origin
+from bot.domain.chat import Attachment, Origin
 from bot.domain.problem import Problem
 from bot.domain.transcript import Image, Message, Role
-from bot.domain.turn import Next
+from bot.domain.work import Received, ShowPlan, Work
 from bot.hosts.files import attachments as kept_files
 from bot.hosts.files.text import TextFile
 from bot.plans import folder
 from bot.plans.format.parse import parse
-from bot.store.schema import Tx, dump
+from bot.store.schema import Tx
 
 IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 LARGEST_IMAGE = 3_500_000  # providers take 5 MB, counted after base64
 MOST_FILES = 10
 
 
-async def transcribe(request: Request, inbound: Inbound) -> None:
+async def transcribe(request: Request, inbound: Received) -> None:
     """Echo what was heard, then handle it as a message that can never start a run by itself."""
     if not (voice := request.config.voice):
         raise Problem("chat.no_voice")
@@ -35,14 +35,14 @@ async def transcribe(request: Request, inbound: Inbound) -> None:
     others = tuple(attachment for attachment in inbound.attachments if attachment is not note)
     spoken = replace(inbound, text=f"{inbound.text} {words}".strip(), origin=Origin.SPOKEN, attachments=others)
 
-    def work(tx: Tx) -> Next:
+    def work(tx: Tx) -> Work:
         request.say(tx, "chat.heard", text=words)
-        return Next(request.job.kind, dump(spoken))
+        return spoken
 
     await request.commit(work)
 
 
-async def take_plan(request: Request, inbound: Inbound) -> bool:
+async def take_plan(request: Request, inbound: Received) -> bool:
     """A plan file sent alone becomes a new plan, or a revision of the one with its name. Either way it gets a card."""
     if len(inbound.attachments) != 1 or not inbound.attachments[0].name.lower().endswith(".md"):
         return False
@@ -57,16 +57,16 @@ async def take_plan(request: Request, inbound: Inbound) -> bool:
         return False
     checked(request.chat, text)
 
-    def work(tx: Tx) -> Next:
+    def work(tx: Tx) -> Work:
         if inbound.text:  # its caption is read after the card
-            jobs.post(tx, request.address, jobs.INBOX, request.job.kind, dump(replace(inbound, attachments=())))
-        return card_next(store_plan(tx, request, text, name, known))
+            jobs.post(tx, request.address, jobs.INBOX, replace(inbound, attachments=()))
+        return ShowPlan(store_plan(tx, request, text, name, known))
 
     await request.commit(work)
     return True
 
 
-async def read(request: Request, inbound: Inbound) -> Message:
+async def read(request: Request, inbound: Received) -> Message:
     if len(inbound.attachments) > MOST_FILES:
         raise Problem("chat.too_many_files", limit=MOST_FILES)
     texts, images = [], []

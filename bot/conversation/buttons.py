@@ -7,14 +7,15 @@ from bot.bus import questions
 from bot.bus.questions import Question
 from bot.conversation import turns
 from bot.conversation.approval import Decision, Wish, decide, may_decide, refuse
-from bot.conversation.cards import PLAN, card_next
+from bot.conversation.cards import PLAN
 from bot.conversation.choosing import WHICH
 from bot.conversation.commands.plans import rehearse_plan, show_plan
 from bot.conversation.events import OFFER
 from bot.conversation.request import Request
 from bot.domain.chat import Inbound
 from bot.domain.problem import Problem
-from bot.domain.turn import Next, Turn
+from bot.domain.turn import Turn
+from bot.domain.work import ShowPlan, Work
 from bot.plans import ledger
 from bot.store import audit, conversations, transcripts
 from bot.store.schema import Tx, load
@@ -72,14 +73,14 @@ async def _which(request: Request, question: Question, slug: str) -> None:
     if seen_here or wish is Wish.REJECT:
         await decide(request, slug, Decision(wish, at=question.subject["at"]))
     else:
-        await request.commit(lambda tx: card_next(slug))
+        await request.commit(lambda tx: ShowPlan(slug))
     await request.database.do(questions.close, question, slug)
 
 
 async def permission(request: Request, question: Question, choice: str) -> None:
     turn = load(Turn, question.subject["turn"])
 
-    def work(tx: Tx) -> Next | None:
+    def work(tx: Tx) -> Work | None:
         if question.subject["owner_only"] and not request.person.owner:
             refuse(tx, request, "chat.owner_only", "allow")
             return None
@@ -113,7 +114,7 @@ async def _host_key(request: Request, question: Question, choice: str) -> None:
     if choice == "trust":
         await request.services.inventory.trust(host, key)
 
-    def work(tx: Tx) -> Next | None:
+    def work(tx: Tx) -> Work | None:
         questions.close(tx, question, choice)
         if choice != "trust":
             request.say(tx, "chat.key_declined", host=host)
@@ -138,7 +139,7 @@ async def _run(request: Request, question: Question, choice: str) -> None:
 
 
 async def _offer(request: Request, question: Question, choice: str) -> None:
-    def work(tx: Tx) -> Next | None:
+    def work(tx: Tx) -> Work | None:
         questions.close(tx, question, choice)
         return turns.begin_planning(tx, request, question.subject["task"], question.topic)
 

@@ -11,20 +11,19 @@ from bot.bus.questions import Choice
 from bot.conversation.request import ChatServices, Request
 from bot.domain.chat import File
 from bot.domain.problem import Phrase, Problem
-from bot.domain.turn import Next
+from bot.domain.work import FilePlan, ShowPlan, Work
 from bot.i18n.texts import Texts
 from bot.plans import ledger
 from bot.plans.card import card
 from bot.plans.claims import WAITING
-from bot.plans.findings import Finding
+from bot.plans.findings import findings_on
 from bot.plans.folder import PlanFolder, slugify
 from bot.plans.format.parse import parse
 from bot.plans.format.plan import Plan
 from bot.plans.hosts import as_configured
 from bot.plans.ledger import PlanRecord
 from bot.store import archive, conversations
-from bot.store.schema import Tx, load
-from bot.tools.planning import SHOW_PLAN
+from bot.store.schema import Tx
 
 PLAN = "plan"  # the kind of every question that can approve one
 PROBE_SECONDS = 5
@@ -62,18 +61,11 @@ def checked(chat: ChatServices, text: str) -> Plan:
     return plan
 
 
-def card_next(slug: str, note: str = "") -> Next:
-    """`note` is the key of a line to put before the card."""
-    return Next(SHOW_PLAN, {"slug": slug, "note": note})
-
-
-async def file_plan(request: Request) -> None:
-    filing = request.job.payload
-
-    def work(tx: Tx) -> Next:
+async def file_plan(request: Request, filing: FilePlan) -> None:
+    def work(tx: Tx) -> Work:
         outbox.status(tx, request.address, request.texts("agent.writing"))
-        slug = store_plan(tx, request, filing["text"], filing["slug"], filing["revises"])
-        return Next(SHOW_PLAN, {"slug": slug, "findings": filing["findings"], "by_model": True})
+        slug = store_plan(tx, request, filing.text, filing.slug, filing.revises)
+        return ShowPlan(slug, by_model=True)
 
     await request.commit(work)
 
@@ -102,12 +94,12 @@ def _left_by_a_crash(tx: Tx, folder: PlanFolder, wanted_slug: str, text: str) ->
     return next((slug for slug in existing if not ledger.get(tx, slug) and folder.read(slug) == text), "")
 
 
-async def show_card(request: Request) -> None:
-    chat, payload, texts = request.chat, request.job.payload, request.texts
-    found = await read_plan(chat, payload["slug"])
+async def show_card(request: Request, wanted: ShowPlan) -> None:
+    chat, texts = request.chat, request.texts
+    found = await read_plan(chat, wanted.slug)
     await chat.runner.remember_files(found.slug, found.digest, found.plan)
     levels = await _levels(chat, found.plan)
-    findings = [load(Finding, each).phrase for each in payload.get("findings", ())]
+    findings = [each.phrase for each in await findings_on(found.plan, request.config, chat.services.inventory)]
 
     def work(tx: Tx) -> None:
         record = found.record(tx)
@@ -122,9 +114,9 @@ async def show_card(request: Request) -> None:
             levels=levels,
             findings=findings,
         )
-        if note := payload.get("note") or ("" if record.state in WAITING else "chat.again"):
+        if note := wanted.note or ("" if record.state in WAITING else "chat.again"):
             request.say(tx, note, slug=found.slug, state=Phrase(f"plans.state_{record.state}"))
-        if payload.get("by_model"):
+        if wanted.by_model:
             conversations.change(tx, request.address, held_by=found.slug)
         ledger.mark_shown(tx, found.slug, found.digest)
         archive.keep(tx, "plan", found.slug, found.text)

@@ -5,9 +5,10 @@ from dataclasses import replace
 from bot.bus import questions
 from bot.bus.questions import Choice
 from bot.conversation.approval import Decision, Wish, decide
-from bot.conversation.cards import PLAN, card_next
+from bot.conversation.cards import PLAN
 from bot.conversation.request import Request
 from bot.domain.problem import Phrase, Problem
+from bot.domain.work import ShowPlan
 from bot.plans import ledger
 from bot.plans.claims import WAITING
 from bot.plans.format.plan import State
@@ -66,7 +67,7 @@ async def _offer_others(request: Request, decision: Decision) -> None:
     records = await request.database.do(ledger.find, states=WAITING)
     own = [record for record in records if request.chat.people.may_approve(request.person, record.author)]
     if len(own) == 1 and decision.wish is not Wish.REJECT:
-        await request.commit(lambda tx: card_next(own[0].slug, "chat.from_elsewhere"))
+        await request.commit(lambda tx: ShowPlan(own[0].slug, "chat.from_elsewhere"))
     elif own:
         await request.commit(lambda tx: _ask_which(tx, request, own[:MOST_OFFERED], decision))
     else:

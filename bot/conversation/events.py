@@ -6,15 +6,18 @@ from dataclasses import replace
 from bot.bus import jobs, questions, watches
 from bot.bus import subagents as subagent_bus
 from bot.bus.questions import Choice
+from bot.bus.subagents import SubagentResult
 from bot.conversation import turns
 from bot.conversation.cards import read_plan
 from bot.conversation.request import Request
 from bot.domain.modes import Mode
-from bot.domain.turn import TURN, Next, OpenStep, Turn
+from bot.domain.turn import OpenStep, Turn
+from bot.domain.work import StepTurnEnded, Work
 from bot.runs.drift import baseline_of
 from bot.runs.service import Done
+from bot.runs.work import OpenStepDue, Replan, RunEnded
 from bot.store import archive, conversations, runs, snapshots, spending, subagents, transcripts
-from bot.store.schema import Tx, dump, load
+from bot.store.schema import Tx, load
 from bot.store.subagents import State
 
 OFFER = "offer"  # a button that starts planning
@@ -23,34 +26,33 @@ LONGEST_REPORT = 12_000
 STEP_WAIT_SECONDS = 2
 
 
-async def subagent_reported(request: Request) -> None:
-    await request.commit(lambda tx: _take_report(tx, request))
+async def subagent_reported(request: Request, report: SubagentResult) -> None:
+    await request.commit(lambda tx: _take_report(tx, request, report))
 
 
-def _take_report(tx: Tx, request: Request) -> Next | None:
-    report, address = request.job.payload, request.address
-    subagent = subagents.get(tx, report["subagent"])
-    outcome = State.DONE if report["ok"] else State.FAILED
+def _take_report(tx: Tx, request: Request, report: SubagentResult) -> Work | None:
+    address = request.address
+    subagent = subagents.get(tx, report.subagent)
+    outcome = State.DONE if report.ok else State.FAILED
     if not subagent or not subagents.advance(tx, subagent.id, (State.REPORTING,), outcome):
         return None  # it was stopped, and a late result must not revive the work
     if not subagent.parent:
-        _tell_of_watch(tx, request, subagent.brief.splitlines()[0], report["text"], report["ok"])
+        _tell_of_watch(tx, request, subagent.brief.splitlines()[0], report.text, report.ok)
         return None
     parent = load(Turn, subagent.parent)
-    heading = f"[Subagent {subagent.id} {'reports' if report['ok'] else 'failed'}. Its task: {subagent.brief[:200]}]"
-    transcripts.post_mail(tx, parent.session, f"{heading}\n{report['text'][:LONGEST_REPORT]}")
+    heading = f"[Subagent {subagent.id} {'reports' if report.ok else 'failed'}. Its task: {subagent.brief[:200]}]"
+    transcripts.post_mail(tx, parent.session, f"{heading}\n{report.text[:LONGEST_REPORT]}")
     conversation = conversations.get(tx, address)
     step = conversation.open_step if parent.in_step else None
     mode = step.mode if step else parent.mode if parent.mode.read_only else conversation.mode
     # A plan is written once all have settled, and a turn that waits for a person reads its mail when it goes on.
     if (mode is Mode.PLAN and subagents.awaited(tx, address)) or turns.paused(tx, address):
         return None
-    return Next(TURN, dump(replace(parent, mode=mode))) if parent.session == conversation.session else None
+    return replace(parent, mode=mode) if parent.session == conversation.session else None
 
 
-async def watch_fell_due(request: Request) -> None:
-    job, watch = request.job, load(watches.Watch, request.job.payload)
-    if job.stopped or not request.chat.people.is_admitted(watch.person):
+async def watch_fell_due(request: Request, watch: watches.Watch) -> None:
+    if request.job.stopped or not request.chat.people.is_admitted(watch.person):
         return
 
     def work(tx: Tx) -> None:
@@ -60,7 +62,7 @@ async def watch_fell_due(request: Request) -> None:
         )
         subagent_bus.spawn(tx, request.new_turn(), brief, Mode.READER, report_to_parent=False)
         due = watches.next_time(watch.cron, request.config.zone).timestamp()
-        jobs.become(tx, job, job.kind, job.payload, due=due)
+        jobs.become(tx, request.job, watch, due=due)
 
     await request.database.do(work)
 
@@ -73,16 +75,14 @@ def _tell_of_watch(tx: Tx, request: Request, task: str, text: str, ok: bool) -> 
         _offer(tx, request, message, "chat.button_plan_fix", f"Plan a fix for this.\n[A routine check found:]\n{text}")
 
 
-async def run_ended(request: Request) -> None:
-    ended = request.job.payload
-
+async def run_ended(request: Request, ended: RunEnded) -> None:
     def work(tx: Tx) -> None:
-        archive.keep(tx, "receipt", ended["slug"], ended["receipt"])
-        news = f"[The run of {ended['slug']} ended as {ended['state']}, and its approval is spent. Its receipt:]"
-        transcripts.post_mail(tx, request.conversation.session, f"{news}\n{ended['receipt'][:3000]}")
-        if ended["failure"] and request.services.roster.names:
-            task = f"The run failed. Find out why, and revise the plan for what is left.\n[{ended['failure']}]"
-            _offer(tx, request, request.texts("chat.offer_diagnosis"), "chat.button_diagnose", task, ended["slug"])
+        archive.keep(tx, "receipt", ended.slug, ended.receipt)
+        news = f"[The run of {ended.slug} ended as {ended.state}, and its approval is spent. Its receipt:]"
+        transcripts.post_mail(tx, request.conversation.session, f"{news}\n{ended.receipt[:3000]}")
+        if ended.failure and request.services.roster.names:
+            task = f"The run failed. Find out why, and revise the plan for what is left.\n[{ended.failure}]"
+            _offer(tx, request, request.texts("chat.offer_diagnosis"), "chat.button_diagnose", task, ended.slug)
 
     await request.commit(work)
 
@@ -92,56 +92,51 @@ def _offer(tx: Tx, request: Request, text: str, label: str, task: str, slug: str
     questions.ask(tx, request.address, OFFER, text, [choice], topic=slug, subject={"task": task})
 
 
-async def replan(request: Request) -> None:
-    asked = request.job.payload
-    task = f"Revise the plan.\n[Its files have changed since it was made:]\n{asked['difference'][:LONGEST_REPORT]}"
+async def replan(request: Request, asked: Replan) -> None:
+    task = f"Revise the plan.\n[Its files have changed since it was made:]\n{asked.difference[:LONGEST_REPORT]}"
     # The person has seen the difference, so a plan that comes back unchanged must not meet it again.
-    found = await read_plan(request.chat, asked["slug"])
+    found = await read_plan(request.chat, asked.slug)
     await request.database.do(snapshots.forget_baseline, baseline_of(found.slug, found.digest))
     await request.chat.runner.remember_files(found.slug, found.digest, found.plan)
     await request.commit(lambda tx: turns.begin_planning(tx, request, task, found.slug))
 
 
-async def open_step(request: Request) -> None:
-    given, address = request.job.payload, request.address
+async def open_step(request: Request, given: OpenStepDue) -> None:
+    address = request.address
 
-    def work(tx: Tx) -> Next | None:
+    def work(tx: Tx) -> Work | None:
         conversation = conversations.get(tx, address)
-        if runs.get(tx, given["run"]).stage is not runs.Stage.DELEGATED:  # stopped meanwhile
+        if runs.get(tx, given.run).stage is not runs.Stage.DELEGATED:  # stopped meanwhile
             return None
-        if conversation.open_step:
-            wait = {"job": request.job.kind, "with": given}
-            jobs.post(tx, address, f"step:{given['run']}", "requeue", wait, due=time.time() + STEP_WAIT_SECONDS)
+        if request.job.lane != jobs.INBOX:
+            jobs.post(tx, address, jobs.INBOX, given)
             return None
-        mode = Mode.ORCHESTRATOR if conversation.orchestrated == given["slug"] else Mode.AGENT
-        scope = request.chat.runner.scope(given["run"], given["number"])
-        about = given["run"], given["slug"], given["number"], given["text"], given["person"]
+        if conversation.open_step:  # in a lane of its own, it doesn't hold up the answer that it is waiting for
+            jobs.post(tx, address, f"step:{given.run}", given, due=time.time() + STEP_WAIT_SECONDS)
+            return None
+        mode = Mode.ORCHESTRATOR if conversation.orchestrated == given.slug else Mode.AGENT
+        scope = request.chat.runner.scope(given.run, given.number)
+        about = given.run, given.slug, given.number, given.text, given.person
         conversations.change(tx, address, open_step=OpenStep(*about, conversations.new_id(), scope, mode))
-        return turns.begin(tx, request, f"[Carry out step {given['number']} of the running plan.]")
+        return turns.begin(tx, request, f"[Carry out step {given.number} of the running plan.]")
 
     await request.commit(work)
 
 
-async def requeue(request: Request) -> None:
-    """Waiting in a lane of its own, a job doesn't hold up the answer that it is waiting for."""
-    wait = request.job.payload
-    await request.commit(lambda tx: jobs.post(tx, request.address, jobs.INBOX, wait["job"], wait["with"]))
-
-
-async def step_turn_ended(request: Request) -> None:
-    ended, address = request.job.payload, request.address
+async def step_turn_ended(request: Request, ended: StepTurnEnded) -> None:
+    address = request.address
 
     def work(tx: Tx) -> None:
         step = conversations.get(tx, address).open_step
-        if not step or step.task != ended["task"]:
+        if not step or step.task != ended.task:
             return
         if not step.abandoned and (turns.paused(tx, address) or subagents.find(tx, address, task=step.task)):
             return
         conversations.change(tx, address, open_step=None)
         spent = spending.on_task(tx, step.task)
         changes = [Done(change.description, change.ok) for change in step.changes]
-        if changes and not ended["ok"]:
+        if changes and not ended.ok:
             changes.append(Done(request.texts.plain("chat.step_unfinished"), False))
-        request.chat.runner.finish_open_step(tx, step.run, changes, ended["summary"], spent.tokens, spent.cost)
+        request.chat.runner.finish_open_step(tx, step.run, changes, ended.summary, spent.tokens, spent.cost)
 
     await request.commit(work)

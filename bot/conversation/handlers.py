@@ -2,44 +2,39 @@
 
 from collections.abc import Awaitable, Callable
 from functools import partial
+from typing import Any
 
-from bot.agent.ending import STEP_TURN_ENDED
 from bot.bus import jobs, outbox
 from bot.bus.jobs import Job
-from bot.bus.subagents import RESULT
-from bot.bus.watches import WATCH
-from bot.bus.worker import Handler
+from bot.bus.subagents import SubagentResult
+from bot.bus.watches import Watch
+from bot.bus.worker import Handlers
 from bot.conversation import cards, events, language, messages, schedule
-from bot.conversation.approval import SCHEDULED_RUN
-from bot.conversation.inbox import MESSAGE
 from bot.conversation.request import ChatServices, Request, texts_for
 from bot.domain.problem import Problem
+from bot.domain.work import FilePlan, Received, ShowPlan, StepTurnEnded, Work
+from bot.runs.work import OpenStepDue, Replan, RunEnded, ScheduledRun
 from bot.store.schema import Tx
-from bot.tools.planning import FILE_PLAN, SHOW_PLAN
 
-_EVENTS = {
-    FILE_PLAN: cards.file_plan,
-    SHOW_PLAN: cards.show_card,
-    RESULT: events.subagent_reported,
-    WATCH: events.watch_fell_due,
-    STEP_TURN_ENDED: events.step_turn_ended,
-    SCHEDULED_RUN: schedule.start_scheduled,
-    language.TRANSLATE: language.translate,
-    "open_step": events.open_step,
-    "requeue": events.requeue,
-    "run_ended": events.run_ended,
-    "replan": events.replan,
+_EVENTS: dict[type[Work], Callable[[Request, Any], Awaitable[None]]] = {
+    FilePlan: cards.file_plan,
+    ShowPlan: cards.show_card,
+    SubagentResult: events.subagent_reported,
+    Watch: events.watch_fell_due,
+    StepTurnEnded: events.step_turn_ended,
+    ScheduledRun: schedule.start_scheduled,
+    language.Translate: language.translate,
+    OpenStepDue: events.open_step,
+    RunEnded: events.run_ended,
+    Replan: events.replan,
 }
 
 
-def handlers(chat: ChatServices) -> dict[str, Handler]:
-    async def handle(event: Callable[[Request], Awaitable[None]], job: Job) -> None:
-        await event(await chat.request(job))
+def handlers(chat: ChatServices) -> Handlers:
+    async def handle(job: Job, work: Work) -> None:
+        await _EVENTS[type(work)](await chat.request(job, work), work)
 
-    return {
-        MESSAGE: partial(messages.handle, chat),
-        **{kind: partial(handle, event) for kind, event in _EVENTS.items()},
-    }
+    return {Received: partial(messages.handle, chat), **dict.fromkeys(_EVENTS, handle)}
 
 
 def report_failure(tx: Tx, job: Job, error: Exception) -> None:

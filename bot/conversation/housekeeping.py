@@ -4,28 +4,26 @@ import asyncio
 import logging
 import time
 
-from bot.bus.outbox import DELIVER
-from bot.bus.watches import WATCH
-from bot.conversation.approval import SCHEDULED_RUN
-from bot.conversation.inbox import MESSAGE
+from bot.bus.watches import Watch
 from bot.domain.problem import Problem
-from bot.domain.turn import TURN
+from bot.domain.turn import Turn
+from bot.domain.work import Deliver, FilePlan, Received, ShowPlan, Work
 from bot.hosts.files import attachments
 from bot.i18n.texts import ENGLISH
 from bot.runs import transitions
+from bot.runs.work import RunEnded, ScheduledRun
 from bot.store import audit, conversations, retention, runs
 from bot.store.queues import jobs
 from bot.store.schema import Tx
 from bot.store.subagents import UNSETTLED, State, subagents
 from bot.tools.context import Services
-from bot.tools.planning import FILE_PLAN, SHOW_PLAN
 
 log = logging.getLogger(__name__)
 
 FIRST_SECONDS = 60
 EVERY_SECONDS = 3600
 
-_HARMLESS = (DELIVER, WATCH, FILE_PLAN, SHOW_PLAN, "run_ended")
+_KEPT: tuple[type[Work], ...] = (Deliver, Watch, FilePlan, ShowPlan, RunEnded, Received, Turn, ScheduledRun)
 
 
 async def keep_house(services: Services) -> None:
@@ -50,9 +48,9 @@ async def tidy(services: Services) -> None:
 
 def after_restore(tx: Tx) -> None:
     """What was waiting in a backup may have been done since. So it is reported to its chat, and a person decides."""
-    tx.execute(jobs.delete().where(jobs.c.kind.not_in((*_HARMLESS, MESSAGE, TURN, SCHEDULED_RUN))))
-    tx.execute(jobs.update().where(jobs.c.kind.in_((MESSAGE, TURN))).values(stopped=True))
-    tx.execute(jobs.update().filter_by(kind=SCHEDULED_RUN).values(due=0))  # long missed, so its card comes back
+    tx.execute(jobs.delete().where(jobs.c.kind.not_in([kind.KIND for kind in _KEPT])))
+    tx.execute(jobs.update().where(jobs.c.kind.in_((Received.KIND, Turn.KIND))).values(stopped=True))
+    tx.execute(jobs.update().filter_by(kind=ScheduledRun.KIND).values(due=0))  # long missed, so its card comes back
     tx.execute(subagents.update().where(subagents.c.state.in_(UNSETTLED)).values(state=State.STOPPED))
     for run in runs.under_way(tx):
         conversations.change(tx, run.address, open_step=None)

@@ -13,19 +13,19 @@ from bot.conversation.commands import registry
 from bot.conversation.commands.plans import plan_line
 from bot.conversation.request import ChatServices, texts_for
 from bot.domain.chat import TERMINAL, Address, Inbound, Sender
-from bot.domain.turn import TURN
+from bot.domain.turn import Turn
+from bot.domain.work import Received
 from bot.i18n.texts import Texts
 from bot.plans import ledger
 from bot.plans.claims import WAITING
 from bot.plans.format.plan import State
 from bot.store import audit, chat_migration, settings
-from bot.store.schema import Tx, dump
+from bot.store.schema import Tx
 from bot.telemetry import metrics
 from bot.telemetry.health import Health
 
 log = logging.getLogger(__name__)
 
-MESSAGE = "message"
 URGENT = "urgent"  # the lane for what must not wait behind a turn
 HEARD_SAVED_SECONDS = 30
 
@@ -92,7 +92,8 @@ class Inbox:
             inbound = replace(inbound, text=masker.mask_known(inbound.text), quoted=masker.mask(inbound.quoted[:8000]))
             if command and command.switches_mode(argument) and not self._queue_switch(tx, inbound):
                 return
-            jobs.post(tx, address, URGENT if command and command.urgent else jobs.INBOX, MESSAGE, dump(inbound))
+            lane = URGENT if command and command.urgent else jobs.INBOX
+            jobs.post(tx, address, lane, Received(**vars(inbound)), person=inbound.sender.account)
 
     def _excess(self, sender: Sender) -> int:
         """How many messages past the limit this one is."""
@@ -115,12 +116,12 @@ class Inbox:
     def _queue_switch(self, tx: Tx, inbound: Inbound) -> bool:
         """A switch typed during a turn waits for its end. Typed again, it is called off: then this returns False."""
         waiting = jobs.waiting(tx, inbound.address, lane=jobs.INBOX)
-        if not any(job.kind == TURN for job in waiting):
+        if not any(job.holds(Turn) for job in waiting):
             return True
         same = [
             job.id
             for job in waiting[1:]
-            if job.kind == MESSAGE and job.payload.get("text", "").lower() == inbound.text.lower()
+            if job.holds(Received) and job.read(Received).text.lower() == inbound.text.lower()
         ]
         jobs.withdraw(tx, same)
         outbox.status(

@@ -4,6 +4,7 @@ import json
 import logging
 import re
 import time
+from dataclasses import dataclass
 from itertools import islice
 
 from bot.agent.side_requests import side_request
@@ -12,6 +13,7 @@ from bot.config.schema import Config
 from bot.conversation.request import ChatServices, Request
 from bot.domain.chat import Address, Inbound, Origin, Sender
 from bot.domain.problem import Problem
+from bot.domain.work import Work
 from bot.i18n import catalog
 from bot.i18n.catalog import FALLBACK, Entry
 from bot.i18n.detection import detect
@@ -25,9 +27,15 @@ from bot.store.schema import Tx
 
 log = logging.getLogger(__name__)
 
-TRANSLATE = "translate"
 BATCH = 50
 RETRY_SECONDS = 3600
+
+
+@dataclass(frozen=True)
+class Translate(Work):
+    KIND = "translate"
+    language: str
+    person: str = "translate"  # nobody's own budget pays for it
 
 
 def for_stranger(sender: Sender, config: Config) -> str:
@@ -64,11 +72,11 @@ def prepare(tx: Tx, address: Address, language: str, chat: ChatServices) -> None
         and chat.services.roster.names
         and jobs.first_sight(tx, f"translate:{language}:{hour}")
     ):
-        jobs.post(tx, address, TRANSLATE, TRANSLATE, {"language": language, "person": TRANSLATE})
+        jobs.post(tx, address, "translate", Translate(language))
 
 
-async def translate(request: Request) -> None:
-    language, model = request.job.payload["language"], request.services.roster.get("summary")
+async def translate(request: Request, wanted: Translate) -> None:
+    language, model = wanted.language, request.services.roster.get("summary")
     stored = await request.database.do(settings.get, f"catalog:{language}", {})
     english = {key: _general(entry) for key, entry in catalog.all_entries(FALLBACK).items()}
     missing = iter([] if model.small else [key for key in english if key not in _still_valid(stored)])

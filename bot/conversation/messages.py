@@ -9,20 +9,20 @@ from bot.conversation import attachments, buttons, language, replies, turns
 from bot.conversation.commands import registry
 from bot.conversation.request import ChatServices, Request
 from bot.domain.chat import Inbound, Origin
+from bot.domain.work import Received
 from bot.store.conversations import Conversation
-from bot.store.schema import Tx, load
+from bot.store.schema import Tx
 
 LONGEST_QUOTE = 1000
 
 
-async def handle(chat: ChatServices, job: Job) -> None:
-    inbound = load(Inbound, job.payload)
+async def handle(chat: ChatServices, job: Job, inbound: Received) -> None:
     if not (person := chat.people.admit(inbound.sender)):  # removed while the message waited
         return
     conversation, latest = await chat.services.database.do(_look, chat, inbound)
     request = Request(chat, job, conversation, person, inbound)
     if job.stopped:
-        key = "chat.cut_short" if job.payload.get("begun") else "chat.skipped"
+        key = "chat.cut_short" if inbound.begun else "chat.skipped"
         await request.reply(request.texts(key, text=inbound.text[:60] or "…"))
     elif inbound.tap:
         await buttons.answer(request, inbound)
@@ -32,7 +32,7 @@ async def handle(chat: ChatServices, job: Job) -> None:
         await _read(request, inbound, latest)
 
 
-async def _read(request: Request, inbound: Inbound, latest: Question | None) -> None:
+async def _read(request: Request, inbound: Received, latest: Question | None) -> None:
     if inbound.attachments:
         request = replace(request, attached=await attachments.read(request, inbound))
     if await registry.obey(request, inbound):

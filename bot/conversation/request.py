@@ -9,9 +9,10 @@ from bot.bus import jobs, outbox
 from bot.bus.channel import Channel
 from bot.bus.jobs import Job
 from bot.config.schema import Config
-from bot.domain.chat import Address, File, Inbound, Origin
+from bot.domain.chat import Address, File, Origin
 from bot.domain.transcript import Message
-from bot.domain.turn import Next, Turn
+from bot.domain.turn import Turn
+from bot.domain.work import Received, Work
 from bot.i18n.texts import Texts
 from bot.plans.folder import PlanFolder
 from bot.runs.service import Runner
@@ -33,10 +34,10 @@ class ChatServices:
     folder: PlanFolder
     channels: Mapping[str, Channel]
 
-    async def request(self, job: Job) -> "Request":
-        """For a job that the bot posted itself, on behalf of the payload's `person`."""
+    async def request(self, job: Job, work: Work) -> "Request":
+        """For a job that the bot posted itself, on behalf of the work's `person`."""
         conversation = await self.services.database.do(conversations.get, job.address)
-        return Request(self, job, conversation, Person(job.payload.get("person", "")))
+        return Request(self, job, conversation, Person(getattr(work, "person", "")))
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class Request:
     job: Job
     conversation: Conversation
     person: Person
-    inbound: Inbound | None = None
+    inbound: Received | None = None
     attached: Message | None = None  # the files that came with it, as the model gets them
 
     @property
@@ -82,12 +83,12 @@ class Request:
     def say(self, tx: Tx, key: str, /, **values: object) -> None:
         outbox.say(tx, self.address, self.texts(key, **values))
 
-    async def commit(self, work: Callable[[Tx], Next | None]) -> None:
+    async def commit(self, work: Callable[[Tx], Work | None]) -> None:
         """Do the work and be done with the job, both or neither."""
 
         def settle(tx: Tx) -> None:
             if following := work(tx):
-                jobs.become(tx, self.job, following.kind, following.payload)
+                jobs.become(tx, self.job, following)
             else:
                 jobs.finish(tx, self.job)
 

@@ -7,11 +7,12 @@ from datetime import datetime, timedelta
 from bot.agent.side_requests import side_request
 from bot.bus import jobs
 from bot.conversation.approval import Decision, Wish, start_run
-from bot.conversation.cards import card_next, read_plan
+from bot.conversation.cards import read_plan
 from bot.conversation.request import FRESH_SECONDS, Request
 from bot.domain.problem import Problem
-from bot.domain.turn import Next
+from bot.domain.work import ShowPlan, Work
 from bot.plans import ledger
+from bot.runs.work import ScheduledRun
 from bot.store.schema import Tx
 
 FURTHEST = timedelta(days=366)
@@ -54,23 +55,23 @@ def exact_time(words: str, now: datetime) -> datetime | None:
     return moment if moment.tzinfo else moment.replace(tzinfo=now.tzinfo)
 
 
-async def start_scheduled(request: Request) -> None:
-    job, slug = request.job, request.job.payload["slug"]
+async def start_scheduled(request: Request, booking: ScheduledRun) -> None:
+    job, slug = request.job, booking.slug
     if job.stopped:
         return
     found = await read_plan(request.chat, slug)
 
-    def work(tx: Tx) -> Next | None:
+    def work(tx: Tx) -> Work | None:
         if jobs.hold(tx, job):
             return None
         record = found.record(tx)
-        if found.digest != job.payload["digest"]:
-            return card_next(slug, "chat.scheduled_changed")
+        if found.digest != booking.digest:
+            return ShowPlan(slug, "chat.scheduled_changed")
         still_approved = request.person.id in ledger.approvers(tx, slug) and request.chat.people.is_admitted(
             request.person.id
         )
         if time.time() - job.due > FRESH_SECONDS or not still_approved:
-            return card_next(slug, "chat.scheduled_missed")
+            return ShowPlan(slug, "chat.scheduled_missed")
         start_run(tx, request, record)
         return None
 

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from bot.agent.consent import PERMISSION
-from bot.agent.ending import STEP_TURN_ENDED
 from bot.bus import jobs, outbox, questions
 from bot.bus import subagents as subagent_bus
 from bot.bus.questions import Question
@@ -11,13 +10,14 @@ from bot.conversation.request import Request
 from bot.domain.chat import Address
 from bot.domain.modes import Mode
 from bot.domain.transcript import Message, Role
-from bot.domain.turn import TURN, Next, Turn
+from bot.domain.turn import Turn
+from bot.domain.work import StepTurnEnded, Work
 from bot.store import conversations, subagents, transcripts
-from bot.store.schema import Tx, dump, load
+from bot.store.schema import Tx, load
 from bot.tools.asking import CHOICE
 
 
-def begin(tx: Tx, request: Request, text: str, mode: Mode | None = None) -> Next:
+def begin(tx: Tx, request: Request, text: str, mode: Mode | None = None) -> Work:
     """Put the person's words in the transcript and hand over to the model. `mode` is for this one turn."""
     address = request.address
     conversation = conversations.get(tx, address)
@@ -37,10 +37,10 @@ def begin(tx: Tx, request: Request, text: str, mode: Mode | None = None) -> Next
     transcripts.deliver_mail(tx, turn.session)
     attached = request.attached or Message(Role.USER)
     transcripts.append(tx, turn.session, replace(attached, text=f"{text}\n\n{attached.text}".strip() or "(empty)"))
-    return Next(TURN, dump(turn))
+    return turn
 
 
-def begin_planning(tx: Tx, request: Request, task: str, plan: str = "") -> Next | None:
+def begin_planning(tx: Tx, request: Request, task: str, plan: str = "") -> Work | None:
     """Hold the conversation in Plan mode, for a new plan or to revise `plan`. With no task, ask for one."""
     abandon(tx, request.address)
     conversations.hold_in_plan_mode(tx, request.address, plan)
@@ -51,11 +51,11 @@ def begin_planning(tx: Tx, request: Request, task: str, plan: str = "") -> Next 
     return None
 
 
-def resume(tx: Tx, turn: Turn) -> Next | None:
+def resume(tx: Tx, turn: Turn) -> Work | None:
     if turn.subagent:
         subagent_bus.resume(tx, turn)
         return None
-    return Next(TURN, dump(turn))
+    return turn
 
 
 def paused(tx: Tx, address: Address) -> list[Question]:
@@ -69,7 +69,7 @@ def abandon(tx: Tx, address: Address) -> bool:
     if step := conversations.get(tx, address).open_step:
         conversations.change(tx, address, open_step=replace(step, abandoned=True))
         subagent_bus.stop(tx, address, [each.id for each in subagents.find(tx, address, task=step.task)])
-        jobs.post(tx, address, jobs.INBOX, STEP_TURN_ENDED, {"task": step.task, "summary": "", "ok": False})
+        jobs.post(tx, address, jobs.INBOX, StepTurnEnded(step.task, "", ok=False))
     return bool(waited or step)
 
 

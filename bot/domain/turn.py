@@ -1,24 +1,15 @@
 """A turn: one stretch of a model's work, with everything needed to pick it up after a crash or a pause."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from bot.domain.chat import Address
 from bot.domain.modes import Mode
-
-TURN = "turn"
-
-
-@dataclass(frozen=True)
-class Next:
-    """The job that a piece of work turns into when it ends."""
-
-    kind: str
-    payload: dict[str, Any]
+from bot.domain.work import FilePlan, Work
 
 
 @dataclass(frozen=True)
-class Turn:
+class Turn(Work):
+    KIND = "turn"
     address: Address
     session: str
     mode: Mode
@@ -33,7 +24,7 @@ class Turn:
     started: bool = False  # the next open call changes something, and has begun
     designing: bool = False  # the status line for that phase has gone out
     recent: tuple[str, ...] = ()  # fingerprints of the last calls with their results
-    fallback: Next | None = None  # what follows if the turn ends with nothing better
+    fallback: FilePlan | None = None  # what is filed if the turn ends with nothing better
 
 
 @dataclass(frozen=True)

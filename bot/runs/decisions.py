@@ -11,6 +11,7 @@ from bot.domain.markdown import escape, fence
 from bot.domain.problem import Problem
 from bot.runs import report, transitions, undo
 from bot.runs.preflight import approvals_needed
+from bot.runs.work import Replan
 from bot.store import audit, runs
 from bot.store.runs import Purpose, Run, Stage
 from bot.store.schema import Tx
@@ -80,5 +81,4 @@ def _while_asking(tx: Tx, run: Run, question: Question, choice: str) -> None:
         transitions.cancel(tx, run, report.texts_of(run)("runs.not_started", slug=run.slug))
     if choice == "replan":
         transitions.withdraw_questions(tx, run)
-        request = {"slug": run.slug, "person": run.person, "difference": question.subject["difference"]}
-        jobs.post(tx, run.address, jobs.INBOX, "replan", request)
+        jobs.post(tx, run.address, jobs.INBOX, Replan(run.slug, question.subject["difference"], run.person))

@@ -19,6 +19,7 @@ from bot.runs import report, transitions
 from bot.runs.rollback import scope, timer
 from bot.runs.rollback.scope import Rescue
 from bot.runs.steps import Steps
+from bot.runs.work import OpenStepDue
 from bot.store import runs
 from bot.store.database import Database, StoreTrouble
 from bot.store.runs import Entry, Progress, Purpose, Run, Stage, Task
@@ -251,8 +252,7 @@ class Course:
         run = _intend(tx, run, replace(entry, progress=Progress.RUNNING, tries=entry.tries + 1))
         transitions.show(tx, run)
         runs.update(tx, run, stage=Stage.DELEGATED, lease_until=time.time() + entry.seconds)
-        task = {"run": run.id, "slug": run.slug, "number": entry.number, "person": run.person, "text": run.text}
-        jobs.post(tx, run.address, jobs.INBOX, "open_step", task)
+        jobs.post(tx, run.address, jobs.INBOX, OpenStepDue(run.id, run.slug, entry.number, run.text, run.person))
 
 
 def _intend(tx: Tx, run: Run, entry: Entry) -> Run:

@@ -11,6 +11,7 @@ from sqlalchemy import select
 from bot.hosts.inventory.inventory import Inventory
 from bot.runs import detached, transitions
 from bot.runs.rollback import timer
+from bot.runs.work import Advance
 from bot.store import runs
 from bot.store.queues import jobs
 from bot.store.runs import Entry, Progress, Run
@@ -27,7 +28,7 @@ def holder(tx: Tx, run: Run) -> Run | None:
 def is_attended(tx: Tx, run: Run) -> bool:
     """Whether a worker is on it. A dead worker's claims are cleared within seconds."""
     its_job = select(jobs.c.worker).filter_by(
-        conversation=run.address.key, lane=transitions.lane(run), kind=transitions.ADVANCE
+        conversation=run.address.key, lane=transitions.lane(run), kind=Advance.KIND
     )
     return tx.scalar(its_job) is not None
 

@@ -3,13 +3,13 @@
 import contextlib
 import logging
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from bot.bus import jobs
 from bot.bus.jobs import Job, LostClaim
 from bot.bus.questions import Question
-from bot.bus.worker import Handler
+from bot.bus.worker import Handlers
 from bot.config.schema import Config
 from bot.domain.chat import Address
 from bot.domain.problem import Problem
@@ -26,10 +26,11 @@ from bot.runs.executor import Course
 from bot.runs.rehearsal import Rehearsal
 from bot.runs.steps import Steps
 from bot.runs.verify import Errands, post
+from bot.runs.work import Advance, Rehearse, Tidy, UndoEdits, Verify
 from bot.store import audit, runs
 from bot.store.database import Database, StoreTrouble
 from bot.store.runs import Progress, Purpose, Run, Stage, Task
-from bot.store.schema import Tx, dump
+from bot.store.schema import Tx
 
 log = logging.getLogger(__name__)
 
@@ -67,12 +68,12 @@ class Runner:
         self._config, self._database = config, database
         self._steps = Steps(config, inventory, masker, snapshots)
         errands = Errands(database, self._steps, Rehearsal(config, inventory, masker, shell))
-        self.handlers: Mapping[str, Handler] = {
-            transitions.ADVANCE: self._advance,
-            transitions.TIDY: self._tidy,
-            "run_verify": errands.verify,
-            "run_rehearse": errands.rehearse,
-            "run_undo_edits": errands.undo_edits,
+        self.handlers: Handlers = {
+            Advance: self._advance,
+            Tidy: self._tidy,
+            Verify: errands.verify,
+            Rehearse: errands.rehearse,
+            UndoEdits: errands.undo_edits,
         }
 
     async def remember_files(self, slug: str, digest: str, plan: Plan) -> None:
@@ -121,7 +122,7 @@ class Runner:
         decisions.answer(tx, self._config, question, choice, person)
 
     def stop(self, tx: Tx, address: Address) -> bool:
-        errands = [job.id for kind in ("run_verify", "run_rehearse") for job in jobs.waiting(tx, address, kind=kind)]
+        errands = [job.id for kind in (Verify, Rehearse) for job in jobs.waiting(tx, address, kind=kind)]
         left_running = [
             run
             for run in runs.busy(tx, time.time())
@@ -180,21 +181,20 @@ class Runner:
         if not any(entry.task is Task.CHECK and entry.command for entry in run.entries):
             raise Problem("runs.no_checks", slug=slug)
         audit.append(tx, "verify_started", plan=slug, revision=run.revision, conversation=address.key)
-        post(tx, address, texts, "run_verify", run=run.id)
+        post(tx, address, Verify(run.id, texts.language))
 
     def rehearse(self, tx: Tx, slug: str, plan: Plan, address: Address, texts: Texts) -> None:
-        post(tx, address, texts, "run_rehearse", slug=slug, plan=dump(plan))
+        post(tx, address, Rehearse(slug, plan, texts.language))
 
     def undo_edits(self, tx: Tx, scope: str, address: Address, texts: Texts) -> None:
-        request = {"language": texts.language, "scope": scope}
-        jobs.post(tx, address, "run_undo_edits", "run_undo_edits", request)
+        jobs.post(tx, address, "run_undo_edits", UndoEdits(scope, texts.language))
 
-    async def _advance(self, job: Job) -> None:
-        run = await self._database.do(runs.get, job.payload["run"])
+    async def _advance(self, job: Job, work: Advance) -> None:
+        run = await self._database.do(runs.get, work.run)
         course = Course(self._database, self._steps, job, run)
         if job.stopped:
             return await course.halt(Stage.STOPPED)
-        if job.attempts > 1 or job.payload["recover"] or time.time() - job.created_at > STALE_SECONDS:
+        if job.attempts > 1 or work.recover or time.time() - job.created_at > STALE_SECONDS:
             return await course.halt(Stage.INTERRUPTED)
         try:
             if await preflight.admit(course):
@@ -208,9 +208,9 @@ class Runner:
             await course.halt(Stage.INTERRUPTED)
         return None
 
-    async def _tidy(self, job: Job) -> None:
+    async def _tidy(self, job: Job, work: Tidy) -> None:
         """Note the files of a run that waits, and remove folders that nothing needs any more."""
-        run = await self._database.do(runs.get, job.payload["run"])
+        run = await self._database.do(runs.get, work.run)
         plan = self._steps.named(parse(run.text))
         if run.purpose is Purpose.RUN and run.spent and run.baseline and run.stage not in (Stage.DONE, Stage.WORKING):
             places = preflight.remaining_files(plan, run)

@@ -12,11 +12,11 @@ from bot.domain.problem import Problem
 from bot.plans import ledger
 from bot.plans.format.plan import State
 from bot.runs import report
+from bot.runs.work import Advance, RunEnded, Tidy
 from bot.store import audit, runs
 from bot.store.runs import Entry, Progress, Purpose, Run, Stage, Task
 from bot.store.schema import Tx
 
-ADVANCE, TIDY = "run", "run_tidy"
 QUESTION = "run"
 REPEATABLE = (Task.CHECK, Task.RESTORE)  # one that was cut short is part of going on
 _STYLES = {"continue": "primary", "step": "primary", "replan": "primary", "anyway": "danger", "unguarded": "danger"}
@@ -27,13 +27,13 @@ def lane(run: Run) -> str:
 
 
 def job_of(tx: Tx, run: Run) -> Job | None:
-    return next(iter(jobs.waiting(tx, run.address, lane=lane(run), kind=ADVANCE)), None)
+    return next(iter(jobs.waiting(tx, run.address, lane=lane(run), kind=Advance)), None)
 
 
 def proceed(tx: Tx, run: Run, *, recover: bool = False) -> Run:
     """Hand the run to a worker. With `recover`, only to find out where it stands."""
     withdraw_questions(tx, run)
-    jobs.post(tx, run.address, lane(run), ADVANCE, {"run": run.id, "recover": recover})
+    jobs.post(tx, run.address, lane(run), Advance(run.id, recover))
     return runs.update(tx, run, stage=Stage.WORKING)
 
 
@@ -79,7 +79,7 @@ def withdraw_questions(tx: Tx, run: Run) -> None:
 
 def pause(tx: Tx, run: Run, stage: Stage) -> Run:
     """Free the hosts while a person thinks, and note the files so that a change meanwhile is seen."""
-    jobs.post(tx, run.address, lane(run), TIDY, {"run": run.id})
+    jobs.post(tx, run.address, lane(run), Tidy(run.id))
     baseline = run.baseline or new_baseline(run)
     return runs.update(tx, run, stage=stage, holding=False, lease_until=0, decision="", baseline=baseline)
 
@@ -146,5 +146,4 @@ def _conclude(tx: Tx, run: Run) -> None:
 
 
 def _announce(tx: Tx, run: Run, failure: str) -> None:
-    news = {"slug": run.slug, "state": run.stage, "receipt": run.receipt, "person": run.person, "failure": failure}
-    jobs.post(tx, run.address, jobs.INBOX, "run_ended", news)
+    jobs.post(tx, run.address, jobs.INBOX, RunEnded(run.slug, run.stage, run.receipt, failure, run.person))

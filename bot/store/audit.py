@@ -19,6 +19,7 @@ audit = Table(
     Column("revision", Integer, nullable=False),
     Column("conversation", Words, nullable=False),
     Column("details", Json, nullable=False),
+    Column("host", Words, nullable=False, server_default="", index=True),
     sqlite_autoincrement=True,
 )
 

@@ -17,6 +17,7 @@ runs = Table(
     Column("stage", Text, nullable=False, index=True),
     Column("holding", Boolean, nullable=False, index=True),
     Column("detail", Json, nullable=False),
+    Column("spec", Json),
     sqlite_autoincrement=True,
 )
 

@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 from bot.bus import outbox
 from bot.domain.modes import Mode
 from bot.domain.problem import Phrase
-from bot.domain.turn import Next
+from bot.domain.work import FilePlan, ShowPlan
 from bot.i18n.texts import ENGLISH
 from bot.plans.drafting import fit_to_files
 from bot.plans.findings import findings_on
@@ -17,12 +17,9 @@ from bot.plans.format.plan import Action, Check, Command, Dependency, Edit, Plan
 from bot.plans.format.render import render
 from bot.plans.hosts import configured_name
 from bot.store import conversations, subagents
-from bot.store.schema import Tx, dump
+from bot.store.schema import Tx
 from bot.tools.context import Context
 from bot.tools.tool import ACTING, PLANNING, WITH_PERSON, Arguments, Refusal, Result, tool
-
-FILE_PLAN = "file_plan"
-SHOW_PLAN = "show_plan"
 
 
 class StepGiven(Arguments):
@@ -122,9 +119,7 @@ async def show_plan(given: Slug, context: Context) -> Result:
     folder = PlanFolder(context.services.config.workspace)
     if not (slug := folder.resolve(given.slug or context.conversation.plan)):
         raise Refusal("There is no such plan. list_dir of plans/ shows them.")
-    return Result(
-        "The card is shown. The user decides.", ends_turn=True, then=Next(SHOW_PLAN, {"slug": slug, "by_model": True})
-    )
+    return Result("The card is shown. The user decides.", ends_turn=True, then=ShowPlan(slug, by_model=True))
 
 
 async def _file(given: PlanGiven, context: Context, revises: str) -> Result:
@@ -138,8 +133,7 @@ async def _file(given: PlanGiven, context: Context, revises: str) -> Result:
     if services.masker.mask_known(text) != text:
         raise Refusal("The plan holds a secret's value. Write {{secret:NAME}} instead.")
     findings = await findings_on(plan, services.config, services.inventory)
-    filing = {"text": text, "revises": revises, "slug": given.slug or given.title, "person": turn.person}
-    then = Next(FILE_PLAN, {**filing, "findings": [dump(finding) for finding in findings]})
+    then = FilePlan(text, given.slug or given.title, revises, turn.person)
     if findings and not turn.fallback:
         listed = "".join(f"\n- {ENGLISH.tell_plain(finding.phrase)}" for finding in findings)
         return Result(

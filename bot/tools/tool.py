@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, model_validator
 
 from bot.domain.modes import Mode
 from bot.domain.transcript import Image, ToolSpec
-from bot.domain.turn import Next
+from bot.domain.work import Work
 from bot.policy.permissions import Effect
 from bot.store.schema import Tx
 from bot.tools.context import Context
@@ -45,7 +45,7 @@ class Result:
     images: tuple[Image, ...] = ()
     commit: Callable[[Tx], str | None] | None = None  # runs as the result is stored, and may give its text
     ends_turn: bool = False
-    then: Next | None = None  # what follows the turn; without `ends_turn`, only if nothing better does
+    then: Work | None = None  # what follows the turn; without `ends_turn`, only if nothing better does
 
 
 async def _reads(_arguments: Any, _context: Context) -> Effect:

@@ -1,10 +1,20 @@
 import asyncio
+from dataclasses import dataclass
 
 import pytest
 
 from bot.bus import jobs, presence
 from bot.bus.worker import Worker
+from bot.domain.chat import Address
+from bot.domain.work import Deliver, Work
 from bot.store.database import Database
+
+
+@dataclass(frozen=True)
+class Numbered(Work):
+    KIND = "work"
+    n: int | str = 0
+    address: Address | None = None
 
 
 class Crew:
@@ -21,6 +31,8 @@ class Crew:
 
     def hire(self, database=None, on_failure=None, **handlers):
         on_failure = on_failure or (lambda tx, job, error: self.failures.append(error))
+        kinds = {"work": Numbered, "deliver": Deliver}
+        handlers = {kinds[name]: handler for name, handler in handlers.items()}
         worker = Worker(database or self.connect(), ["telegram"], handlers, on_failure)
         self.tasks[worker] = asyncio.create_task(worker.run())
         return worker

@@ -10,7 +10,7 @@ from bot.config.schema import TelegramConfig
 from bot.domain.chat import Address
 from bot.domain.modes import Mode
 from bot.store import chat_migration, conversations
-from bot.store.schema import dump, load
+from tests.bus.conftest import Numbered
 from tests.fakes.telegram import FakeTelegram, Refusal
 from tests.fakes.waiting import until
 
@@ -99,14 +99,14 @@ async def test_a_chat_that_migrates_during_a_delivery_gets_each_part_once(crew, 
 async def test_a_job_in_hand_follows_its_chat_and_a_second_notice_loses_nothing(crew, telegram):
     places, moved = [], asyncio.Event()
 
-    async def work(job):
-        places.append(place := load(Address, job.payload["address"]))
+    async def work(job, numbered):
+        places.append(place := numbered.address)
         await moved.wait()
         await crew.do(conversations.get, place)
         await crew.do(lambda tx: (outbox.say(tx, place, "done"), jobs.finish(tx, job)))
 
     await crew.do(conversations.change, OLD, mode=Mode.PLAN)
-    await crew.do(jobs.post, OLD, jobs.INBOX, "work", {"address": dump(OLD)})
+    await crew.do(jobs.post, OLD, jobs.INBOX, Numbered(address=OLD))
     delivering = asyncio.create_task(telegram.deliver(work=work))
     await until(lambda: places)
     await crew.do(chat_migration.move, OLD, NEW)

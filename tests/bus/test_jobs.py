@@ -10,6 +10,7 @@ from bot.bus.jobs import LostClaim
 from bot.bus.presence import Presence
 from bot.domain.chat import Address
 from bot.domain.problem import Problem
+from tests.bus.conftest import Numbered
 from tests.fakes.waiting import until
 
 HERE, THERE = Address("telegram", "1"), Address("telegram", "2")
@@ -17,12 +18,12 @@ HERE, THERE = Address("telegram", "1"), Address("telegram", "2")
 
 def post(tx, *numbers, address=HERE, lane="in", due=0, **more):
     for number in numbers:
-        jobs.post(tx, address, lane, "work", {"n": number, **more}, due=due)
+        jobs.post(tx, address, lane, Numbered(number), due=due, **more)
 
 
 def noting(done):
-    async def work(job):
-        done.append(job.payload["n"])
+    async def work(job, numbered):
+        done.append(numbered.n)
 
     return work
 
@@ -35,11 +36,11 @@ def take(tx, holder):
 async def test_a_burst_keeps_its_order_in_each_lane_across_workers(crew):
     done, inside = defaultdict(list), set()
 
-    async def work(job):
+    async def work(job, numbered):
         assert job.address not in inside
         inside.add(job.address)
         await asyncio.sleep(job.id % 3 / 1000)
-        done[job.address].append(job.payload["n"])
+        done[job.address].append(numbered.n)
         inside.remove(job.address)
 
     crew.hire(work=work), crew.hire(work=work)
@@ -51,7 +52,7 @@ async def test_a_burst_keeps_its_order_in_each_lane_across_workers(crew):
 
 async def test_lanes_run_side_by_side(crew):
     meeting = asyncio.Barrier(3)
-    crew.hire(work=lambda job: meeting.wait())
+    crew.hire(work=lambda job, numbered: meeting.wait())
     await crew.do(lambda tx: (post(tx, 1), post(tx, 2, lane="other"), post(tx, 3, address=THERE)))
     await crew.settle()
     assert not crew.failures
@@ -81,7 +82,7 @@ async def test_a_frozen_worker_that_wakes_cannot_commit(crew, monkeypatch):
     monkeypatch.setattr(presence, "SILENT_SECONDS", 1)
     frozen, taken = Presence(crew.database), []
 
-    async def work(job):
+    async def work(job, numbered):
         taken.append(job)
         await asyncio.Event().wait()
 
@@ -89,7 +90,7 @@ async def test_a_frozen_worker_that_wakes_cannot_commit(crew, monkeypatch):
     [job] = await crew.do(take, frozen)
     crew.hire(work=work)
     await until(lambda: taken)
-    for write, *arguments in ((jobs.finish,), (jobs.hold,), (jobs.note, {}), (jobs.become, "work", {})):
+    for write, *arguments in ((jobs.finish,), (jobs.hold,), (jobs.note, Numbered()), (jobs.become, Numbered())):
         with pytest.raises(LostClaim):
             await crew.do(write, job, *arguments)
     await frozen.beat_now()
@@ -100,7 +101,7 @@ async def test_a_frozen_worker_that_wakes_cannot_commit(crew, monkeypatch):
 async def test_a_stopped_job_is_cancelled_and_called_once_more(crew):
     calls = []
 
-    async def work(job):
+    async def work(job, numbered):
         calls.append(job)
         await asyncio.sleep(0 if job.stopped else 60)
 
@@ -124,11 +125,11 @@ async def test_a_failure_is_reported_once_and_a_failing_report_stops_nothing(cre
     reports = []
 
     def report(tx, job, error):
-        reports.append(job.payload["n"])
+        reports.append(job.read(Numbered).n)
         post(tx, 99)
         raise KeyError
 
-    async def work(job):
+    async def work(job, numbered):
         raise ValueError
 
     crew.hire(on_failure=report, work=work)
@@ -140,15 +141,17 @@ async def test_a_failure_is_reported_once_and_a_failing_report_stops_nothing(cre
 async def test_a_flood_across_chats_leaves_room_for_others_and_for_stop(crew, monkeypatch):
     monkeypatch.setattr(worker_module, "MOST_AT_ONCE", 20)
     monkeypatch.setattr(fairness, "CROWD", 10)
-    started, flooder = [], {"platform": "telegram", "id": "1"}
+    started = []
 
-    async def work(job):
-        started.append(job.payload["n"])
+    async def work(job, numbered):
+        started.append(numbered.n)
         await asyncio.Event().wait()
 
-    await crew.do(lambda tx: [post(tx, n, address=Address("telegram", "1", str(n)), sender=flooder) for n in range(50)])
-    await crew.do(post, "other", address=THERE, sender={**flooder, "id": "2"})
-    await crew.do(post, "stop", lane="urgent", sender=flooder)
+    await crew.do(
+        lambda tx: [post(tx, n, address=Address("telegram", "1", str(n)), person="telegram:1") for n in range(50)]
+    )
+    await crew.do(post, "other", address=THERE, person="telegram:2")
+    await crew.do(post, "stop", lane="urgent", person="telegram:1")
     crew.hire(work=work)
     await until(lambda: started, 5)
     assert started == [*range(10), "other", "stop"]
@@ -157,9 +160,9 @@ async def test_a_flood_across_chats_leaves_room_for_others_and_for_stop(crew, mo
 async def test_draining_ends_the_work_in_hand_and_takes_no_other(crew):
     started = []
 
-    async def work(job):
-        started.append(job.payload["n"])
-        if job.payload["n"] == 1:
+    async def work(job, numbered):
+        started.append(numbered.n)
+        if numbered.n == 1:
             await asyncio.sleep(0.2)
             await crew.do(lambda tx: (post(tx, "reply", lane=jobs.OUTBOX), post(tx, "new", address=THERE)))
 

@@ -7,12 +7,13 @@ from click.testing import CliRunner
 
 from bot.bus import jobs
 from bot.cli.main import main
-from bot.domain.chat import Address, Inbound, Sender
+from bot.domain.chat import Address, Sender
+from bot.domain.work import Received
 from bot.i18n.texts import ENGLISH
 from bot.plans import ledger
+from bot.runs.work import ScheduledRun
 from bot.store import settings
 from bot.store.database import Database
-from bot.store.schema import dump
 from tests.fakes.waiting import until
 
 HERE = Address("telegram", "1")
@@ -66,10 +67,10 @@ async def test_nothing_in_a_backup_starts_by_itself(bot):
 
     def queue(tx):
         runner.start(tx, "queued", ledger.get(tx, "queued").digest, HERE, ENGLISH, "telegram:1")
-        go = Inbound("x", HERE, Sender("telegram", "1"), time.time(), "/execute typed")
-        jobs.post(tx, HERE, jobs.INBOX, "message", dump(go))
-        timed = {"slug": "timed", "digest": ledger.get(tx, "timed").digest, "person": "telegram:1"}
-        jobs.post(tx, HERE, "later:timed", "scheduled_run", timed, due=time.time() + 1)
+        go = Received("x", HERE, Sender("telegram", "1"), time.time(), "/execute typed")
+        jobs.post(tx, HERE, jobs.INBOX, go)
+        timed = ScheduledRun("timed", ledger.get(tx, "timed").digest, "telegram:1")
+        jobs.post(tx, HERE, "later:timed", timed, due=time.time() + 1)
 
     database = Database(bot.home / "state")
     database.blocking(queue)

@@ -6,7 +6,8 @@ import contextlib
 from bot.bus import jobs, questions
 from bot.bus.worker import Worker
 from bot.config.schema import Config
-from bot.domain.chat import Address, Kind, Outbound
+from bot.domain.chat import Address, Kind
+from bot.domain.work import Deliver
 from bot.hosts.files.snapshots import Snapshots
 from bot.hosts.inventory.inventory import Inventory
 from bot.hosts.sandbox.shell import ReadOnlyShell
@@ -17,9 +18,9 @@ from bot.plans.format.render import render
 from bot.policy.commands.rules import load_rules
 from bot.policy.secrets import Masker
 from bot.runs.service import Runner
+from bot.runs.work import OpenStepDue, Replan, RunEnded
 from bot.store import runs
 from bot.store.database import Database
-from bot.store.schema import load
 
 CHAT = Address("telegram", "1")
 AUTHOR = "telegram:1"
@@ -55,8 +56,8 @@ class Rig:
         assert not self.failures
 
     def boot(self):
-        handlers = {**self.runner.handlers, "deliver": self._deliver}
-        handlers |= dict.fromkeys(("open_step", "run_ended", "replan"), self._receive)
+        handlers = {**self.runner.handlers, Deliver: self._deliver}
+        handlers |= dict.fromkeys((OpenStepDue, RunEnded, Replan), self._receive)
         worker = Worker(self.database, self.routes, handlers, lambda tx, job, error: self.failures.append(error))
         self._working = asyncio.create_task(worker.run())
 
@@ -116,11 +117,11 @@ class Rig:
     def told(self, kind):
         return [job.payload for job in self.inbox if job.kind == kind]
 
-    async def _deliver(self, job):
-        if (message := load(Outbound, job.payload["message"])).kind is not Kind.CLOSE:
+    async def _deliver(self, job, work):
+        if (message := work.message).kind is not Kind.CLOSE:
             self.messages.append(message)
 
-    async def _receive(self, job):
+    async def _receive(self, job, work):
         self.inbox.append(job)
 
 

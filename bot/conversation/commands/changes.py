@@ -10,7 +10,7 @@ from bot.conversation.commands.plans import may_act_on
 from bot.conversation.request import LONGEST_INLINE, Request
 from bot.domain.chat import File
 from bot.domain.markdown import fence
-from bot.domain.turn import TURN
+from bot.domain.turn import Turn
 from bot.plans import ledger
 from bot.plans.claims import WAITING
 from bot.plans.format.plan import State
@@ -24,7 +24,7 @@ def stop_work(tx: Tx, request: Request) -> bool:
     """End the model's work here. Messages sent before this one are skipped, and each says so."""
     address = request.address
     queued = jobs.waiting(tx, address, lane=jobs.INBOX)
-    earlier = [job.id for job in queued if job.id != request.job.id and (job.kind == TURN or job.id < request.job.id)]
+    earlier = [job.id for job in queued if job.id != request.job.id and (job.holds(Turn) or job.id < request.job.id)]
     jobs.stop(tx, earlier)
     working = [subagent.id for subagent in subagents.find(tx, address)]
     subagent_bus.stop(tx, address, working)
@@ -58,7 +58,7 @@ def _stop_run(tx: Tx, request: Request, slug: str) -> None:
     elif run.address == request.address or request.person.owner or may_act_on(tx, request, slug, "stop"):
         request.chat.runner.stop(tx, run.address)
         if conversations.get(tx, run.address).open_step:
-            jobs.stop(tx, [job.id for job in jobs.waiting(tx, run.address, lane=jobs.INBOX, kind=TURN)])
+            jobs.stop(tx, [job.id for job in jobs.waiting(tx, run.address, lane=jobs.INBOX, kind=Turn)])
             turns.abandon(tx, run.address)
         request.say(tx, "chat.stopping_run")
 

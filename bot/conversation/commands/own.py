@@ -1,5 +1,7 @@
 """The user's own commands: skills, prompt templates, extensions' commands, and an owner's `!command`."""
 
+from dataclasses import replace
+
 from bot.bus import jobs, outbox
 from bot.conversation import turns
 from bot.conversation.commands.command import Command
@@ -7,6 +9,7 @@ from bot.conversation.request import LONGEST_INLINE, Request
 from bot.domain.chat import File
 from bot.domain.markdown import escape, fence
 from bot.domain.problem import Problem
+from bot.domain.work import Received
 from bot.policy.secrets import has_mask
 from bot.skills.catalog import MODE_SKILLS
 from bot.skills.templates import Templates
@@ -55,13 +58,12 @@ async def _run_extension(request: Request, extension: ExtensionCommand, argument
 
 async def _begin_once(request: Request) -> None:
     """Put the intent on record, so that after a crash the command is not repeated blindly."""
-    job = request.job
-    if job.payload.get("begun"):
+    if (received := request.job.read(Received)).begun:
         raise Problem("chat.shell_interrupted")
 
     def begin(tx: Tx) -> None:
-        jobs.note(tx, job, {**job.payload, "begun": True})
-        text = request.services.masker.mask(job.payload["text"])
+        jobs.note(tx, request.job, replace(received, begun=True))
+        text = request.services.masker.mask(received.text)
         audit.append(tx, "own_command", person=request.person.id, conversation=request.address.key, command=text)
 
     await request.database.do(begin)

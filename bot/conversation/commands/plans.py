@@ -6,19 +6,20 @@ from datetime import datetime
 
 from bot.bus import jobs, outbox
 from bot.conversation import cards, schedule, turns
-from bot.conversation.approval import SCHEDULED_RUN, Decision, Wish, cancel_schedule, decide, may_decide
+from bot.conversation.approval import Decision, Wish, cancel_schedule, decide, may_decide
 from bot.conversation.choosing import decide_unnamed, named, named_or_current
 from bot.conversation.commands.command import Command
 from bot.conversation.request import LONGEST_INLINE, Request
 from bot.domain.chat import File
 from bot.domain.markdown import Markdown, fence
 from bot.domain.problem import Phrase, Problem
-from bot.domain.turn import Next
+from bot.domain.work import ShowPlan, Work
 from bot.i18n.texts import Texts
 from bot.plans import ledger
 from bot.plans.claims import WAITING
 from bot.plans.ledger import PlanRecord
 from bot.plans.listing import Listed, listing
+from bot.runs.work import ScheduledRun
 from bot.store import audit
 from bot.store.schema import Tx
 
@@ -55,10 +56,10 @@ async def show_plan(request: Request, slug: str) -> None:
     found, texts = await cards.read_plan(request.chat, slug), request.texts
     file = File(f"{slug}.md", found.text) if len(found.text) > LONGEST_INLINE else None
 
-    def work(tx: Tx) -> Next | None:
+    def work(tx: Tx) -> Work | None:
         record = found.record(tx)
         if ledger.last_shown(tx, slug) != record.revision:
-            return cards.card_next(slug)
+            return ShowPlan(slug)
         line = plan_line(record, texts)
         text = line if file else f"{line}\n\n{fence(found.text, 'markdown')}"
         if record.state in WAITING:
@@ -116,8 +117,8 @@ async def verify(request: Request, name: str) -> None:
 
 
 async def scheduled(request: Request, _argument: str) -> None:
-    waiting = sorted(await request.database.do(jobs.waiting, kind=SCHEDULED_RUN), key=lambda job: job.due)
-    times = {job.payload["slug"]: datetime.fromtimestamp(job.due, request.config.zone) for job in waiting}
+    waiting = sorted(await request.database.do(jobs.waiting, kind=ScheduledRun), key=lambda job: job.due)
+    times = {job.read(ScheduledRun).slug: datetime.fromtimestamp(job.due, request.config.zone) for job in waiting}
     lines = [f"- {request.texts('chat.scheduled_line', slug=slug, time=time)}" for slug, time in times.items()]
     await request.reply("\n".join(lines) or request.texts("chat.nothing_scheduled"))
 

@@ -12,7 +12,7 @@ from bot.conversation.commands.settings import model_name
 from bot.conversation.request import Request
 from bot.domain.modes import Mode
 from bot.domain.problem import Phrase, Problem
-from bot.domain.turn import TURN
+from bot.domain.turn import Turn
 from bot.hosts.host import UnknownHostKey
 from bot.plans import ledger
 from bot.store import spending, subagents
@@ -39,7 +39,7 @@ async def status(request: Request, _argument: str) -> None:
             lines.append(plan_line(record, texts))
         for run in request.chat.runner.active(tx, request.address):
             lines.append(texts("chat.status_run", slug=run.slug, step=run.step, steps=run.steps))
-        if jobs.waiting(tx, request.address, lane=jobs.INBOX, kind=TURN):
+        if jobs.waiting(tx, request.address, lane=jobs.INBOX, kind=Turn):
             lines.append(texts("chat.status_working"))
         if working := subagents.find(tx, request.address):
             lines.append(texts("chat.status_subagents", number=len(working)))
