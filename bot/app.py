@@ -166,9 +166,9 @@ class App:
         folders = {"state_dir": config.state_dir, "workspace": config.workspace}
         await shared_folders.join(self.services.database, self._worker.presence, folders)
         if config.telemetry.listen:
-            from bot.telemetry.endpoint import serving
+            from bot.http.monitoring import monitoring
 
-            await stack.enter_async_context(serving(config.telemetry.listen, self.problems, self._gauges))
+            await stack.enter_async_context(monitoring(config.telemetry.listen, self.problems, self._gauges))
 
     async def _listen(self, channel: Channel) -> None:
         telegram = self.services.config.telegram

@@ -182,7 +182,7 @@ def test_an_action_with_an_invisible_character_is_not_written(action):
     ],
 )
 def test_a_workspace_template_may_change_the_words_but_not_the_actions(tmp_path, change, key):
-    shipped = Path(__file__).parents[2] / "bot/plans/templates/plan.md.j2"
+    shipped = Path(__file__).parents[2] / "bot/plans/format/templates/plan.md.j2"
     (tmp_path / "templates").mkdir()
     (tmp_path / "templates/plan.md.j2").write_text(change(shipped.read_text()))
     if key:

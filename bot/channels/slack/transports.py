@@ -13,7 +13,7 @@ from slack_bolt.async_app import AsyncApp, AsyncBoltRequest
 from bot.bus.channel import Reception
 from bot.channels.slack.api import Api
 from bot.channels.slack.directory import PLATFORM
-from bot.domain.problem import Problem
+from bot.http.server import serving
 
 log = logging.getLogger(__name__)
 
@@ -54,19 +54,8 @@ async def over_http(app: AsyncApp, reception: Reception, listen: str) -> None:
             log.warning("A request to %s has a wrong signature. Check slack.signing_secret and the clock.", PATH)
         return await to_aiohttp_response(response)
 
-    server = web.Application()
-    server.router.add_post(PATH, events)
-    runner = web.AppRunner(server, access_log=None, shutdown_timeout=DRAIN_SECONDS)
-    await runner.setup()
-    host, _, port = listen.rpartition(":")
-    try:
-        try:
-            await web.TCPSite(runner, host.strip("[]"), int(port)).start()
-        except (OSError, OverflowError) as error:
-            raise Problem("slack.cannot_listen", address=listen, reason=str(error)) from error
+    async with serving(listen, web.post(PATH, events), complaint="slack.cannot_listen"):
         await _pulse(reception)
-    finally:
-        await runner.cleanup()
 
 
 async def _pulse(reception: Reception) -> None:

@@ -14,6 +14,7 @@ from bot.channels.telegram.trouble import Trouble
 from bot.channels.telegram.updates import WANTED
 from bot.config.schema import Webhook
 from bot.domain.problem import Problem
+from bot.http.server import serving
 
 log = logging.getLogger(__name__)
 
@@ -26,35 +27,26 @@ class WebhookServer:
         self._config, self._api, self._intake = config, api, intake
 
     async def serve(self, trouble: Trouble) -> None:
-        app = web.Application()
-        app.router.add_post("/{path:.*}", self._accept)  # a proxy in front may change the path
-        runner = web.AppRunner(app, access_log=None, shutdown_timeout=2)
-        await runner.setup()
-        registered = False
-        try:
-            while True:
-                try:
-                    if not runner.addresses:
-                        await self._bind(runner)
-                    if not registered:
-                        await self._register()
-                        registered = True
-                    await self._check()
-                    trouble.over()
-                    await asyncio.sleep(CHECK_SECONDS)
-                except Exception as error:
-                    await trouble.outlast(error)
-        finally:
-            await runner.cleanup()
+        route = web.post("/{path:.*}", self._accept)  # a proxy in front may change the path
+        while True:
+            try:
+                async with serving(self._config.listen, route, complaint="telegram.cannot_listen"):
+                    await self._stay_registered(trouble)
+            except Problem as problem:
+                await trouble.outlast(problem)
 
-    async def _bind(self, runner: web.AppRunner) -> None:
-        host, _, port = self._config.listen.rpartition(":")
-        site = web.TCPSite(runner, host.strip("[]"), int(port))
-        try:
-            await site.start()
-        except (OSError, OverflowError) as error:
-            await site.stop()
-            raise Problem("telegram.cannot_listen", address=self._config.listen, reason=str(error)) from None
+    async def _stay_registered(self, trouble: Trouble) -> None:
+        registered = False
+        while True:
+            try:
+                if not registered:
+                    await self._register()
+                    registered = True
+                await self._check()
+                trouble.over()
+                await asyncio.sleep(CHECK_SECONDS)
+            except Exception as error:
+                await trouble.outlast(error)
 
     async def _register(self) -> None:
         # One connection keeps messages in the order in which they were written.

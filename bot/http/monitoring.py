@@ -1,7 +1,7 @@
 """Serves /health and /metrics."""
 
-import contextlib
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from itertools import accumulate
 
@@ -10,7 +10,7 @@ from prometheus_client import CollectorRegistry, ProcessCollector, generate_late
 from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
-from bot.domain.problem import Problem
+from bot.http.server import serving
 from bot.telemetry import metrics
 from bot.telemetry.metrics import Key
 
@@ -19,10 +19,9 @@ CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 Gauges = Mapping[Key, float]
 
 
-@contextlib.asynccontextmanager
-async def serving(
+def monitoring(
     listen: str, problems: Callable[[], dict[str, str]], gauges: Callable[[], Awaitable[Gauges]]
-) -> AsyncIterator[None]:
+) -> AbstractAsyncContextManager[None]:
     async def health(_: web.Request) -> web.Response:
         found = problems()
         return web.json_response({"status": "bad" if found else "ok", "problems": found}, status=503 if found else 200)
@@ -33,19 +32,7 @@ async def serving(
         ProcessCollector(registry=registry)
         return web.Response(body=generate_latest(registry), headers={"Content-Type": CONTENT_TYPE})
 
-    app = web.Application()
-    app.add_routes([web.get("/health", health), web.get("/metrics", scrape)])
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
-    await runner.setup()
-    host, _, port = listen.rpartition(":")
-    try:
-        try:
-            await web.TCPSite(runner, host.strip("[]"), int(port)).start()
-        except (OSError, OverflowError, UnicodeError) as error:
-            raise Problem("store.cannot_listen", address=listen, reason=str(error)) from None
-        yield
-    finally:
-        await runner.cleanup()
+    return serving(listen, web.get("/health", health), web.get("/metrics", scrape), complaint="store.cannot_listen")
 
 
 @dataclass(eq=False)

@@ -1,0 +1,1 @@
+"""Serving HTTP: webhooks, health and metrics."""
