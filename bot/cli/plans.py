@@ -17,6 +17,13 @@ if TYPE_CHECKING:
     from bot.plans.listing import Listed
     from bot.plans.record import PlanRecord
 
+_UNSAID: dict[str, object] = {
+    **dict.fromkeys(("host", "command", "undo", "eol", "owner"), ""),
+    **dict.fromkeys(("timeout", "mode")),
+    **dict.fromkeys(("strict", "undo_strict"), True),
+    **dict.fromkeys(("reload", "no_undo"), False),
+}
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
@@ -126,8 +133,8 @@ def _parsed(plan: Plan) -> dict[str, Any]:
     parts = asdict(plan)
     for item in (*parts["steps"], *parts["checks"], *parts["dependencies"]):
         item.update(item.pop("action", None) or {})
-        for name in ("host", "command", "undo", "timeout"):
-            if not item.get(name):
+        for name, default in _UNSAID.items():
+            if item.get(name, default) == default:
                 item.pop(name, None)
     parts["verification"] = parts.pop("checks")
     return parts

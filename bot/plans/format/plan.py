@@ -13,6 +13,9 @@ class Command:
 class Write:
     path: str
     content: str
+    eol: str = ""  # "lf" or "crlf"; without it, an existing file keeps its own
+    mode: int | None = None
+    owner: str = ""  # "user" or "user:group"
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,9 @@ class Edit:
     path: str
     old: str
     new: str
+    eol: str = ""
+    mode: int | None = None
+    owner: str = ""
 
 
 Action = Command | Write | Edit
@@ -34,6 +40,10 @@ class Step:
     action: Action | None = None  # None is an open step, which the model carries out
     undo: str = ""
     timeout: int | None = None
+    strict: bool = True  # any failing line or part of a pipe fails the command
+    undo_strict: bool = True
+    reload: bool = False  # it only makes a service read its files, so undoing it is doing it again
+    no_undo: bool = False  # `undo=none`: the writer says that there is nothing to take back
 
 
 @dataclass(frozen=True)
@@ -41,6 +51,7 @@ class Check:
     text: str
     host: str = ""
     command: str = ""
+    strict: bool = True
 
 
 @dataclass(frozen=True)
@@ -70,3 +81,4 @@ class State(StrEnum):
     INTERRUPTED = "interrupted"
     REJECTED = "rejected"
     UNDONE = "undone"
+    PARTLY_UNDONE = "partly_undone"
