@@ -10,7 +10,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from bot.domain.problem import Problem
-from bot.hosts.sandbox.syscalls import FORBIDDEN, MACHINES, number
+from bot.hosts.sandbox.syscalls import MACHINES, calls, number
 
 HOME = "/home/deploy"
 SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
@@ -26,7 +26,7 @@ _STAND_INS = {"sudo": "sudo.sh", "crontab": "crontab.sh"} | dict.fromkeys(
 _ARCHITECTURES = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7}
 _ESCAPES = (
     *("add_key", "request_key", "keyctl", "io_uring_setup", "bpf", "perf_event_open", "userfaultfd", "syslog"),
-    *("unshare", "setns", *(name for name in FORBIDDEN if "mount" in name)),
+    *("unshare", "setns", *(name for name in calls("forbidden") if "mount" in name)),
 )
 _CONTAINED_SOCKETS = (1, 2, 10, 16)  # unix, IPv4, IPv6 and netlink; vsock, for one, reaches past a namespace
 _NEW_USER_NAMESPACE = 0x10000000

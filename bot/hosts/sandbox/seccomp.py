@@ -4,7 +4,7 @@ import struct
 from collections.abc import Iterable
 from functools import cache
 
-from bot.hosts.sandbox.syscalls import FORBIDDEN, NEWEST, number
+from bot.hosts.sandbox.syscalls import NEWEST, calls, number
 
 Code = list[tuple[int, int, int, int]]  # operation, jump if true, jump if false, operand
 
@@ -38,7 +38,7 @@ def build_filter(machine: str, abi: int, *, sockets: bool) -> bytes:
     for name, verdict in _rules(abi, sockets).items():
         if (call := number(name, machine)) is not None:
             code += [(_IF_EQUAL, 0, len(verdict), call), *verdict]
-    forbidden = [call for name in FORBIDDEN if (call := number(name, machine)) is not None]
+    forbidden = [call for name in calls("forbidden") if (call := number(name, machine)) is not None]
     code += _one_of(forbidden, _EPERM, _ALLOW)
     return b"".join(struct.pack("<HBBI", *instruction) for instruction in code)
 

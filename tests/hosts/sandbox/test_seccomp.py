@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from bot.hosts.sandbox.seccomp import build_filter
-from bot.hosts.sandbox.syscalls import FORBIDDEN, MACHINES, NUMBERS, number
+from bot.hosts.sandbox.syscalls import MACHINES, calls, number
 from tests.fakes.sshd import require
 
 ARCH = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7}
@@ -40,16 +40,16 @@ def judge(program, arch, call, *arguments):
 
 def test_numbers_match_the_kernels_table(kernel):
     machine, table = kernel
-    assert {name: number(name, machine) for name in NUMBERS} == {name: table.get(name) for name in NUMBERS}
+    assert {name: number(name, machine) for name in calls()} == {name: table.get(name) for name in calls()}
 
 
 def test_forbidden_calls_are_refused_and_unnamed_ones_allowed(kernel):
     machine, table = kernel
     program = build_filter(machine, 6, sockets=False)
     for name, call in table.items():
-        if name in FORBIDDEN:
+        if name in calls("forbidden"):
             assert judge(program, ARCH[machine], call) == "EPERM", name
-        elif name not in NUMBERS and call <= 450 and call not in {table.get(known) for known in NUMBERS}:
+        elif name not in calls() and call <= 450 and call not in {table.get(known) for known in calls()}:
             assert judge(program, ARCH[machine], call) == "allow", name
 
 
