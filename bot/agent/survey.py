@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import re
 import time
+from pathlib import Path
 
 from bot.domain.problem import Problem
 from bot.domain.transcript import Role
@@ -14,19 +15,6 @@ FRESH_SECONDS = 600
 WAIT_SECONDS = 4
 MOST_HOSTS = 5
 
-_PROBE = r"""
-system=$(sed -n 's/^PRETTY_NAME="*\([^"]*\).*/\1/p' /etc/os-release 2>/dev/null)
-printf '%s; user %s, home %s' "${system:-$(uname -sr)}" "$(id -un)" "$HOME"
-[ -d /run/systemd/system ] && printf '; systemd' || printf '; no systemd'
-printf '; has:'
-PATH="$PATH:/usr/sbin:/sbin"
-for p in sudo apt-get dnf apk brew docker kubectl nginx apache2 httpd psql mysql ufw nft certbot git python3 curl; do
-  command -v $p >/dev/null && printf ' %s' $p
-done
-df -P 2>/dev/null | awk 'NR > 1 && $5 + 0 >= 90 && $1 !~ /loop/ { printf "; %s is %s full", $6, $5 }'
-systemctl --failed --no-legend --plain 2>/dev/null | awk '$1 ~ /[.]/ { printf "; %s has failed", $1 }'
-"""
-
 
 class Survey:
     def __init__(self, inventory: Inventory) -> None:
@@ -35,13 +23,9 @@ class Survey:
 
     async def of_hosts(self, transcript: Transcript, *, look: bool) -> dict[str, str]:
         """Every host by name, "" being this machine, with facts on those that the person has mentioned."""
-        names = ("", *self._inventory.names)
-        if not look:
-            return dict.fromkeys(names, "")
-        wanted = self.mentioned(transcript)[:MOST_HOSTS] or [""]
-        return dict.fromkeys(names, "") | dict(
-            zip(wanted, await asyncio.gather(*map(self._facts, wanted)), strict=True)
-        )
+        wanted = (self.mentioned(transcript)[:MOST_HOSTS] or [""]) if look else []
+        facts = await asyncio.gather(*map(self._facts, wanted))
+        return dict.fromkeys(("", *self._inventory.names), "") | dict(zip(wanted, facts, strict=True))
 
     def mentioned(self, transcript: Transcript) -> list[str]:
         said = " ".join(message.text[:2000] for message in transcript.messages if message.role is Role.USER)
@@ -49,10 +33,10 @@ class Survey:
 
     async def _facts(self, name: str) -> str:
         if name not in self._known or time.monotonic() - self._known[name][0] > FRESH_SECONDS:
-            facts = ""
+            script, facts = Path(__file__).with_suffix(".sh").read_text("utf-8"), ""
             with contextlib.suppress(Problem, TimeoutError):  # the first real call will say what is wrong
                 async with asyncio.timeout(WAIT_SECONDS):
-                    outcome = await self._inventory.get(name).run(_PROBE, seconds=WAIT_SECONDS)
+                    outcome = await self._inventory.get(name).run(script, seconds=WAIT_SECONDS)
                 facts = " ".join(outcome.stdout.decode(errors="replace").split())[:500]
             self._known[name] = time.monotonic(), facts
         return self._known[name][1]

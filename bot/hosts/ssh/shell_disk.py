@@ -5,6 +5,8 @@ import os
 import posixpath
 import secrets
 import shlex
+from functools import cache
+from pathlib import Path
 
 from bot.hosts.commands import Capture
 from bot.hosts.files.guarded import TEMPORARY, file_info
@@ -13,66 +15,7 @@ from bot.hosts.ssh.shell import Shell
 
 _SECONDS = 120
 _LONGEST_LISTING = 32 << 20
-
-# For each path: its mode in hex, size, owner, group and time; its name; a link's target. GNU's stat, else BSD's.
-_DESCRIBE = r"""
-if stat -c %f / >/dev/null 2>&1; then facts() { stat -c '%f %s %u %g %Y' -- "$@"; }
-else facts() { stat -f '%Xp %z %u %g %m' -- "$@"; }; fi
-describe() {
-  facts "$@" || exit
-  for path; do printf '\0%s\0' "$path"; [ ! -h "$path" ] || readlink -n -- "$path"; done
-}
-"""
-_LIST = r"""
-ls -- "$1/." >/dev/null && cd -- "$1" || exit
-set --
-for path in * .[!.]* ..?*; do if [ -e "$path" ] || [ -h "$path" ]; then set -- "$@" "$path"; fi; done
-[ $# -eq 0 ] || describe "$@"
-"""
 _READ = 'true <"$1" && tail -c "+$2" -- "$1" | head -c "$3"'
-# The length is checked because a connection that drops looks like the end of the input.
-_WRITE = r"""
-file=$1 size=$2 owner=$3 mode=$4 name=$5 in_place=$6 folder=${1%/*}/
-trap 'rm -f -- "$new" "$old"' EXIT
-trap 'exit 1' HUP TERM PIPE
-new=$folder$name old=
-receive() {
-  [ -z "$mode" ] || umask 077
-  (set -C; exec cat >"$new") || exit
-  [ $(wc -c <"$new") -eq "$size" ] || { echo "The transfer broke off" >&2; exit 1; }
-}
-take_after() {
-  [ -n "$mode" ] || return 0
-  [ "$(stat -c '%u:%g %a' -- "$1" 2>/dev/null || stat -f '%u:%g %Mp%Lp' -- "$1" | sed 's/ 0/ /')" = "$owner $mode" ] ||
-    { chown -- "$owner" "$1" && chmod -- "$mode" "$1"; }
-}
-overwrite() {
-  true >>"$file" || exit
-  old=${TMPDIR:-/tmp}/$name.old
-  (umask 077; set -C; exec cat -- "$file" >"$old") || exit
-  trap '' HUP TERM PIPE
-  cat -- "$new" >"$file" || { cat -- "$old" >"$file"; exit 1; }
-  sync -- "$file" 2>/dev/null
-  take_after "$file"
-  exit
-}
-if [ -e "$file" ]; then
-  set -- $(ls -ldn -- "$file")
-  if [ -n "$in_place" ] || [ "$2" -gt 1 ]; then new=${TMPDIR:-/tmp}/$name; receive; overwrite; fi
-  receive
-  cp --attributes-only --preserve=all --no-preserve=timestamps,links -- "$file" "$new" 2>/dev/null
-else
-  [ -d "$folder" ] || mkdir -p -- "$folder" || exit
-  receive
-fi
-take_after "$new" || exit
-sync -- "$new" 2>/dev/null
-if ! failure=$(mv -f -- "$new" "$file" 2>&1); then
-  case $failure in *busy*) overwrite ;; *) echo "$failure" >&2; exit 1 ;; esac
-fi
-trap - EXIT
-sync -- "$folder" 2>/dev/null || true
-"""
 _ERRORS = {
     "permission denied": errno.EACCES,
     "not permitted": errno.EPERM,
@@ -95,10 +38,10 @@ class ShellDisk:
         return os.fsdecode(await self._run(script, path))
 
     async def describe(self, path: str) -> FileInfo:
-        return _parse(await self._run(_DESCRIBE + 'describe "$1"', path), "/")[0]
+        return _parse(await self._run(_script("describe") + 'describe "$1"', path), "/")[0]
 
     async def entries(self, path: str) -> list[FileInfo]:
-        return _parse(await self._run(_DESCRIBE + _LIST, path), path)
+        return _parse(await self._run(_script("describe") + _script("list"), path), path)
 
     async def read(self, path: str, offset: int, limit: int) -> bytes:
         return await self._run(_READ, path, str(offset + 1), str(limit), keep=limit)
@@ -106,7 +49,8 @@ class ShellDisk:
     async def write(self, path: str, data: bytes, like: FileInfo | None, *, in_place: bool = False) -> None:
         owner, mode = (f"{like.uid}:{like.gid}", f"{like.mode:o}") if like else ("", "")
         name = TEMPORARY + secrets.token_hex(8)
-        await self._run(_WRITE, path, str(len(data)), owner, mode, name, "yes" if in_place else "", stdin=data)
+        arguments = path, str(len(data)), owner, mode, name, "yes" if in_place else ""
+        await self._run(_script("write"), *arguments, stdin=data)
 
     async def remove(self, found: FileInfo) -> None:
         await self._run('rmdir -- "$1"' if found.kind == "folder" else 'rm -f -- "$1"', found.path)
@@ -133,6 +77,11 @@ class ShellDisk:
             reason = outcome.stderr.decode(errors="replace").strip().rpartition(": ")[2]
             raise OSError(next((code for text, code in _ERRORS.items() if text in reason.lower()), 0), reason)
         return outcome.stdout.removeprefix(_STARTED)
+
+
+@cache
+def _script(name: str) -> str:
+    return (Path(__file__).parent / "scripts" / f"{name}.sh").read_text("utf-8")
 
 
 def _parse(output: bytes, folder: str) -> list[FileInfo]:
