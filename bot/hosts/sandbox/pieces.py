@@ -1,21 +1,20 @@
 """Cutting an allow-listed line into its commands, so that each gets only the access that it needs itself."""
 
 from collections.abc import Iterator
-from functools import cache
 from typing import TYPE_CHECKING
 
+from bot.policy.commands.syntax import parse
+
 if TYPE_CHECKING:
-    from tree_sitter import Language, Node
+    from tree_sitter import Node
 
 _JOINED = ("program", "list", "pipeline")
 
 
 def split_pieces(line: str) -> Iterator[tuple[str, bool]]:
     """The whole line in order: its commands (True), and the `|`, `&&`, `||` and `;` between them (False)."""
-    from tree_sitter import Parser
-
     source, done = line.encode(), 0
-    for start, end in _spans(Parser(_bash()).parse(source).root_node):
+    for start, end in _spans(parse(line)):
         yield source[done:start].decode(), False
         yield source[start:end].decode(), True
         done = end
@@ -33,11 +32,3 @@ def _spans(node: "Node") -> Iterator[tuple[int, int]]:
             yield from _spans(child)
     elif node.type != "comment":
         yield node.start_byte, node.end_byte
-
-
-@cache
-def _bash() -> "Language":
-    import tree_sitter_bash
-    from tree_sitter import Language
-
-    return Language(tree_sitter_bash.language())
