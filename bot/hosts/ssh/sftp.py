@@ -8,23 +8,13 @@ import stat
 from contextlib import suppress
 
 import paramiko
-from paramiko.sftp import (
-    CMD_CLOSE,
-    CMD_EXTENDED,
-    CMD_OPEN,
-    CMD_OPENDIR,
-    CMD_READDIR,
-    CMD_READLINK,
-    CMD_REALPATH,
-    SFTP_FLAG_CREATE,
-    SFTP_FLAG_EXCL,
-    SFTP_FLAG_WRITE,
-)
+from paramiko import sftp
 
 from bot.hosts.files.guarded import TEMPORARY, file_info
 from bot.hosts.host import FileInfo
 
 _LARGEST_READ = 255 * 1024  # OpenSSH's limit; a server with a lower one answers short
+_NEW_FILE = sftp.SFTP_FLAG_WRITE | sftp.SFTP_FLAG_CREATE | sftp.SFTP_FLAG_EXCL
 
 
 class Sftp:
@@ -32,7 +22,7 @@ class Sftp:
         self.channel, self._client = channel, paramiko.SFTPClient(channel)
 
     def real_path(self, path: str) -> str:
-        return self._name(CMD_REALPATH, path)
+        return self._name(sftp.CMD_REALPATH, path)
 
     def describe(self, path: str) -> FileInfo:
         return self._info(path, self._client.lstat(os.fsencode(path)))
@@ -71,7 +61,7 @@ class Sftp:
         attributes = paramiko.SFTPAttributes()
         attributes.st_mode = 0o600 if like else 0o666
         try:
-            reply = self._ask(CMD_OPEN, new, SFTP_FLAG_WRITE | SFTP_FLAG_CREATE | SFTP_FLAG_EXCL, attributes)
+            reply = self._ask(sftp.CMD_OPEN, new, _NEW_FILE, attributes)
             with paramiko.SFTPFile(self._client, reply.get_binary(), "wb") as file:
                 self._fill(file, data)
                 filled = True
@@ -90,7 +80,7 @@ class Sftp:
         file.flush()
         file.truncate(len(data))
         with suppress(OSError):  # an extension
-            self._ask(CMD_EXTENDED, "fsync@openssh.com", file.handle)
+            self._ask(sftp.CMD_EXTENDED, "fsync@openssh.com", file.handle)
 
     def _take_after(self, file: paramiko.SFTPFile, like: FileInfo | None) -> None:
         if not like:
@@ -111,22 +101,22 @@ class Sftp:
 
     def _listing(self, path: str) -> list[tuple[str, bytes, paramiko.SFTPAttributes]]:
         """paramiko's own fails on the first name that is not UTF-8."""
-        handle, found = self._ask(CMD_OPENDIR, os.fsencode(path)).get_binary(), []
+        handle, found = self._ask(sftp.CMD_OPENDIR, os.fsencode(path)).get_binary(), []
         try:
             with suppress(EOFError):
-                while reply := self._ask(CMD_READDIR, handle):
+                while reply := self._ask(sftp.CMD_READDIR, handle):
                     for _ in range(reply.get_int()):
                         name, line = os.fsdecode(reply.get_binary()), reply.get_binary()
                         found.append((name, line, paramiko.SFTPAttributes._from_msg(reply)))  # type: ignore[attr-defined]
         finally:
-            self._ask(CMD_CLOSE, handle)
+            self._ask(sftp.CMD_CLOSE, handle)
         return [entry for entry in found if entry[0] not in ("", ".", "..") and "/" not in entry[0]]
 
     def _info(self, path: str, found: paramiko.SFTPAttributes) -> FileInfo:
         mode, target = found.st_mode or 0, ""
         if stat.S_ISLNK(mode):
             with suppress(PermissionError, FileNotFoundError):
-                target = self._name(CMD_READLINK, path)
+                target = self._name(sftp.CMD_READLINK, path)
         size, modified = found.st_size or 0, found.st_mtime or 0
         return file_info(path, mode, size, found.st_uid or 0, found.st_gid or 0, modified, target)
 
