@@ -21,7 +21,7 @@ _UNSAID: dict[str, object] = {
     **dict.fromkeys(("host", "command", "undo", "eol", "owner"), ""),
     **dict.fromkeys(("timeout", "mode")),
     **dict.fromkeys(("strict", "undo_strict"), True),
-    **dict.fromkeys(("reload", "no_undo"), False),
+    "reload": False,
 }
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
@@ -133,6 +133,10 @@ def _parsed(plan: Plan) -> dict[str, Any]:
     parts = asdict(plan)
     for item in (*parts["steps"], *parts["checks"], *parts["dependencies"]):
         item.update(item.pop("action", None) or {})
+        if item.pop("no_undo", False):
+            item["undo"] = "none"
+        if item.get("mode") is not None:
+            item["mode"] = f"{item['mode']:04o}"
         for name, default in _UNSAID.items():
             if item.get(name, default) == default:
                 item.pop(name, None)

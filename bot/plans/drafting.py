@@ -54,7 +54,7 @@ def _widened(edit: Edit, text: str | None) -> tuple[Edit, str]:
         raise Problem("drafts.no_file", path=edit.path)
     old, new = edit.old.replace("\r\n", "\n"), edit.new.replace("\r\n", "\n")
     after = replace_once(text, old, new)
-    if after == text:
+    if after == text and not (edit.eol or edit.owner or edit.mode is not None):
         raise Problem("drafts.no_change")
     first = text.index(old)
     start, end = text.rfind("\n", 0, first) + 1, _line_end(text, first + len(old) - 1)
@@ -64,7 +64,8 @@ def _widened(edit: Edit, text: str | None) -> tuple[Edit, str]:
     # An empty side reads as no lines at all, so a line that becomes blank needs a neighbour.
     while "\n" in (text[start:end], after[start : end + growth]) and (start or end < len(text)):
         start, end = (text.rfind("\n", 0, start - 1) + 1, end) if start else (start, _line_end(text, end))
-    return Edit(edit.path, text[start:end].removesuffix("\n"), after[start : end + growth].removesuffix("\n")), after
+    old, new = text[start:end].removesuffix("\n"), after[start : end + growth].removesuffix("\n")
+    return replace(edit, old=old, new=new), after
 
 
 def _line_end(text: str, position: int) -> int:

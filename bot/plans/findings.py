@@ -56,7 +56,7 @@ def _from_text(plan: Plan, config: Config) -> Iterator[Finding]:
     for number, step in enumerate(plan.steps, 1):
         if isinstance(step.action, Write | Edit):
             written.append((number, step.action.content if isinstance(step.action, Write) else step.action.new))
-        elif step.action and not step.undo and _needs_undo(step.action.command):
+        elif step.action and not (step.undo or step.no_undo or step.reload) and _needs_undo(step.action.command):
             yield Finding("drafts.no_undo", number)
     for number, text in written:
         yield from (Finding("drafts.unknown_secret", number, n) for n in secret_names(text) if n not in config.secrets)

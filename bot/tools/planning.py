@@ -1,5 +1,7 @@
 """Entering Plan mode and filing plans. No tool approves or runs one."""
 
+import asyncio
+import re
 from dataclasses import replace
 from typing import Self
 
@@ -13,6 +15,7 @@ from bot.i18n.texts import ENGLISH
 from bot.plans.drafting import fit_to_files
 from bot.plans.findings import findings_on
 from bot.plans.folder import PlanFolder
+from bot.plans.format.fences import VALUES
 from bot.plans.format.plan import Action, Check, Command, Dependency, Edit, Plan, Step, Write
 from bot.plans.format.render import render
 from bot.plans.hosts import configured_name
@@ -32,6 +35,12 @@ class StepGiven(Arguments):
     new: str | None = None
     undo: str = ""
     timeout: int = Field(0, ge=0)
+    strict: bool = True
+    undo_strict: bool = True
+    reload: bool = False
+    mode: str = ""
+    owner: str = ""
+    eol: str = ""
 
     @model_validator(mode="after")
     def _has_one_action(self) -> Self:
@@ -45,10 +54,30 @@ class StepGiven(Arguments):
             raise ValueError("with path, give content (the whole file), or old and new")
         return self
 
+    @model_validator(mode="after")
+    def _has_fitting_settings(self) -> Self:
+        for name in ("mode", "owner", "eol"):
+            if (value := getattr(self, name)) and not (self.path and re.fullmatch(VALUES[name][0], value)):
+                raise ValueError(f"{name} goes with path, and takes a value such as {VALUES[name][1]}")
+        if self.reload and (self.no_undo or not (self.command or self.undo)):
+            raise ValueError('reload marks a command that /undo repeats: it needs one, and excludes undo "none"')
+        return self
+
+    @property
+    def no_undo(self) -> bool:
+        return self.undo.strip().lower() == "none"
+
+    @property
+    def is_idle(self) -> bool:
+        return bool(self.old) and self.old == self.new and not (self.mode or self.owner or self.eol)
+
     @property
     def action(self) -> Action | None:
+        settings = self.eol, int(self.mode, 8) if self.mode else None, self.owner
+        if self.path and self.old:
+            return Edit(self.path, self.old, self.new or "", *settings)
         if self.path:
-            return Edit(self.path, self.old, self.new or "") if self.old else Write(self.path, self.content or "")
+            return Write(self.path, self.content or "", *settings)
         return Command(self.command) if self.command.strip() else None
 
 
@@ -56,6 +85,7 @@ class CheckGiven(Arguments):
     text: str = Field(min_length=1)
     host: str = ""
     command: str = ""
+    strict: bool = True
 
 
 class FileGiven(Arguments):
@@ -96,7 +126,7 @@ async def enter_plan_mode(given: Task, context: Context) -> Result:
 @tool(PLANNING, alone=True)
 async def create_plan(given: PlanGiven, context: Context) -> Result:
     """File a new plan for approval; this ends your turn. Give each step one exact action: command; or path + content;
-    or path + old + new. `undo` is a command that reverses the step. A check passes when its command exits 0.
+    or path + old + new. `undo` is a command that reverses the step, or "none". A check passes when its command exits 0.
     `depends_on` lists config files that the plan relies on but doesn't change."""
     return await _file(given, context, "")
 
@@ -129,7 +159,7 @@ async def _file(given: PlanGiven, context: Context, revises: str) -> Result:
         return Result(waiting, failed=True, ends_turn=True)
     plan = await fit_to_files(await _plan(given, context), services.inventory, services.masker, services.rules)
     headings = services.config.plan_headings.replace("auto", context.conversation.language)
-    text = render(plan, workspace=services.config.workspace, headings=headings)
+    text = await asyncio.to_thread(render, plan, workspace=services.config.workspace, headings=headings)
     if services.masker.mask_known(text) != text:
         raise Refusal("The plan holds a secret's value. Write {{secret:NAME}} instead.")
     findings = await findings_on(plan, services.config, services.inventory)
@@ -162,13 +192,18 @@ async def _plan(given: PlanGiven, context: Context) -> Plan:
             step.text,
             host(step.host),
             anchored(step.action, step.host),
-            command(step.undo, step.host),
+            "" if step.no_undo else command(step.undo, step.host),
             step.timeout or None,
+            strict=step.strict or not isinstance(step.action, Command),
+            undo_strict=step.undo_strict or step.no_undo or not step.undo,
+            reload=step.reload,
+            no_undo=step.no_undo,
         )
-        for step in [each for each in given.steps if not each.old or each.old != each.new] or given.steps
+        for step in [each for each in given.steps if not each.is_idle] or given.steps
     )
     checks = tuple(
-        Check(check.text, host(check.host), command(check.command, check.host)) for check in given.verification
+        Check(check.text, host(check.host), command(check.command, check.host), check.strict or not check.command)
+        for check in given.verification
     )
     dependencies = tuple(Dependency(file.path, host(file.host)) for file in given.depends_on)
     return Plan(given.title, "\n\n".join([given.context, *await _gaps(context)]), steps, checks, dependencies)

@@ -10,6 +10,7 @@ from markdown_it import MarkdownIt
 from bot.domain.problem import Problem
 from bot.i18n.texts import ENGLISH
 from bot.plans.format.characters import folded
+from bot.plans.format.fences import with_its_endings
 from bot.plans.format.headings import HEADINGS
 from bot.plans.format.parse import parse
 from bot.plans.format.plan import Check, Command, Dependency, Edit, Plan, Step, Write
@@ -48,6 +49,8 @@ PLAN = Plan(
     ),
     (Check("It answers.", "web1", "curl -fsS localhost:8081"),),
 )
+BAD_FILE_SETTINGS = ["mode=999", "mode=64", "mode=u+x", "mode=17777", "eol=cr"]
+BAD_FILE_SETTINGS += ["owner=a;b", "owner=$(id)", "owner=-R", 'owner="a b"', "owner=a:b:c", "owner=a:"]
 
 
 def with_steps(steps):
@@ -96,6 +99,27 @@ def test_a_pasted_diff_keeps_its_context_and_loses_its_header():
     assert plan.steps == (Step("Edit", "", Edit("x", "[shop]\n\n-- old", "[shop]\n\n-- new"), timeout=120),)
 
 
+@pytest.mark.parametrize(
+    ("fences", "step"),
+    [
+        ("sh strict=No undo=none\nls", Step("A", action=Command("ls"), strict=False, no_undo=True)),
+        ("sh reload=yes\nls", Step("A", action=Command("ls"), reload=True)),
+        ("sh\nls\n```\n```sh undo strict=no\nid", Step("A", "", Command("ls"), "id", undo_strict=False)),
+        ("file path=x mode=640 owner=Al:shop eol=LF\na", Step("A", action=Write("x", "a\n", "lf", 0o640, "Al:shop"))),
+        ("file path=x eol=crlf mode=0000\na", Step("A", action=Write("x", "a\r\n", "crlf", 0))),
+        ("diff path=x eol=lf\n #!/bin/sh", Step("A", action=Edit("x", "#!/bin/sh", "#!/bin/sh", "lf"))),
+    ],
+)
+def test_a_fence_says_how_its_step_runs(fences, step):
+    assert parse(with_steps(f"1. A\n```{fences}\n```")).steps == (step,)
+
+
+@pytest.mark.parametrize(("eol", "read"), [("", Write("x", "a\r\n", "crlf")), ("lf", Write("x", "a\n", "lf"))])
+def test_content_with_crlf_keeps_it_unless_eol_says_otherwise(eol, read):
+    plan = Plan("T", "", (Step("A", action=Write("x", "a\r\n", eol)),))
+    assert parse(render(plan, workspace=NO_OVERRIDE)).steps[0].action == read
+
+
 def test_details_and_notes_are_not_steps():
     plan = parse(with_steps("1. One\n   - a\n- b\n```text\nrm x\n```\n2. Two `<!--`\n## Risks\n- None"))
     assert [(step.text[:3], step.action) for step in plan.steps] == [("One", None), ("Two", None)]
@@ -126,6 +150,17 @@ def test_details_and_notes_are_not_steps():
         ("1. A\n```sh host=a host=b\nls\n```", "bad_attribute", 4),
         ("1. A\n```sh host= timeout=5\nls\n```", "bad_attribute", 4),
         ("1. A\n```file path=“/a”\n```", "bad_attribute", 4),
+        ("1. A\n```sh mode=0640\nls\n```", "bad_attribute", 4),
+        ("1. A\n```file path=x strict=no\n```", "bad_attribute", 4),
+        ("1. A\n```sh strict=maybe\nls\n```", "bad_value", 4),
+        ("1. A\n```sh undo=rm\nls\n```", "bad_value", 4),
+        *((f"1. A\n```file path=x {word}\n```", "bad_value", 4) for word in BAD_FILE_SETTINGS),
+        ("1. A\n```sh undo=none\nls\n```\n```sh undo\nls\n```", "contradiction", 4),
+        ("1. A\n```sh undo=none reload=yes\nls\n```", "contradiction", 4),
+        ("1. A\n```sh reload=no\nls\n```\n```sh undo reload=yes\nls\n```", "contradiction", 4),
+        ("1. A\n```file path=x reload=yes\n```", "nothing_to_reload", 4),
+        ("1. A\n## Checks\n- B\n```sh reload=yes\nls\n```", "bad_check", 5),
+        ("1. A\n## Checks\n- B\n```sh undo=none\nls\n```", "bad_check", 5),
         ("1. A\n```sh timeout=0\nls\n```", "bad_timeout", 4),
         ("1. A\n```sh\nls\n```\n```sh undo host=b\nls\n```", "conflict", 7),
         ("1. A\n```file\nx\n```", "no_path", 4),
@@ -218,6 +253,7 @@ MARKS += [
     "<details>",
     "host=x",
     "timeout=1",
+    "undo=none",
     "\\",
     '"',
     "'",
@@ -236,11 +272,33 @@ worded = st.tuples(prose, prose).map("x".join)
 commands = hostile.filter(str.strip)
 paths = hostile.map(lambda path: path.replace("\n", "")).filter(bool)
 hosts = st.sampled_from(["", "web1", "a b"])
-edits = st.builds(Edit, paths, hostile.filter(bool), hostile).filter(lambda edit: edit.old != edit.new)
+file_settings = (
+    st.sampled_from(["", "lf", "crlf"]),
+    st.none() | st.integers(0, 0o7777),
+    st.sampled_from(["", "shop", "33:www-data"]),
+)
+edits = st.builds(Edit, paths, hostile.filter(bool), hostile, *file_settings).filter(lambda edit: edit.old != edit.new)
 contents = hostile | hostile.map(lambda content: content.replace("\n", "\r\n"))
-actions = st.none() | st.builds(Command, commands) | st.builds(Write, paths, contents) | edits
-steps = st.builds(Step, worded, hosts, actions, st.just("") | commands, st.none() | st.integers(1, 9999))
-checks = st.builds(Check, worded, hosts, st.just("") | commands)
+writes = st.builds(Write, paths, contents, *file_settings).map(with_its_endings)
+actions = st.none() | st.builds(Command, commands) | writes | edits
+
+
+@st.composite
+def any_step(draw):
+    step = draw(st.builds(Step, worded, hosts, actions, st.just("") | commands, st.none() | st.integers(1, 9999)))
+    runs, undoes = isinstance(step.action, Command), bool(step.undo)
+    reload = (runs or undoes) and draw(st.booleans())
+    return replace(
+        step,
+        strict=not runs or draw(st.booleans()),
+        undo_strict=not undoes or draw(st.booleans()),
+        reload=reload,
+        no_undo=not (undoes or reload) and draw(st.booleans()),
+    )
+
+
+steps = any_step()
+checks = st.builds(Check, worded, hosts) | st.builds(Check, worded, hosts, commands, st.booleans())
 dependencies = st.builds(Dependency, paths.map(str.strip).filter(bool), hosts)
 plans = st.builds(
     Plan,

@@ -1,7 +1,7 @@
 """What one fence of a plan file says: its kind, its attributes and its action."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from bot.domain.problem import Problem
@@ -29,14 +29,23 @@ _LANGUAGES = {
     "file": Kind.WRITE,
     "depends": Kind.DEPENDS,
 }
+OF_ANY_STEP = ("host", "timeout", "reload", "undo")
 _ATTRIBUTES = {
-    Kind.COMMAND: ("host", "timeout"),
-    Kind.UNDO: ("host",),
-    Kind.EDIT: ("host", "path", "timeout"),
-    Kind.WRITE: ("host", "path", "timeout", "eol", "final-newline"),
+    Kind.COMMAND: (*OF_ANY_STEP, "strict"),
+    Kind.UNDO: ("host", "strict", "reload"),
+    Kind.EDIT: (*OF_ANY_STEP, "path", "mode", "owner", "eol"),
+    Kind.WRITE: (*OF_ANY_STEP, "path", "mode", "owner", "eol", "final-newline"),
     Kind.DEPENDS: ("host",),
 }
-_CHOICES = {"eol": ("lf", "crlf"), "final-newline": ("yes", "no")}
+_ACCOUNT = r"[A-Za-z0-9_][A-Za-z0-9_.@-]{0,63}"
+# The values that an attribute takes, and examples for an error message.
+VALUES = {
+    **dict.fromkeys(("strict", "reload", "final-newline"), ("yes|no", "yes, no")),
+    "undo": ("none", "none"),
+    "eol": ("lf|crlf", "lf, crlf"),
+    "mode": ("0?[0-7]{3,4}", "0640, 755"),
+    "owner": (f"{_ACCOUNT}(?::{_ACCOUNT})?", "shop, shop:www-data"),
+}
 _VALUE = r""""(?:[^"\\]|\\.)*"|'[^']*'|[^\s"'“”„‘’=]\S*"""
 _WORD = re.compile(rf"\s*(?:([\w-]+)\s*=(?:\s+(?![\w-]+=))?({_VALUE})(?=\s|$)|(\S+))")
 _DURATION = re.compile(r"([0-9]{1,9})([smh]?)")
@@ -70,12 +79,13 @@ def attributes_of(text: str, line: int, allowed: tuple[str, ...]) -> dict[str, s
     attributes: dict[str, str] = {}
     for word in _WORD.finditer(text.strip()):
         name, value = (word[1] or "").lower(), _unquoted(word[2] or "")
-        if name in _CHOICES:
-            value = value.lower()
-        if name not in allowed or name in attributes or not value or value not in _CHOICES.get(name, (value,)):
-            raise Problem(
-                "plans.bad_attribute", line=line, word=word[0].strip()[:60], allowed=", ".join(allowed) or "-"
-            )
+        written = word[0].strip()[:60]
+        if name not in allowed or name in attributes or not value:
+            raise Problem("plans.bad_attribute", line=line, word=written, allowed=", ".join(allowed) or "-")
+        if name in VALUES:
+            value = value if name == "owner" else value.lower()
+            if not re.fullmatch(VALUES[name][0], value):
+                raise Problem("plans.bad_value", line=line, word=written, examples=VALUES[name][1])
         attributes[name] = value
     return attributes
 
@@ -108,9 +118,14 @@ def write_of(fence: Fence, attributes: dict[str, str]) -> Write:
     _refuse_hidden(content, fence.line + 1, odd_spaces=True)
     if attributes.get("final-newline") == "no":
         content = content.removesuffix("\n")
-    return Write(
-        _path(fence, attributes), content.replace("\n", "\r\n") if attributes.get("eol") == "crlf" else content
-    )
+    return with_its_endings(Write(_path(fence, attributes), content, *_file_settings(attributes)))
+
+
+def with_its_endings(write: Write) -> Write:
+    """`eol` and the content agree. Content whose every line ends in CRLF says `eol=crlf` by itself."""
+    eol = write.eol or ("crlf" if write.content.count("\r\n") == write.content.count("\n") > 0 else "")
+    content = re.sub(r"\r?\n", "\r\n" if eol == "crlf" else "\n", write.content) if eol else write.content
+    return replace(write, content=content, eol=eol)
 
 
 def edit_of(fence: Fence, attributes: dict[str, str]) -> Edit:
@@ -123,11 +138,16 @@ def edit_of(fence: Fence, attributes: dict[str, str]) -> Edit:
             old.append(line[1:])
         if not line.startswith("-"):
             new.append(line[1:])
-    if old == new:
+    if old == new and not attributes.keys() & {"eol", "mode", "owner"}:
         raise Problem("plans.no_change", line=fence.line)
     if old in ([], [""]) or new == [""]:  # an empty `new` removes the lines, so it can't also mean one blank line
         raise Problem("plans.no_anchor", line=fence.line)
-    return Edit(_path(fence, attributes), "\n".join(old), "\n".join(new))
+    return Edit(_path(fence, attributes), "\n".join(old), "\n".join(new), *_file_settings(attributes))
+
+
+def _file_settings(attributes: dict[str, str]) -> tuple[str, int | None, str]:
+    mode = int(attributes["mode"], 8) if "mode" in attributes else None
+    return attributes.get("eol", ""), mode, attributes.get("owner", "")
 
 
 def _hunk(fence: Fence) -> list[tuple[int, str]]:

@@ -128,20 +128,32 @@ def _step(item: _Item) -> Step:
         raise Problem("plans.empty", line=item.line)
     settings = _settings(item, action_fence)
     host = settings.get("host", "")
-    if undo_fence and (undo_host := fences.label_of(undo_fence).attributes.get("host", host)) != host:
+    of_undo = fences.label_of(undo_fence).attributes if undo_fence else {}
+    if undo_fence and (undo_host := of_undo.get("host", host)) != host:
         if action or host:
             raise Problem("plans.conflict", line=undo_fence.line)
         host = undo_host
-    timeout = settings.get("timeout")
-    seconds = fences.seconds_of(timeout, action_fence.line if action_fence else item.line) if timeout else None
-    return Step(text, host, action, fences.command_of(undo_fence) if undo_fence else "", seconds)
+    line = action_fence.line if action_fence else item.line
+    reloads, no_undo = {settings.get("reload"), of_undo.get("reload")}, "undo" in settings
+    if reloads == {"yes", "no"}:
+        raise Problem("plans.contradiction", line=line, first="reload=yes", second="reload=no")
+    if no_undo and (undo_fence or "yes" in reloads):
+        raise Problem(
+            "plans.contradiction", line=line, first="undo=none", second="sh undo" if undo_fence else "reload=yes"
+        )
+    if "yes" in reloads and not (undo_fence or isinstance(action, Command)):
+        raise Problem("plans.nothing_to_reload", line=line)
+    undo = fences.command_of(undo_fence) if undo_fence else ""
+    seconds = fences.seconds_of(settings["timeout"], line) if "timeout" in settings else None
+    strict, undo_strict = (each.get("strict") != "no" for each in (settings, of_undo))
+    return Step(text, host, action, undo, seconds, strict, undo_strict, "yes" in reloads, no_undo)
 
 
 def _check(item: _Item) -> Check:
     step = _step(item)
-    if step.undo or step.timeout or isinstance(step.action, Write | Edit):
+    if step.undo or step.timeout or step.reload or step.no_undo or isinstance(step.action, Write | Edit):
         raise Problem("plans.bad_check", line=item.line)
-    return Check(step.text, step.host, step.action.command if step.action else "")
+    return Check(step.text, step.host, step.action.command if step.action else "", step.strict)
 
 
 def _words(item: _Item) -> str:
@@ -176,7 +188,7 @@ def _settings(item: _Item, action: Fence | None) -> dict[str, str]:
     settings = fences.label_of(action).attributes if action else {}
     for block in item.rest:
         if isinstance(block, Text) and (line := SETTINGS_LINE.fullmatch(block.text)):
-            for name, value in fences.attributes_of(line[1], block.line, ("host", "timeout")).items():
+            for name, value in fences.attributes_of(line[1], block.line, fences.OF_ANY_STEP).items():
                 if settings.setdefault(name, value) != value:
                     raise Problem("plans.conflict", line=block.line)
     return settings

@@ -8,11 +8,11 @@ FENCE_MARK = re.compile(r"`{3,}|~{3,}")
 HIDING_HTML = re.compile(
     r"<(?=!--|\?|!\[|(?:details|script|style|textarea|template|iframe|noscript|div|pre)(?:[\s>]|$))", re.IGNORECASE
 )
-SETTINGS_LINE = re.compile(r"`?((?:host|timeout)=[^`]*)`?", re.IGNORECASE)
+SETTINGS_LINE = re.compile(r"`?((?:host|timeout)=[^`]*|undo=none)`?", re.IGNORECASE)
 
 _OUTLINE_MARK = re.compile(r"^([ \t]*)(?=#|[-=]+[^\S\n]*$)", re.MULTILINE)
-_ITEM_MARK = re.compile(r"^(?=[-*+•–](?:\s|$)|\$\s|`?(?:host|timeout)=)|^\d+(?=[.)](?!\d))", re.MULTILINE | re.I)
-_ESCAPED_MARK = re.compile(r"^([ \t]*\d*)\\(?=[-#=*+•–$.)]|`?(?:host|timeout)=)", re.MULTILINE | re.IGNORECASE)
+_ITEM_MARK = re.compile(r"^(?=[-*+•–](?:\s|$)|\$\s|`?(?:host|timeout|undo)=)|^\d+(?=[.)](?!\d))", re.MULTILINE | re.I)
+_ESCAPED_MARK = re.compile(r"^([ \t]*\d*)\\(?=[-#=*+•–$.)]|`?(?:host|timeout|undo)=)", re.MULTILINE | re.IGNORECASE)
 _ESCAPED_FENCE = re.compile(r"(?:\\`){3,}|(?:\\~){3,}")
 
 

@@ -11,6 +11,7 @@ from bot.domain.problem import Problem
 from bot.plans.folder import read_plan_file
 from bot.plans.format.characters import hidden_character, normalised, visible
 from bot.plans.format.difference import diff_lines
+from bot.plans.format.fences import with_its_endings
 from bot.plans.format.headings import HEADINGS
 from bot.plans.format.parse import parse
 from bot.plans.format.plan import Action, Check, Command, Dependency, Edit, Plan, Step, Write
@@ -23,6 +24,11 @@ _TEMPLATE = Path("templates/plan.md.j2")
 
 
 def render(plan: Plan, *, workspace: Path, headings: str = "cs") -> str:
+    steps = (
+        replace(step, action=with_its_endings(step.action)) if isinstance(step.action, Write) else step
+        for step in plan.steps
+    )
+    plan = replace(plan, steps=tuple(steps))
     _refuse_hidden(plan)
     override = workspace / _TEMPLATE
     source = read_plan_file(override if override.is_file() else Path(__file__).parent / _TEMPLATE)
@@ -60,7 +66,7 @@ def _actions(plan: Plan) -> object:
 
 
 def _as_step(check: Check) -> Step:
-    return Step(check.text, check.host, Command(check.command) if check.command else None)
+    return Step(check.text, check.host, Command(check.command) if check.command else None, strict=check.strict)
 
 
 def _refuse_hidden(plan: Plan) -> None:
@@ -70,8 +76,8 @@ def _refuse_hidden(plan: Plan) -> None:
         match step.action:
             case Command(command):
                 exact.append(command)
-            case Write(path, written):
-                exact, content = [*exact, path], written.replace("\r\n", "\n") if _is_crlf(written) else written
+            case Write(path, written, eol):
+                exact, content = [*exact, path], written.replace("\r\n", "\n") if eol else written
             case Edit(path, old, new):
                 exact, content = [*exact, path], f"{old}\n{new}"
         if hidden := hidden_character("\n".join(exact)) or hidden_character(content, odd_spaces=True):
@@ -81,29 +87,28 @@ def _refuse_hidden(plan: Plan) -> None:
 def _item(marker: str, step: Step) -> str:
     lines = as_item(step.text).split("\n")
     place = {"host": step.host, "timeout": "" if step.timeout is None else str(step.timeout)}
+    place |= {"strict": "" if step.strict else "no", "undo": "none" if step.no_undo else ""}
+    of_undo = {"host": step.host, "strict": "" if step.undo_strict else "no"}
+    (place if isinstance(step.action, Command) or not step.undo else of_undo)["reload"] = "yes" if step.reload else ""
     if step.action:
         lines += _action(step.action, place)
     elif any(place.values()):
         lines.append(f"`{_attributes(place).strip()}`")
     if step.undo:
-        lines += _fence("sh undo", {"host": step.host}, step.undo.split("\n"))
+        lines += _fence("sh undo", of_undo, step.undo.split("\n"))
     return "\n".join([(marker + lines[0]).rstrip(), *(line and " " * len(marker) + line for line in lines[1:])])
 
 
 def _action(action: Action, place: dict[str, str]) -> list[str]:
     if isinstance(action, Command):
         return _fence("sh", place, action.command.split("\n"))
-    attributes = {"host": place["host"], "path": action.path, "timeout": place["timeout"]}
+    mode = "" if action.mode is None else f"{action.mode:04o}"
+    attributes = {"host": "", "path": action.path} | place | {"mode": mode, "owner": action.owner, "eol": action.eol}
     if isinstance(action, Edit):
         return _fence("diff", attributes, diff_lines(action.old, action.new))
     content = action.content.replace("\r\n", "\n")
-    attributes["eol"] = "crlf" if _is_crlf(action.content) else ""
     attributes["final-newline"] = "no" if content and not content.endswith("\n") else ""
     return _fence("file", attributes, content.removesuffix("\n").split("\n") if content else [])
-
-
-def _is_crlf(content: str) -> bool:
-    return content.count("\r\n") == content.count("\n") > 0
 
 
 def _dependencies(dependencies: tuple[Dependency, ...]) -> str:
