@@ -4,7 +4,7 @@ Run it in a checkout of that release, whose bot and fakes it drives:
 
     PYTHONPATH=. python /path/to/tests/release/make.py
 
-Each chat holds one situation. Plans name only paths inside the workspace, so their digests hold wherever it is unpacked.
+Each chat holds one situation. Plans name only paths inside the workspace, so their digests hold in any folder.
 """
 
 import asyncio
