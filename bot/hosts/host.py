@@ -43,6 +43,15 @@ class Outcome:
 
 
 @dataclass(frozen=True)
+class Access:
+    """A file's permission bits and owner. What is -1 is left as a new file gets it."""
+
+    mode: int = -1
+    uid: int = -1
+    gid: int = -1
+
+
+@dataclass(frozen=True)
 class FileInfo:
     path: str  # absolute
     kind: Literal["file", "folder", "link", "other"]
@@ -52,6 +61,10 @@ class FileInfo:
     gid: int
     modified: float
     target: str = ""  # a link's
+
+    @property
+    def access(self) -> Access:
+        return Access(self.mode, self.uid, self.gid)
 
 
 class Host(Protocol):
@@ -89,7 +102,7 @@ class Host(Protocol):
     async def read(self, path: str, *, limit: int, offset: int = 0) -> bytes:
         """At most `limit` bytes of a regular file."""
 
-    async def write(self, path: str, data: bytes, *, like: FileInfo | None = None) -> None:
+    async def write(self, path: str, data: bytes, *, like: Access | None = None) -> None:
         """Replace or create atomically, through links, with missing folders. Owner and mode stay, or follow `like`."""
 
     async def delete(self, path: str) -> None:

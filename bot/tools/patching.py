@@ -9,7 +9,7 @@ from pydantic import Field
 
 from bot.domain.problem import Phrase, Problem
 from bot.hosts.files.text import TextFile
-from bot.hosts.host import FileInfo, Host
+from bot.hosts.host import Access, FileInfo, Host
 from bot.i18n.texts import ENGLISH
 from bot.policy.permissions import Effect
 from bot.tools.code import diagnostics_after_edit
@@ -102,12 +102,12 @@ class _Changes:
 
     def __init__(self, context: Context, host: str) -> None:
         self._context, self._host = context, context.services.inventory.get(host)
-        self._held: list[tuple[str, bytes | None, FileInfo | None]] = []
+        self._held: list[tuple[str, bytes | None, Access | None]] = []
 
     async def remember(self, path: str) -> None:
         self._held.append((path, *await self._look(path)))
 
-    async def put(self, path: str, data: bytes | None, like: FileInfo | None = None) -> None:
+    async def put(self, path: str, data: bytes | None, like: Access | None = None) -> None:
         await self._context.services.snapshots.change(self._context.scope, self._host.name, path, data, like)
 
     async def copy(self, path: str, to: str) -> None:
@@ -122,20 +122,20 @@ class _Changes:
     async def take_back(self) -> list[str]:
         """Returns the paths for which that failed."""
         stuck = []
-        for path, data, info in reversed(self._held):
+        for path, data, access in reversed(self._held):
             try:
                 if (await self._look(path))[0] != data:
-                    await self.put(path, data, info)
+                    await self.put(path, data, access)
             except Problem:
                 stuck.append(path)
         return stuck
 
-    async def _look(self, path: str) -> tuple[bytes | None, FileInfo | None]:
+    async def _look(self, path: str) -> tuple[bytes | None, Access | None]:
         info = await self._host.stat(path)
         data = await self._host.read(path, limit=info.size + 1) if info else None
         if info and data and len(data) > info.size:
             raise Refusal(f"{path} is being written to.")
-        return data, info
+        return data, info.access if info else None
 
 
 @asynccontextmanager

@@ -50,17 +50,18 @@ class Site:
     host: Host
     folder: Path  # empty, and the test's own
     start: Path  # where relative paths start
+    inventory: Inventory
 
 
 @pytest.fixture
 def site(request, tmp_path, fleet_of):
     """Parametrise it with local, ssh, files_only or no_sftp."""
     if request.param == "local":
-        host, start = fleet_of().get(""), tmp_path / "workspace"
+        inventory, name, start = fleet_of(), "", tmp_path / "workspace"
     else:
         server = request.getfixturevalue("server_without_sftp" if request.param == "no_sftp" else "plain_server")
         entry = {**server.config, "files_only": request.param == "files_only", "sudo": False}
-        host, start = fleet_of({"web1": entry}).get("web1"), server.home
+        inventory, name, start = fleet_of({"web1": entry}), "web1", server.home
     folder = Path(tempfile.mkdtemp(dir=start))
-    yield Site(host, folder, start)
+    yield Site(inventory.get(name), folder, start, inventory)
     shutil.rmtree(folder)

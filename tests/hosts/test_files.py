@@ -48,7 +48,7 @@ async def test_a_write_replaces_the_file_and_keeps_owner_mode_and_links(site):
     assert (file.read_text(), facts(file), link.is_symlink()) == ("new", before, True)
     assert sorted(path.name for path in site.folder.iterdir()) == ["link", "shop.ini"]
 
-    like = replace(await site.host.stat(str(link)), mode=0o640)
+    like = replace((await site.host.stat(str(link))).access, mode=0o640)
     file.unlink()
     await site.host.write(str(link), b"back", like=like)
     assert facts(file) == (*before[:2], 0o100640)

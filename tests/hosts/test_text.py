@@ -51,3 +51,9 @@ def test_what_cannot_be_edited_is_refused():
     for old, key in [("", "old_empty"), ("b", "old_absent"), ("aa", "old_repeated")]:
         with refused(key):
             replace_once("aaa", old, "x")
+
+
+@pytest.mark.parametrize("data", [b"a\nb\n", b"a\r\nb\r\n", b"a\r\nb\n", b"a\r\r\nb\r\n", b"a\rb\r"])
+def test_line_ends_can_be_forced(data):
+    file = TextFile.decode(data)
+    assert [file.encode(file.text, eol) for eol in ("lf", "crlf", "", None)] == [b"a\nb\n", b"a\r\nb\r\n", data, data]

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from typing import Literal, Protocol
 
 from bot.domain.problem import Problem
-from bot.hosts.host import FileInfo
+from bot.hosts.host import Access, FileInfo
 
 TEMPORARY = ".planbot-"  # the dot keeps a half-written file out of `include conf.d/*`
 
@@ -37,7 +37,7 @@ class Disk(Protocol):
 
     async def read(self, path: str, offset: int, limit: int) -> bytes: ...
 
-    async def write(self, path: str, data: bytes, like: FileInfo | None) -> None: ...
+    async def write(self, path: str, data: bytes, like: Access | None) -> None: ...
 
     async def remove(self, found: FileInfo) -> None: ...
 
@@ -82,14 +82,14 @@ class GuardedFiles(ABC):
             self._require_file(await self._disk.describe(real), path)
             return await self._disk.read(real, max(offset, 0), limit) if limit > 0 else b""
 
-    async def write(self, path: str, data: bytes, *, like: FileInfo | None = None) -> None:
+    async def write(self, path: str, data: bytes, *, like: Access | None = None) -> None:
         with self._explained(path):
             if path.endswith("/"):
                 raise IsADirectoryError
             real = await self._admit(path)
             if old := await self._describe(real):
                 self._require_file(old, path)
-            await self._disk.write(real, data, like or old)
+            await self._disk.write(real, data, like or (old.access if old else None))
 
     async def delete(self, path: str) -> None:
         with self._explained(path):

@@ -3,13 +3,13 @@
 import asyncio
 import errno
 import os
-import secrets
 import stat
+import tempfile
 from contextlib import suppress
 from pathlib import Path
 
 from bot.hosts.files.guarded import TEMPORARY, file_info
-from bot.hosts.host import FileInfo
+from bot.hosts.host import Access, FileInfo
 
 _CAREFULLY = os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY  # the path may have become a link or a FIFO since its check
 
@@ -27,7 +27,7 @@ class LocalDisk:
     async def read(self, path: str, offset: int, limit: int) -> bytes:
         return await asyncio.to_thread(_read, path, offset, limit)
 
-    async def write(self, path: str, data: bytes, like: FileInfo | None) -> None:
+    async def write(self, path: str, data: bytes, like: Access | None) -> None:
         await asyncio.to_thread(_write, Path(path), data, like)
 
     async def remove(self, found: FileInfo) -> None:
@@ -61,7 +61,7 @@ def _read(path: str, offset: int, limit: int) -> bytes:
     return b"".join(parts)
 
 
-def _write(path: Path, data: bytes, like: FileInfo | None) -> None:
+def _write(path: Path, data: bytes, like: Access | None) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     exists = path.exists()
     if exists and path.stat().st_nlink > 1:  # a new file would leave the other names with the old content
@@ -76,20 +76,18 @@ def _write(path: Path, data: bytes, like: FileInfo | None) -> None:
         _overwrite(path, data, like)
 
 
-def _replace(path: Path, data: bytes, like: FileInfo | None) -> None:
-    new = path.with_name(TEMPORARY + secrets.token_hex(8))
-    descriptor = os.open(new, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if like else 0o666)
-    try:
-        with os.fdopen(descriptor, "wb") as file:
+def _replace(path: Path, data: bytes, like: Access | None) -> None:
+    # In a folder of its own, nobody can open it while it has the old file's ACL and not yet its own mode.
+    with tempfile.TemporaryDirectory(prefix=TEMPORARY, dir=path.parent) as private:
+        new = Path(private, "new")
+        new.touch(0o600 if like and like.mode >= 0 else 0o666)
+        with new.open("wb") as file:
             file.write(data)
             file.flush()
-            _copy_attributes(path, descriptor)
-            _take_after(descriptor, like)
-            os.fsync(descriptor)
+            _copy_attributes(path, file.fileno())
+            _take_after(file.fileno(), like)
+            os.fsync(file.fileno())
         new.replace(path)
-    except BaseException:
-        new.unlink(missing_ok=True)
-        raise
     with suppress(OSError):  # not every file system syncs folders
         folder = os.open(path.parent, os.O_RDONLY)
         try:
@@ -98,8 +96,9 @@ def _replace(path: Path, data: bytes, like: FileInfo | None) -> None:
             os.close(folder)
 
 
-def _overwrite(path: Path, data: bytes, like: FileInfo | None) -> None:
+def _overwrite(path: Path, data: bytes, like: Access | None) -> None:
     with os.fdopen(os.open(path, os.O_WRONLY | _CAREFULLY), "wb") as file:
+        _take_after(file.fileno(), like)
         size = os.fstat(file.fileno()).st_size
         if 0 < size < len(data) and hasattr(os, "posix_fallocate"):
             try:  # a full disk must show before the old content is touched
@@ -112,7 +111,7 @@ def _overwrite(path: Path, data: bytes, like: FileInfo | None) -> None:
         if size:
             file.truncate()
         file.flush()
-        _take_after(file.fileno(), like)
+        _take_after(file.fileno(), like)  # writing clears the setuid bit
         try:
             os.fsync(file.fileno())
         except OSError as error:
@@ -120,13 +119,13 @@ def _overwrite(path: Path, data: bytes, like: FileInfo | None) -> None:
                 raise
 
 
-def _take_after(descriptor: int, like: FileInfo | None) -> None:
+def _take_after(descriptor: int, like: Access | None) -> None:
     if not like:
         return
     found = os.fstat(descriptor)
     if (found.st_uid, found.st_gid) != (like.uid, like.gid):
         os.fchown(descriptor, like.uid, like.gid)
-    if stat.S_IMODE(os.fstat(descriptor).st_mode) != like.mode:
+    if like.mode not in (-1, stat.S_IMODE(os.fstat(descriptor).st_mode)):
         os.fchmod(descriptor, like.mode)
 
 

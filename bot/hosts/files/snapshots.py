@@ -12,13 +12,15 @@ import shlex
 import tempfile
 import time
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path, PurePosixPath
+from typing import Self
 
 from bot.config.schema import Config
 from bot.domain.problem import Phrase, Problem
+from bot.hosts.files.owners import owner_ids
 from bot.hosts.files.text import TextFile
-from bot.hosts.host import FileInfo, Host
+from bot.hosts.host import Access, FileInfo, Host
 from bot.hosts.inventory.inventory import Inventory
 from bot.store import snapshots as store
 from bot.store.database import Database, StoreTrouble
@@ -48,6 +50,17 @@ class _Found:
     fingerprint: str
     info: FileInfo | None = None
 
+    @classmethod
+    def before(cls, change: Snapshot) -> Self:
+        return cls(change.before, FileInfo(**change.info) if change.info else None)
+
+    @property
+    def access(self) -> Access | None:
+        return self.info.access if self.info else None
+
+    def same_as(self, other: Self) -> bool:
+        return self.fingerprint == other.fingerprint and (self.access == other.access or not _is_file(self.fingerprint))
+
 
 def label(host: str, path: str) -> str:
     return f"{host}:{path}" if host else path
@@ -60,17 +73,47 @@ class Snapshots:
         self._megabytes = config.limits.snapshot_megabytes
         self._days = config.retention.snapshot_days
 
-    async def change(self, scope: str, host: str, path: str, data: bytes | None, like: FileInfo | None = None) -> None:
-        """Write the file, or with None delete it. A file over the size limit is changed without a copy."""
+    async def change(
+        self,
+        scope: str,
+        host: str,
+        path: str,
+        data: bytes | None,
+        like: Access | None = None,
+        *,
+        mode: int | None = None,
+        owner: str | None = None,
+        private: bool = False,
+    ) -> bool:
+        """Write the file, or with None delete it. A file over the size limit is changed without a copy.
+
+        `private` closes a new file to others. False means that all was as wanted, and not through this scope.
+        """
         machine = self._inventory.get(host)
         if data is None:
             named = PurePosixPath(path)  # a link goes, not its target
             real = str(PurePosixPath(await machine.resolve(str(named.parent))) / named.name)
         else:
             real = await machine.resolve(path)
-        found = await self._look(machine, real)
+        found, wanted = await self._look(machine, real), await self._save(data)
+        usual = like or found.access or Access(0o600 if private else -1)
+        like = replace(usual, **await owner_ids(machine, owner or ""))
+        if like != usual and like.mode > 0:
+            like = replace(like, mode=like.mode & ~0o6000)  # as with chown, setuid doesn't pass to a new owner
+        like = like if mode is None else replace(like, mode=mode)
+        same = found.fingerprint == wanted
+        if data and found.fingerprint.startswith(f"{UNSAVED}{len(data)}:"):
+            same = await machine.read(real, limit=len(data)) == data
+        chain = _by_file(await self._database.do(store.of, scope)).get((machine.name, real), [])
+        repeated = bool(chain) and chain[-1].after == wanted
+        if same and found.access in (None, like):
+            return repeated
         await self._database.do(store.forget, scope, Standing.REVERSAL)
-        await self._apply(scope, Standing.CHANGE, machine, real, found, await self._save(data), data, like)
+        if repeated and chain[-1].before == found.fingerprint:
+            await _put(machine, real, found, wanted, data, like)
+        else:
+            await self._apply(scope, Standing.CHANGE, machine, real, found, wanted, data, like)
+        return True
 
     async def pending(self, scope: str) -> bool:
         return bool(await self._database.do(store.of, scope))
@@ -112,7 +155,7 @@ class Snapshots:
             return False
         last = changes[-1]
         now = await self._look(self._inventory.get(last.host), last.path)
-        return {last.before: False, last.after: True}.get(now.fingerprint)
+        return False if now.same_as(_Found.before(last)) else now.fingerprint == last.after or None
 
     async def fingerprint(self, host: str, path: str) -> str:
         """What the path holds now. A copy is kept for `compare`."""
@@ -132,21 +175,19 @@ class Snapshots:
         """Go back through the file's changes as far as nobody else's edit is lost. Returns whether that was all."""
         machine, path = self._inventory.get(chain[0].host), chain[0].path
         found = await self._look(machine, path)
-        wanted, reached, whole = found.fingerprint, chain[-1], True
+        wanted, reached, whole = found, chain[-1], True
         for each in reversed(chain):
-            if wanted not in (each.after, each.before):
-                whole = False
+            if not (whole := wanted.fingerprint in (each.after, each.before)):
                 break
-            wanted, reached = each.before, each
-        if wanted == found.fingerprint:
+            wanted, reached = _Found.before(each), each
+        if wanted.same_as(found):
             return whole
-        data = await self._load(wanted)
-        if wanted.startswith(UNSAVED):
+        data = await self._load(wanted.fingerprint)
+        if wanted.fingerprint.startswith(UNSAVED):
             raise Problem("runs.no_copy_large", megabytes=self._megabytes)
-        if data is None and _is_file(wanted):
+        if data is None and _is_file(wanted.fingerprint):
             raise Problem("runs.no_copy")
-        like = FileInfo(**reached.info) if reached.info and found.fingerprint == ABSENT else None
-        await self._apply(scope, standing, machine, path, found, wanted, data, like)
+        await self._apply(scope, standing, machine, path, found, wanted.fingerprint, data, wanted.access)
         for folder in reached.new_folders:
             with contextlib.suppress(Problem):  # something else lives there now
                 await machine.delete(folder)
@@ -161,7 +202,7 @@ class Snapshots:
         found: _Found,
         wanted: str,
         data: bytes | None,
-        like: FileInfo | None = None,
+        like: Access | None,
     ) -> None:
         record = await self._database.do(
             store.add,
@@ -179,7 +220,7 @@ class Snapshots:
         except Problem:
             # After a dropped connection the write may have landed, and then the record must stay.
             with contextlib.suppress(Problem):
-                if (await self._look(machine, path)).fingerprint == found.fingerprint:
+                if found.same_as(await self._look(machine, path)):
                     await self._database.do(store.remove, [record])
             raise
 
@@ -269,7 +310,7 @@ async def _missing_folders(machine: Host, path: str) -> list[str]:
     return missing
 
 
-async def _put(machine: Host, path: str, found: _Found, wanted: str, data: bytes | None, like: FileInfo | None) -> None:
+async def _put(machine: Host, path: str, found: _Found, wanted: str, data: bytes | None, like: Access | None) -> None:
     if wanted == ABSENT or (found.info and (data is None or found.info.kind == "link")):
         await machine.delete(path)
     if data is not None:

@@ -64,8 +64,8 @@ class TextFile:
         ending = r"\r?\n" if "\n" in text else r"\r"  # beside real line ends, a lone CR is content
         return cls(re.sub(ending, "\n", text), encoding, mark, tuple(re.findall(ending, text)))
 
-    def encode(self, new_text: str) -> bytes:
-        """Untouched lines keep their own endings; new ones get the file's usual one."""
+    def encode(self, new_text: str, eol: str | None = None) -> bytes:
+        """Untouched lines keep their own endings and new ones get the file's usual one, unless `eol` names one."""
         old = self.text.split("\n")
         new = (new_text.removeprefix("\ufeff") if self.mark and self.text[:1] != "\ufeff" else new_text).split("\n")
         counts = Counter(self.endings)
@@ -79,6 +79,8 @@ class TextFile:
             (line.removesuffix("\r") if "\r" in ending and number not in untouched else line) + ending
             for number, (line, ending) in enumerate(zip(new, endings, strict=True))
         )
+        if eol:
+            text = {"lf": "\n", "crlf": "\r\n"}[eol].join(line.rstrip("\r") for line in new)
         try:
             return self.mark + text.encode(self.encoding)
         except UnicodeEncodeError as error:

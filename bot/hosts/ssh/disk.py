@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from bot.config.schema import HostConfig
 from bot.domain.problem import Problem
-from bot.hosts.host import ConnectionLost, FileInfo
+from bot.hosts.host import Access, ConnectionLost, FileInfo
 from bot.hosts.ssh.pool import Pool
 from bot.hosts.ssh.shell import Shell
 from bot.hosts.ssh.shell_disk import ShellDisk
@@ -52,7 +52,7 @@ class RemoteDisk:
     async def remove(self, found: FileInfo) -> None:
         await self._try(lambda sftp: sftp.remove(found), lambda shell: shell.remove(found), changes=True)
 
-    async def write(self, path: str, data: bytes, like: FileInfo | None) -> None:
+    async def write(self, path: str, data: bytes, like: Access | None) -> None:
         """The shell comes first here: SFTP would lose ACLs and SELinux labels."""
         try:
             if self._has_shell:
@@ -74,7 +74,7 @@ class RemoteDisk:
                         raise
         return None
 
-    async def _write_by_shell(self, path: str, data: bytes, like: FileInfo | None) -> None:
+    async def _write_by_shell(self, path: str, data: bytes, like: Access | None) -> None:
         try:
             await self._or_as_root(self._plain.write(path, data, like), lambda root: root.write(path, data, like))
         except OSError as error:

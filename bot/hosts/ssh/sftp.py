@@ -11,7 +11,7 @@ import paramiko
 from paramiko import sftp
 
 from bot.hosts.files.guarded import TEMPORARY, file_info
-from bot.hosts.host import FileInfo
+from bot.hosts.host import Access, FileInfo
 
 _LARGEST_READ = 255 * 1024  # OpenSSH's limit; a server with a lower one answers short
 _NEW_FILE = sftp.SFTP_FLAG_WRITE | sftp.SFTP_FLAG_CREATE | sftp.SFTP_FLAG_EXCL
@@ -41,7 +41,7 @@ class Sftp:
             raise OSError(errno.ENOTEMPTY, "Directory not empty")
         (self._client.rmdir if found.kind == "folder" else self._client.remove)(os.fsencode(found.path))
 
-    def write(self, path: str, data: bytes, like: FileInfo | None) -> None:
+    def write(self, path: str, data: bytes, like: Access | None) -> None:
         folder, name = posixpath.split(path)
         self._make_folders(folder)
         try:
@@ -52,14 +52,15 @@ class Sftp:
         linked = any(words[1:] and words[1].isdigit() and int(words[1]) > 1 for words in lines)
         if linked or not self._replace(path, data, like, exists=bool(lines)):
             with self._client.open(os.fsencode(path), "r+b") as file:
-                self._fill(file, data)
                 self._take_after(file, like)
+                self._fill(file, data)
+                self._take_after(file, like)  # writing clears the setuid bit
 
-    def _replace(self, path: str, data: bytes, like: FileInfo | None, exists: bool) -> bool:
+    def _replace(self, path: str, data: bytes, like: Access | None, exists: bool) -> bool:
         """False if the file has to be written in place: a closed folder, another owner, a mount point."""
         new, filled = os.fsencode(posixpath.join(posixpath.dirname(path), TEMPORARY + secrets.token_hex(8))), False
         attributes = paramiko.SFTPAttributes()
-        attributes.st_mode = 0o600 if like else 0o666
+        attributes.st_mode = 0o600 if like and like.mode >= 0 else 0o666
         try:
             reply = self._ask(sftp.CMD_OPEN, new, _NEW_FILE, attributes)
             with paramiko.SFTPFile(self._client, reply.get_binary(), "wb") as file:
@@ -82,13 +83,14 @@ class Sftp:
         with suppress(OSError):  # an extension
             self._ask(sftp.CMD_EXTENDED, "fsync@openssh.com", file.handle)
 
-    def _take_after(self, file: paramiko.SFTPFile, like: FileInfo | None) -> None:
+    def _take_after(self, file: paramiko.SFTPFile, like: Access | None) -> None:
         if not like:
             return
         found = file.stat()
-        if moved := (found.st_uid, found.st_gid) != (like.uid, like.gid):
-            file.chown(like.uid, like.gid)
-        if moved or stat.S_IMODE(found.st_mode or 0) != like.mode:
+        owner = (found.st_uid or 0) if like.uid < 0 else like.uid, (found.st_gid or 0) if like.gid < 0 else like.gid
+        if moved := (found.st_uid, found.st_gid) != owner:
+            file.chown(*owner)
+        if like.mode >= 0 and (moved or stat.S_IMODE(found.st_mode or 0) != like.mode):
             file.chmod(like.mode)
 
     def _make_folders(self, path: str) -> None:

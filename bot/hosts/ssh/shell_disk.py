@@ -10,7 +10,7 @@ from pathlib import Path
 
 from bot.hosts.commands import Capture
 from bot.hosts.files.guarded import TEMPORARY, file_info
-from bot.hosts.host import FileInfo
+from bot.hosts.host import Access, FileInfo
 from bot.hosts.ssh.shell import Shell
 
 _SECONDS = 120
@@ -46,8 +46,10 @@ class ShellDisk:
     async def read(self, path: str, offset: int, limit: int) -> bytes:
         return await self._run(_READ, path, str(offset + 1), str(limit), keep=limit)
 
-    async def write(self, path: str, data: bytes, like: FileInfo | None, *, in_place: bool = False) -> None:
-        owner, mode = (f"{like.uid}:{like.gid}", f"{like.mode:o}") if like else ("", "")
+    async def write(self, path: str, data: bytes, like: Access | None, *, in_place: bool = False) -> None:
+        like = like or Access()
+        owner = f"{like.uid}" * (like.uid >= 0) + f":{like.gid}" * (like.gid >= 0)
+        mode = f"{like.mode:o}" * (like.mode >= 0)
         name = TEMPORARY + secrets.token_hex(8)
         arguments = path, str(len(data)), owner, mode, name, "yes" if in_place else ""
         await self._run(_script("write"), *arguments, stdin=data)
