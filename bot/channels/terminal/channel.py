@@ -4,7 +4,6 @@ import asyncio
 import secrets
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Protocol
 
 from bot.bus.channel import Reception
 from bot.channels.terminal.seat import Seat
@@ -14,13 +13,17 @@ FIRST_PAUSE_SECONDS = 0.01
 LONGEST_PAUSE_SECONDS = 0.1
 
 
-class Screen(Protocol):
+class Screen:
+    """A screen ignores whatever it does not override."""
+
     async def show(self, ref: str, message: Outbound) -> None:
         """A `ref` that has been shown before is a new version of that message."""
 
-    def close_buttons(self, ref: str) -> None: ...
+    def close_buttons(self, ref: str) -> None:
+        """That message's buttons can no longer be tapped."""
 
-    def draft(self, text: str) -> None: ...
+    def draft(self, text: str) -> None:
+        """The reply so far; empty once the turn has ended."""
 
     async def converse(self, channel: "TerminalChannel") -> None:
         """Pass on what the person says, until they leave."""

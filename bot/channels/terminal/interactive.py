@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bot.channels.terminal import files
-from bot.channels.terminal.channel import TerminalChannel
+from bot.channels.terminal.channel import Screen, TerminalChannel
 from bot.channels.terminal.editor import Actions, Commands, editor, print_above
 from bot.channels.terminal.painting import THEMES, Painter
 from bot.domain.chat import TERMINAL, File, Kind, Outbound
@@ -45,7 +45,7 @@ class Lookups:
     last_question: Callable[[], Awaitable[tuple[str, Outbound] | None]]
 
 
-class InteractiveScreen:
+class InteractiveScreen(Screen):
     def __init__(self, folder: Path, lookups: Lookups) -> None:
         self._folder, self._lookups = folder, lookups
         self._theme, self._facts = _remembered_theme(folder), Footer()
@@ -81,9 +81,6 @@ class InteractiveScreen:
         lines += ["", *self._file(message.file)] if message.file else []
         lines += ["", *self._painter.buttons(message.buttons)] if message.buttons else []
         self._print(lines, status)
-
-    def close_buttons(self, ref: str) -> None:
-        pass
 
     def draft(self, text: str) -> None:
         if text != self._draft:

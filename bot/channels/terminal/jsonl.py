@@ -5,12 +5,12 @@ import json
 from collections.abc import AsyncIterator
 from typing import Any, TextIO
 
-from bot.channels.terminal.channel import TerminalChannel
+from bot.channels.terminal.channel import Screen, TerminalChannel
 from bot.domain.chat import Kind, Outbound
 from bot.i18n.texts import ENGLISH
 
 
-class JsonScreen:
+class JsonScreen(Screen):
     def __init__(self, lines: AsyncIterator[str], output: TextIO) -> None:
         self._lines, self._output = lines, output
 
@@ -37,9 +37,6 @@ class JsonScreen:
 
     def close_buttons(self, ref: str) -> None:
         self._write(type="closed", id=ref)
-
-    def draft(self, text: str) -> None:
-        pass
 
     def _write(self, **event: Any) -> None:
         with contextlib.suppress(BrokenPipeError):

@@ -3,12 +3,12 @@
 from collections.abc import AsyncIterator
 from typing import TextIO
 
-from bot.channels.terminal.channel import TerminalChannel
+from bot.channels.terminal.channel import Screen, TerminalChannel
 from bot.channels.terminal.text import harmless, numbered, unescaped
 from bot.domain.chat import Kind, Outbound
 
 
-class PlainScreen:
+class PlainScreen(Screen):
     def __init__(self, lines: AsyncIterator[str], output: TextIO) -> None:
         self._lines, self._output = lines, output
         self._slots: dict[str, list[str]] = {}
@@ -34,12 +34,6 @@ class PlainScreen:
         if lines:
             brief = message.kind is Kind.STATUS or ref in self._slots
             self.write("\n".join(lines), brief)
-
-    def close_buttons(self, ref: str) -> None:
-        pass
-
-    def draft(self, text: str) -> None:
-        pass
 
     def write(self, text: str, brief: bool = True) -> None:
         """Brief lines follow one another; whole messages stand apart."""
