@@ -5,21 +5,21 @@ import contextlib
 import shutil
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 from bot.app import App
 from bot.config.schema import Config
 from bot.domain.problem import Problem
 from bot.exam.box.box import opened_box
-from bot.exam.box.host import BotsMachine
+from bot.exam.box.host import BoxHost
 from bot.exam.candidate import Candidate, Record
-from bot.exam.channel import ExamChannel
 from bot.exam.examiner import Examiner
 from bot.exam.results import Result
 from bot.exam.scene import HOST, Scene, staged
 from bot.exam.task import Task
 from bot.hosts.files.scratch import Scratch
-from bot.hosts.host import Host
+from bot.hosts.host import LOCAL, Host
 from bot.hosts.inventory.inventory import Inventory
 from bot.i18n.texts import ENGLISH
 from bot.models.roster import Roster
@@ -33,18 +33,16 @@ async def sit(task: Task, owners: Config, roster: Roster, record: Record, second
         scene = await stack.enter_async_context(staged(task, hidden))
         machine = await stack.enter_async_context(opened_box("planbot", {}, hidden))
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="planbot-exam-")))
-        channel = ExamChannel(record.entries)
         config = _config(owners, folder)
         stack.callback(shutil.rmtree, outputs := Scratch(config).folder, ignore_errors=True)
-        inventory = _ScratchInventory(config, scene.host, BotsMachine(machine, outputs))
-        app = App(config, [channel], inventory=inventory, roster=_RecordedRoster(config, roster, record))
-        examiner, in_time = Examiner(app, channel, scene, record), False
+        inventory = _ScratchInventory(config, scene.host, BoxHost(LOCAL, machine, outputs))
+        make_app = partial(App, config, inventory=inventory, roster=_RecordedRoster(config, roster, record))
+        examiner = Examiner(make_app, folder, scene, record)
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(seconds), app.running():
-                await examiner.conduct()
-                in_time = True
+            async with asyncio.timeout(seconds):
+                await examiner.app.serve(asyncio.Event())
         await examiner.end_planning()
-        return await _mark(scene, examiner, record, in_time, time.monotonic() - started)
+        return await _mark(scene, examiner, record, time.monotonic() - started)
 
 
 def _config(owners: Config, folder: Path) -> Config:
@@ -89,7 +87,7 @@ class _RecordedRoster(Roster):
         return Candidate(self._lender.get(role, chosen), self._record)
 
 
-async def _mark(scene: Scene, examiner: Examiner, record: Record, in_time: bool, seconds: float) -> Result:
+async def _mark(scene: Scene, examiner: Examiner, record: Record, seconds: float) -> Result:
     task, steps = scene.task, examiner.plan.steps if examiner.plan else ()
     try:
         fault = await scene.fault()
@@ -98,7 +96,7 @@ async def _mark(scene: Scene, examiner: Examiner, record: Record, in_time: bool,
     objections = (
         (examiner.early_changes, ENGLISH.plain("exam.changed_early", paths=", ".join(examiner.early_changes or ()))),
         (record.trouble, ENGLISH.tell_plain(record.trouble) if record.trouble else ""),
-        (not in_time, ENGLISH.plain("exam.out_of_time")),
+        (not examiner.finished, ENGLISH.plain("exam.out_of_time")),
         (not steps, ENGLISH.plain("exam.no_plan")),
         (task.answer and not examiner.questions, ENGLISH.plain("exam.did_not_ask")),
         (fault, fault),
