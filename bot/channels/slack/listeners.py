@@ -2,11 +2,12 @@
 
 import logging
 import re
-from typing import Any
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 from slack_bolt import BoltResponse
-from slack_bolt.async_app import AsyncAck, AsyncApp
+from slack_bolt.async_app import AsyncApp
 from slack_bolt.authorization import AuthorizeResult
 from slack_bolt.error import BoltUnhandledRequestError
 from slack_sdk.web.async_client import AsyncWebClient
@@ -15,41 +16,30 @@ from bot.bus.channel import Reception
 from bot.channels.slack import blocks
 from bot.channels.slack.api import Api
 from bot.channels.slack.intake import Intake
-from bot.channels.slack.payloads import Command, HomeEvent, MessageEvent, StopEvent, Submission, Tap
+from bot.channels.slack.payloads import Command, HomeEvent, MessageEvent, Payload, StopEvent, Submission, Tap
 
 log = logging.getLogger(__name__)
+
+P = TypeVar("P", bound=Payload)
 
 
 def bolt_app(api: Api, intake: Intake, reception: Reception, signing_secret: str) -> AsyncApp:
     app = _bare_app(api, signing_secret)
 
-    @app.event("message")
-    @app.event("app_mention")
-    async def message(event: dict[str, Any]) -> None:
-        await intake.message(MessageEvent.model_validate(event), reception)
+    def listener(shape: type[P], take: Callable[[P, Reception], Awaitable[blocks.Json | None]]) -> Any:
+        async def acknowledge_once_taken(body: blocks.Json) -> BoltResponse:
+            answer = await take(shape.model_validate(body.get("event", body)), reception)
+            return BoltResponse(status=200, body=answer or "")
 
-    @app.event("agent_session_stopped")
-    async def stop(event: dict[str, Any]) -> None:
-        await intake.stop(StopEvent.model_validate(event), reception)
+        return acknowledge_once_taken
 
-    @app.event("app_home_opened")
-    async def home(event: dict[str, Any]) -> None:
-        await intake.home(HomeEvent.model_validate(event), reception)
-
-    @app.command(re.compile("/.+"))
-    async def command(body: dict[str, Any]) -> BoltResponse:
-        return BoltResponse(status=200, body=await intake.command(Command.model_validate(body), reception) or "")
-
-    @app.action(re.compile(f"^({blocks.TAP}|{blocks.ASK}):"))
-    async def tap(body: dict[str, Any], ack: AsyncAck) -> None:
-        await intake.tap(Tap.model_validate(body), reception)
-        await ack()
-
-    @app.view(blocks.DIALOG)
-    async def submission(body: dict[str, Any], ack: AsyncAck) -> None:
-        await intake.submission(Submission.model_validate(body), reception)
-        await ack()
-
+    app.event("message")(listener(MessageEvent, intake.message))
+    app.event("app_mention")(listener(MessageEvent, intake.message))
+    app.event("agent_session_stopped")(listener(StopEvent, intake.stop))
+    app.event("app_home_opened")(listener(HomeEvent, intake.home))
+    app.command(re.compile("/.+"))(listener(Command, intake.command))
+    app.action(re.compile(f"^({blocks.TAP}|{blocks.ASK}):"))(listener(Tap, intake.tap))
+    app.view(blocks.DIALOG)(listener(Submission, intake.submission))
     app.error(_answer_to_failure)
     return app
 
