@@ -30,20 +30,26 @@ def _span(units: bytes, start: int, end: int, entities: list[Json]) -> str:
         inner = _span(units, first, last, entities)
         if entity["type"] in ("blockquote", "expandable_blockquote", "pre"):
             result += "\n" if result and not result.endswith("\n") else ""
-            result += _block(entity, inner) + ("\n" if last < end and between(last, last + 1) != "\n" else "")
+            result += mark(entity, inner) + ("\n" if last < end and between(last, last + 1) != "\n" else "")
         else:
-            result += _inline(entity, inner)
+            result += mark(entity, inner)
         start = last
     return result + between(start, end)
 
 
-def _block(entity: Json, text: str) -> str:
-    if entity["type"] == "pre":
-        return fence(text, "".join(filter(str.isalnum, entity.get("language", ""))))
-    return "\n".join(f"> {line}" for line in text.splitlines())
-
-
-def _inline(entity: Json, text: str) -> str:
-    if entity["type"] == "code":
-        return f"\n{fence(text)}\n" if "\n" in text else code(text)
-    return f"~~{text}~~" if entity["type"] == "strikethrough" else f"[{text}]({entity['url']})"
+def mark(part: Json, text: str) -> str:
+    """`text` with the Markdown for an entity's type, or for that of a rich message's part."""
+    match part.get("type"):
+        case "pre":
+            return fence(text, "".join(filter(str.isalnum, part.get("language", ""))))
+        case "blockquote" | "expandable_blockquote" | "pullquote":
+            return "\n".join(f"> {line}" for line in text.splitlines())
+        case "code":
+            return f"\n{fence(text)}\n" if "\n" in text else code(text)
+        case "strikethrough":
+            return f"~~{text}~~"
+        case "url" if text == part["url"]:
+            return text
+        case "url" | "text_link":
+            return f"[{text}]({part['url']})"
+    return text

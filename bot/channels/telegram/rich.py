@@ -4,9 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from bot.channels.telegram.driver import Json
-from bot.domain.markdown import code, fence
-
-_QUOTES = ("blockquote", "expandable_blockquote", "pullquote")
+from bot.channels.telegram.entities import mark
 
 
 def as_markdown(parent: Json) -> str:
@@ -20,15 +18,13 @@ def all_blocks(parent: Json) -> Iterator[Json]:
 
 
 def _block(block: Json) -> str:
-    kind = block.get("type")
-    if kind == "pre":
-        return fence(_inline(block["text"]), "".join(filter(str.isalnum, block.get("language", ""))))
+    if block.get("type") == "pre":
+        return mark(block, _inline(block["text"]))
     lines = [_inline(block.get(field)) for field in ("summary", "text", "expression")]
     lines += [as_markdown(block), *map(_item, block.get("items") or ())]
     lines += [f"| {' | '.join(map(_inline, row))} |" for row in block.get("cells") or ()]
     lines += [_inline(block.get(field)) for field in ("caption", "credit")]
-    text = "\n".join(filter(None, lines))
-    return "\n".join(f"> {line}" for line in text.splitlines()) if kind in _QUOTES else text
+    return mark(block, "\n".join(filter(None, lines)))
 
 
 def _item(item: Json) -> str:
@@ -41,12 +37,4 @@ def _inline(text: Any) -> str:
         return "".join(map(_inline, text))
     if not isinstance(text, dict):
         return text or ""
-    words = _inline(text.get("text") or text.get("alternative_text") or text.get("expression"))
-    match text.get("type"):
-        case "code":
-            return f"\n{fence(words)}\n" if "\n" in words else code(words)
-        case "strikethrough":
-            return f"~~{words}~~"
-        case "url" if words != text["url"]:
-            return f"[{words}]({text['url']})"
-    return words
+    return mark(text, _inline(text.get("text") or text.get("alternative_text") or text.get("expression")))
