@@ -1,9 +1,6 @@
 """Trying one configured part for real. Each check says what it found, or raises what is wrong and how to mend it."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING
 
 from bot.config.schema import Config, SlackConfig, TelegramConfig
 from bot.domain.problem import Problem
@@ -14,9 +11,6 @@ from bot.hosts.sandbox.shell import ReadOnlyShell
 from bot.i18n.texts import ENGLISH
 from bot.models.roster import Roster
 from bot.policy.commands.rules import rules_for
-
-if TYPE_CHECKING:
-    from bot.channels.telegram.api import Api
 
 MODEL_SECONDS = 90
 PLATFORM_SECONDS = 15
@@ -45,14 +39,20 @@ async def check_model(config: Config, name: str = "") -> str:
 
 async def check_telegram(config: TelegramConfig) -> str:
     """Returns the bot's @name. It never polls, so a running bot is not disturbed."""
-    from bot.channels.telegram.channel import TelegramChannel
+    from bot.channels.telegram.api import Api
+    from bot.channels.telegram.driver import WRONG_TOKEN, ApiError
 
-    channel = TelegramChannel(config, dict)
-    await channel.open()
-    await channel.close()
-    async with _telegram_api(config) as api:
+    api, name = Api(config), ""
+    await api.open()
+    try:
         name = await api.fetch("getMe", {}, "username", PLATFORM_SECONDS)
         webhook = await api.fetch("getWebhookInfo", {}, "url", PLATFORM_SECONDS)
+    except ApiError as error:
+        if error.status in WRONG_TOKEN and not name:
+            raise Problem("telegram.wrong_token") from None
+        raise _unreachable("telegram", error) from None
+    finally:
+        await api.close()
     if webhook and not config.webhook:
         raise Problem("telegram.webhook_in_the_way")
     if webhook and config.webhook and webhook != config.webhook.url:
@@ -68,9 +68,7 @@ async def check_slack(config: SlackConfig) -> str:
     api = Api(config)
     try:
         async with asyncio.timeout(PLATFORM_SECONDS):
-            await api.identify()
-            if config.app_token:
-                await api.socket_url()
+            await api.sign_in()
     except (RetryLater, TimeoutError) as error:
         raise _unreachable("slack", error) from None
     finally:
@@ -86,21 +84,6 @@ async def read_only_level(config: Config, host: str) -> Level:
         return await ReadOnlyShell(inventory, rules_for(config)).level(host)
     finally:
         await inventory.close()
-
-
-@asynccontextmanager
-async def _telegram_api(config: TelegramConfig) -> AsyncIterator["Api"]:
-    from bot.channels.telegram.api import Api
-    from bot.channels.telegram.driver import ApiError
-
-    api = Api(config)
-    await api.open()
-    try:
-        yield api
-    except ApiError as error:
-        raise _unreachable("telegram", error) from None
-    finally:
-        await api.close()
 
 
 def _unreachable(platform: str, error: Exception) -> Fault:

@@ -94,7 +94,13 @@ class Api:
         while (wait := self._closed_for(chat)) > 0:
             await asyncio.sleep(wait)
 
-    async def identify(self) -> None:
+    async def sign_in(self) -> str:
+        """Try the tokens. Returns Socket Mode's URL, or "" if events come over HTTP."""
+        if not self.me.user:
+            await self._identify()
+        return await self._socket_url() if self._config.app_token else ""
+
+    async def _identify(self) -> None:
         try:
             answer = await self.call(self.web.auth_test)
         except (BadToken, Refused) as refusal:
@@ -103,7 +109,7 @@ class Api:
             raise Problem("slack.bad_bot_token", reason="not_allowed_token_type")
         self.me = Identity(answer["user_id"], answer.get("user", self.me.name), answer.get("team_id", ""))
 
-    async def socket_url(self) -> str:
+    async def _socket_url(self) -> str:
         try:
             return str((await self.call(self.web.apps_connections_open, app_token=self._config.app_token)).get("url"))
         except (BadToken, Refused) as refusal:

@@ -44,9 +44,7 @@ class SlackChannel:
         self._intake = Intake(api, self._progress)
         try:
             async with asyncio.timeout(OPENING_SECONDS):
-                await api.identify()
-                if self._config.app_token:
-                    self._unused_url = await api.socket_url()  # Slack hands out few, so `listen` uses this one
+                self._unused_url = await api.sign_in()  # Slack hands out few, so `listen` uses this one
         except (RetryLater, TimeoutError) as trouble:
             log.warning("Slack can't be reached yet: %r", trouble)
         except Problem:
@@ -105,12 +103,10 @@ class SlackChannel:
 
     async def _receive(self, reception: Reception) -> None:
         api, config = self._opened, self._config
-        if not api.me.user:
-            await api.identify()
+        url, self._unused_url = self._unused_url or await api.sign_in(), ""
         if config.app_token:
-            url, self._unused_url = self._unused_url, ""
             app = bolt_app(api, self._intake, reception, signing_secret="")
-            await transports.over_socket(app, api, reception, url or await api.socket_url())
+            await transports.over_socket(app, api, reception, url)
         else:
             app = bolt_app(api, self._intake, reception, config.signing_secret)
             await transports.over_http(app, reception, config.listen)

@@ -1,6 +1,7 @@
 """The connection to Telegram: the chosen library, deadlines, and errors that never quote the token."""
 
 import asyncio
+import re
 from collections.abc import Callable
 from typing import Any
 from urllib.parse import urlsplit
@@ -10,6 +11,7 @@ from aiohttp import ClientError, ClientSession, ClientTimeout, TCPConnector
 
 from bot.channels.telegram.driver import NO_ANSWER, ApiError, Driver, Json
 from bot.config.schema import TelegramConfig
+from bot.domain.problem import Problem
 
 CALL_SECONDS = 20.0
 TRANSFER_SECONDS = 120.0
@@ -21,6 +23,10 @@ class Api:
         self._url = config.api_url.rstrip("/")
 
     async def open(self) -> None:
+        if not re.fullmatch(r"\d+:[\w-]+", self._config.token, re.ASCII):
+            raise Problem("telegram.malformed_token")
+        if self._config.webhook and not re.fullmatch(r"[\w-]{1,256}", self._config.webhook.secret, re.ASCII):
+            raise Problem("telegram.malformed_secret")
         make_driver = await asyncio.to_thread(_import_driver, self._config.library)  # aiogram takes seconds
         self._session = ClientSession(
             connector=TCPConnector(limit=0, keepalive_timeout=50), timeout=ClientTimeout(), proxy=_proxy(self._url)

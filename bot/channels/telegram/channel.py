@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import re
 from collections.abc import Sequence
 
 from bot.bus.channel import Reception, RetryLater
@@ -10,7 +9,7 @@ from bot.channels.telegram.activity import Activity
 from bot.channels.telegram.api import Api
 from bot.channels.telegram.chats import Chats
 from bot.channels.telegram.delivery import Delivery, split
-from bot.channels.telegram.driver import NO_ANSWER, ApiError
+from bot.channels.telegram.driver import NO_ANSWER, WRONG_TOKEN, ApiError
 from bot.channels.telegram.intake import Intake
 from bot.channels.telegram.menu import Menu, publish
 from bot.channels.telegram.pace import Pace
@@ -46,15 +45,11 @@ class TelegramChannel:
         return f"@{self._me.username}" if self._me else ""
 
     async def open(self) -> None:
-        if not re.fullmatch(r"\d+:[\w-]+", self._config.token, re.ASCII):
-            raise Problem("telegram.malformed_token")
-        if self._config.webhook and not re.fullmatch(r"[\w-]{1,256}", self._config.webhook.secret, re.ASCII):
-            raise Problem("telegram.malformed_secret")
         await self._api.open()
         try:
             self._me = await self._identify(GREETING_SECONDS)
         except ApiError as error:
-            if error.status in (401, 404):
+            if error.status in WRONG_TOKEN:
                 await self.close()
                 raise Problem("telegram.wrong_token") from None
             log.warning("Telegram does not answer yet: %s", error)

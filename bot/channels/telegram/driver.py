@@ -6,6 +6,7 @@ from typing import Any, Protocol
 Json = dict[str, Any]
 
 NO_ANSWER = 0
+WRONG_TOKEN = (401, 404)
 
 
 class ApiError(Exception):

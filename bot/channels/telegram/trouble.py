@@ -6,7 +6,7 @@ import time
 from collections import deque
 
 from bot.bus.channel import Reception
-from bot.channels.telegram.driver import ApiError
+from bot.channels.telegram.driver import WRONG_TOKEN, ApiError
 from bot.channels.telegram.updates import PLATFORM
 from bot.domain.problem import Problem
 from bot.i18n.texts import ENGLISH
@@ -43,7 +43,7 @@ class Trouble:
             return error
         if not isinstance(error, ApiError):
             return Problem("telegram.not_stored", reason=str(error) or type(error).__name__)
-        if error.status in (401, 404):
+        if error.status in WRONG_TOKEN:
             return Problem("telegram.wrong_token")
         if error.status == 409 and error.says("webhook"):
             return Problem("telegram.webhook_in_the_way")
