@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from bot.cli import _run_plan
 from bot.cli._options import config_option, current_config
 
 if TYPE_CHECKING:
@@ -33,7 +32,20 @@ def command() -> None:
     """List, show, check and run plan files."""
 
 
-command.add_command(_run_plan.command, "run")
+@command.command()
+@click.argument("file")
+@click.option("--yes", is_flag=True, help="Approve without asking, for scripts. Any further question cancels the run.")
+@config_option
+def run(file: str, yes: bool) -> None:
+    """Show a plan's card, ask, and run it. FILE is a plan file or a slug.
+
+    Exits with 0 if every step and check passed, 3 if all that is left is a check without a command, and else 1.
+    """
+    import asyncio
+
+    from bot.cli._running import run_plan
+
+    raise SystemExit(asyncio.run(run_plan(current_config(), file, yes)))
 
 
 @command.command("list")
