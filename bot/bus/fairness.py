@@ -2,27 +2,22 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import Protocol
+from typing import Any
+
+from sqlalchemy import Row
+
+from bot.bus.jobs import Job
 
 CROWD = 100  # below this many jobs at once, there is room for everyone
 EACH = 8  # above it, what one person may have going in each kind of lane
 
 
-class Work(Protocol):
-    @property
-    def person(self) -> str: ...
-    @property
-    def lane(self) -> str: ...
-    @property
-    def stopped(self) -> bool: ...
-
-
 class FairShares:
-    def __init__(self, running: Iterable[Work]) -> None:
+    def __init__(self, running: Iterable[Job]) -> None:
         self._taken = Counter(map(_share, running))
         self._total = self._taken.total()
 
-    def grant(self, work: Work) -> bool:
+    def grant(self, work: Row[Any]) -> bool:
         if work.person and not work.stopped and self._total >= CROWD and self._taken[_share(work)] >= EACH:
             return False
         self._taken[_share(work)] += 1
@@ -30,5 +25,5 @@ class FairShares:
         return True
 
 
-def _share(work: Work) -> tuple[str, str]:
+def _share(work: Job | Row[Any]) -> tuple[str, str]:
     return work.person, work.lane.partition(":")[0]

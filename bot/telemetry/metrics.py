@@ -23,8 +23,8 @@ def key(name: str, /, **labels: str) -> Key:
     return name, tuple(sorted(labels.items()))
 
 
-def count(name: str, amount: int = 1, /, **labels: str) -> None:
-    counts[key(name, **labels)] += amount
+def count(name: str, /, **labels: str) -> None:
+    counts[key(name, **labels)] += 1
 
 
 def observe(name: str, seconds: float, /, **labels: str) -> None:
