@@ -1,6 +1,5 @@
 """Finding and reading the settings file. An error names the key and its line."""
 
-import codecs
 import difflib
 import os
 import re
@@ -13,6 +12,7 @@ from platformdirs import user_config_path
 from pydantic import BaseModel, ValidationError
 
 from bot.config.schema import Config
+from bot.domain.text import NotUtf8, decode_text
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 20
@@ -55,12 +55,11 @@ def _read_text(file: Path) -> str:
             data = stream.read(MAX_BYTES + 1)
         if len(data) > MAX_BYTES:
             raise ConfigError(f"{file} is larger than {MAX_BYTES:,} bytes. Is it the right file?")
-        return data.decode("utf-16" if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")
+        return decode_text(data)
     except OSError as error:
         raise ConfigError(f"Can't read {file}: {error.strerror}. `planbot init` writes a new one.") from None
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise ConfigError(f"{file}, line {line}: this is not UTF-8. Save the file as UTF-8.") from None
+    except NotUtf8 as error:
+        raise ConfigError(f"{file}, {error}.") from None
 
 
 class _Reader:

@@ -1,6 +1,5 @@
 """The plan files in a workspace. A plan's slug is its file's name without `.md`."""
 
-import codecs
 import itertools
 import os
 import re
@@ -11,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from bot.domain.problem import Problem
+from bot.domain.text import NotUtf8, decode_text
 from bot.plans.format.characters import folded, hidden_character
 
 MAX_BYTES = 1_000_000
@@ -38,11 +38,10 @@ def read_plan_file(file: Path) -> str:
 def decode(data: bytes) -> str:
     if len(data) > MAX_BYTES:
         raise Problem("plans.too_big", limit=MAX_BYTES // 1000)
-    encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8"
     try:
-        return data.decode(encoding)
-    except UnicodeDecodeError as error:
-        raise Problem("plans.not_utf8", line=data.count(b"\n", 0, error.start) + 1) from None
+        return decode_text(data)
+    except NotUtf8 as error:
+        raise Problem("plans.not_utf8", line=error.line) from None
 
 
 class PlanFolder:

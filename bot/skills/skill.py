@@ -1,6 +1,5 @@
 """Reading one SKILL.md, in the Agent Skills format."""
 
-import codecs
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 import yaml
 
 from bot.domain.problem import Problem
+from bot.domain.text import NotUtf8, decode_text
 
 MAX_BYTES = 200_000
 MAX_FRONTMATTER = 8_000
@@ -36,10 +36,9 @@ def read_text(file: Path) -> str:
     if len(data) > MAX_BYTES:
         raise Problem("skills.too_large", path=str(file), limit=MAX_BYTES)
     try:
-        text = data.decode("utf-16" if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")
-    except UnicodeDecodeError:
-        raise Problem("skills.not_utf8", path=str(file)) from None
-    return re.sub(r"\r\n?", "\n", text)
+        return re.sub(r"\r\n?", "\n", decode_text(data))
+    except NotUtf8 as error:
+        raise Problem("skills.not_utf8", path=str(file), line=error.line) from None
 
 
 def read_skill(file: Path) -> Skill:

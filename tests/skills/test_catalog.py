@@ -34,6 +34,10 @@ SAVED_AS = {
     "another key is bad YAML": CLEAN.replace("name: deploy", 'hint: [a] [b]\nname: "deploy"').replace(
         "Ship the ", ">\n  Ship the\n  "
     ),
+    "aliases that multiply": CLEAN.replace(
+        "name:",
+        "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(30)) + "? *a30\nname:",
+    ),
     "no-break spaces": CLEAN.replace(": ", ":\N{NO-BREAK SPACE}"),
 }
 
@@ -83,6 +87,11 @@ def test_a_broken_skill_is_reported_and_skipped_until_it_is_mended(tmp_path, for
 
     os.utime(put(tmp_path, CLEAN), (1, 1))
     assert ("deploy" in catalog.skills(), catalog.problems()) == (True, [])
+
+
+def test_a_bad_byte_is_named_by_its_line(tmp_path):
+    put(tmp_path, CLEAN.encode("cp1252"))
+    assert "(line 3)" in ENGLISH.tell_plain(*SkillCatalog(tmp_path).problems())
 
 
 @given(st.lists(st.sampled_from(["name", "description", ": ", "a", "\n", "  ", *"[]{}&*!|>-'\"#?%\0\t"]), max_size=30))

@@ -5,6 +5,8 @@ import contextlib
 import threading
 from collections.abc import AsyncIterator
 
+from bot.domain.text import decode_text
+
 LONGEST_LINE_BYTES = 4_000_000
 
 
@@ -27,5 +29,5 @@ async def read_lines(descriptor: int) -> AsyncIterator[str]:
     threading.Thread(target=read, daemon=True).start()
     wanted.release()
     while line := await lines.get():
-        yield line.decode("utf-8-sig", "replace").strip()
+        yield decode_text(line, "replace").strip()
         wanted.release()

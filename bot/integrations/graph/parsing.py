@@ -15,6 +15,7 @@ from pathlib import Path
 
 import tree_sitter
 
+from bot.domain.text import decode_text
 from bot.integrations.graph.index import TOP_LEVEL, connect
 from bot.integrations.graph.languages import Language, language_of
 
@@ -69,11 +70,9 @@ def _add(index: sqlite3.Connection, root: Path, path: str, modified: int, size: 
         return
     try:  # it may have become a link or a FIFO since it was listed
         with os.fdopen(os.open(root / path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as opened:
-            source = opened.read(size) or b""
+            source = decode_text(opened.read(size) or b"", "replace").encode()
     except OSError:
         source = b""
-    if source[:2] in (b"\xff\xfe", b"\xfe\xff"):
-        source = source.decode("utf-16", errors="replace").encode()
     symbols, uses = extract(language, b"" if b"\0" in source else source)
     index.execute("DELETE FROM files WHERE path = ?", [path])
     file = index.execute("INSERT INTO files VALUES (NULL, ?, ?, ?, ?)", [path, language.name, modified, size]).lastrowid

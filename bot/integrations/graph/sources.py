@@ -9,6 +9,7 @@ from pathlib import Path
 
 from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
 
+from bot.domain.text import decode_text
 from bot.hosts.files.protection import Survey, look
 from bot.integrations.graph.languages import language_of
 
@@ -74,7 +75,7 @@ def _rules(file: Path, base: str) -> list[_Rule]:
     found, lines, rules = look(file, follow=False), [], []
     if found and stat.S_ISREG(found.st_mode) and found.st_size <= LARGEST_FILE:
         with suppress(OSError):
-            lines = file.read_text("utf-8-sig", errors="replace").splitlines()
+            lines = decode_text(file.read_bytes(), "replace").splitlines()
     for line in lines:
         if len(re.findall(r"\*+", line)) > _MOST_STARS:
             continue

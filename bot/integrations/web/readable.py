@@ -1,10 +1,10 @@
 """A download as text for a model. This blocks."""
 
-import codecs
 import re
 from contextlib import suppress
 
 from bot.domain.problem import Problem
+from bot.domain.text import decode_text
 from bot.integrations.web.fetch import MOST_BYTES, Download
 
 _HTML = ("text/html", "application/xhtml+xml")
@@ -24,14 +24,10 @@ def readable(page: Download) -> str:
 
 
 def _decode(page: Download) -> str:
-    if page.body[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
-        return page.body.decode("utf-16", errors="replace")
     declared = _META_CHARSET.search(page.body[:4096]) if page.media_type in _HTML else None
-    charset = page.charset or (declared[1].decode() if declared else "")
-    if charset and not page.body.startswith(codecs.BOM_UTF8):
-        with suppress(LookupError, ValueError):
-            return page.body.decode(charset, errors="replace")
-    return page.body.decode("utf-8-sig", errors="replace")
+    with suppress(LookupError, ValueError):  # no charset, or one that browsers don't know
+        return decode_text(page.body, "replace", page.charset or (declared[1].decode() if declared else ""))
+    return decode_text(page.body, "replace")
 
 
 def _article(html: str, url: str) -> str:

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bot.domain.problem import Phrase, Problem
+from bot.domain.text import decode_text
 from bot.policy.commands.verdict import Access
 
 if TYPE_CHECKING:
@@ -114,7 +115,7 @@ def _read(file: Path) -> Table:
             data = stream.read(MAX_FILE_BYTES + 1)
         if len(data) > MAX_FILE_BYTES:
             raise Problem("policy.rules_too_big", file=str(file), limit=MAX_FILE_BYTES)
-        entries = tomllib.loads(data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"))
+        entries = tomllib.loads(decode_text(data))
     except (OSError, ValueError, RecursionError) as error:
         cause = getattr(error, "strerror", None) or str(error)
         raise Problem("policy.rules_unreadable", file=str(file), cause=cause) from None
