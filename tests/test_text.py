@@ -14,6 +14,7 @@ def test_a_byte_order_mark_decides_and_is_dropped(encoding):
 def test_without_a_mark_it_is_utf8_or_what_was_declared():
     assert decode_text(TEXT.encode()) == TEXT
     assert decode_text("žluť".encode("cp1250"), declared="windows-1250") == "žluť"
+    assert decode_text(TEXT.encode(), declared="no-such-charset") == TEXT
     assert decode_text("café".encode("cp1252"), "replace") == "caf\ufffd"
 
 

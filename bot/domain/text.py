@@ -11,6 +11,6 @@ class NotUtf8(ValueError):
 
 def decode_text(data: bytes, errors: str = "strict", declared: str = "utf-8") -> str:
     try:
-        return webencodings.decode(data, declared, errors)[0]
+        return webencodings.decode(data, webencodings.lookup(declared) or "utf-8", errors)[0]
     except UnicodeDecodeError as error:
         raise NotUtf8(error.object[: error.start].decode(error.encoding).count("\n") + 1) from None

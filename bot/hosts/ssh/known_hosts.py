@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Literal
 
 from bot.domain.problem import Problem
+from bot.domain.text import decode_text
 from bot.hosts.ssh.user_config import matches
 
 
@@ -101,7 +102,7 @@ class KnownKeys:
 
 def _lines(file: Path) -> list[str]:
     try:
-        return file.read_text(encoding="utf-8-sig", errors="replace").splitlines()
+        return decode_text(file.read_bytes(), "replace").splitlines()
     except FileNotFoundError:
         return []
     except OSError as error:  # going on without it could pass a changed key off as a new one

@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from bot.domain.problem import Problem
+from bot.domain.text import decode_text
 
 Options = dict[str, list[str]]
 
@@ -37,7 +38,7 @@ def options_for(alias: str, file: Path, user: str | None = None) -> Options:
 
 def _read(file: Path, alias: str, options: Options, base: Path, depth: int) -> None:
     try:
-        lines = file.read_text(encoding="utf-8-sig", errors="replace").splitlines()
+        lines = decode_text(file.read_bytes(), "replace").splitlines()
     except (FileNotFoundError, IsADirectoryError):
         return
     except OSError as error:

@@ -1,7 +1,6 @@
 """A download as text for a model. This blocks."""
 
 import re
-from contextlib import suppress
 
 from bot.domain.problem import Problem
 from bot.domain.text import decode_text
@@ -25,9 +24,7 @@ def readable(page: Download) -> str:
 
 def _decode(page: Download) -> str:
     declared = _META_CHARSET.search(page.body[:4096]) if page.media_type in _HTML else None
-    with suppress(LookupError, ValueError):  # no charset, or one that browsers don't know
-        return decode_text(page.body, "replace", page.charset or (declared[1].decode() if declared else ""))
-    return decode_text(page.body, "replace")
+    return decode_text(page.body, "replace", page.charset or (declared[1].decode() if declared else ""))
 
 
 def _article(html: str, url: str) -> str:
