@@ -11,12 +11,20 @@ import yaml
 from platformdirs import user_config_path
 from pydantic import BaseModel, ValidationError
 
+from bot.config.bounded_yaml import BoundedLoader
 from bot.config.schema import Config
 from bot.domain.text import NotUtf8, decode_text
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 20
-MAX_VALUES = 100_000
+
+# Other programs' ways to name a variable. A `$` inside a word is none, since passwords have those.
+_NOT_OUR_VARIABLE = re.compile(
+    r"(?<![^\s:=/])\$[A-Z_][A-Z0-9_]++(?![^\s@/:.])|\$\{\w++:?[-?=+][^}]{0,200}\}|(?<!\S)\$\{(?!\w++\})"
+    r"|^(?:\$(?i:\w*(?:key|token|secret|password))|\$\(.+\)|%[A-Z_]\w+%|(?:\{?\$?env:|os\.environ/)[A-Z_]\w*\}?)$"
+)
+# Left empty, these would get a default that allows more than their author may have meant.
+_GUARDS = ("two_person", "files_only", "sudo", "write", "network", "approvers", "owners", "http_hosts")
 
 KeyPath = tuple[str | int, ...]
 
@@ -69,14 +77,14 @@ class _Reader:
         self.file = file
         self.lines: dict[KeyPath, int] = {}
         self.variables: set[str] = set()
-        self._values = 0
 
     def read(self, text: str) -> Any:
         try:
-            root = yaml.compose(text, yaml.SafeLoader)
+            root = yaml.compose(text, BoundedLoader)
+            return (self._value(root, ()) if root else None) or {}
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
-            hint = "Check the indentation (spaces, not tabs), and quote values that hold ${…}, *, # or a colon"
+            hint = error.note or "Check the indentation (spaces, not tabs), and quote values with ${…}, *, # or a colon"
             if "\xa0" in text:
                 line = text.count("\n", 0, text.index("\xa0")) + 1
                 hint = "This line has a no-break space, as pasted text often does. Type a plain space"
@@ -85,7 +93,6 @@ class _Reader:
             raise ConfigError(f"{self.file}, line {line}: this is not valid YAML ({error.problem}). {hint}.") from None
         except (yaml.YAMLError, RecursionError) as error:
             raise ConfigError(f"{self.file} is not valid YAML: {str(error).splitlines()[0]}.") from None
-        return (self._value(root, ()) if root else None) or {}
 
     def validate(self, values: Any) -> Config:
         try:
@@ -96,34 +103,43 @@ class _Reader:
             # A misspelt key also leaves the right one missing; the misspelling is the cause.
             error = min(invalid.errors(), key=lambda each: each["type"] != "extra_forbidden")
             path = tuple(part for part in error["loc"] if part != "[key]")
-            raise self._error(path, _explain(error["type"], error["msg"], path)) from None
+            raise self._error(path, _explain(error["type"], error["msg"], error["input"], path)) from None
 
-    def _value(self, node: yaml.Node, path: KeyPath) -> Any:
+    def _value(self, node: yaml.Node, path: KeyPath, is_script: bool = False) -> Any:
         self.lines.setdefault(path, node.start_mark.line + 1)
-        self._values += 1
-        if len(path) > MAX_DEPTH or self._values > MAX_VALUES:
-            raise self._error(path[:2], "it is nested too deeply or repeats too much")
+        if len(path) > MAX_DEPTH:
+            raise self._error(path[:2], "it is nested too deeply")
         if isinstance(node, yaml.SequenceNode):
-            return [self._value(item, (*path, index)) for index, item in enumerate(node.value)]
+            is_script = any(item.value in ("-c", "-lc", "-ec", "-euc") for item in node.value)  # a shell's arguments
+            return [self._value(item, (*path, index), is_script) for index, item in enumerate(node.value)]
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, path)
         if node.tag.endswith(":null"):
             return {} if len(path) == 2 and path[0] == "hosts" else None
+        if node.tag == "!literal":
+            return node.value
+        if doubt := _doubt(node, is_script):
+            raise self._error(path, f"{doubt}. If it is meant as it stands, put !literal before it")
         return re.sub(r"\$\{(\w+)\}", lambda found: self._variable(found[1], path), node.value)
 
     def _mapping(self, node: yaml.MappingNode, path: KeyPath) -> dict[str, Any]:
         inherited: dict[str, Any] = {}
         own: dict[str, Any] = {}
         for key_node, value_node in node.value:
-            if key_node.tag.endswith(":merge"):
-                merged = self._value(value_node, (*path, "<<"))
-                for part in merged if isinstance(merged, list) else [merged]:
-                    inherited = {**part, **inherited} if isinstance(part, dict) else inherited
-                continue
-            key = _spelled_as_known(str(key_node.value), path)
+            if not isinstance(key_node, yaml.ScalarNode):
+                raise self._error(path, "a key must be a name. Quote a value that starts with {")
+            key = _spelled_as_known(key_node.value, path)
             self.lines[*path, key] = key_node.start_mark.line + 1
-            if key in own:
-                raise self._error((*path, key), "this key appears twice. Keep one")
+            if key_node.tag.endswith(":merge"):
+                for part in value_node.value if isinstance(value_node, yaml.SequenceNode) else [value_node]:
+                    if not isinstance(merged := self._value(part, path) or {}, dict):
+                        raise self._error((*path, key), "it takes an alias. Write <<: *name")
+                    inherited = merged | inherited
+                continue
+            if reason := "this key appears twice. Keep one" if key in own else _doubt(key_node):
+                raise self._error((*path, key), reason)
+            if key in _GUARDS and value_node.tag.endswith(":null") and key in _known_keys(path):
+                raise self._error((*path, key), "the value is empty. Write one, or remove the key to take its default")
             own[key] = self._value(value_node, (*path, key))
         return {key: value for key, value in {**inherited, **own}.items() if value is not None}
 
@@ -140,7 +156,20 @@ class _Reader:
         return ConfigError(f"{place}: {key + ': ' if key else ''}{reason}.")
 
 
-def _explain(kind: str, message: str, path: KeyPath) -> str:
+def _doubt(node: Any, is_script: bool = False) -> str:
+    """Why a scalar may not mean what it says, or "". It may be a secret, so it is not repeated."""
+    if not node.style and node.value.startswith(tuple("“”„‘’‚«»")):
+        return 'it has curly quotes. Type straight ones (")'
+    if node.tag.startswith("!") and "${" not in node.value:
+        return "YAML takes a leading ! for a tag. Quote the text, or write ${NAME} to read the environment"
+    if not is_script and _NOT_OUR_VARIABLE.search(node.value):
+        return "it looks like a variable, but only ${NAME} reads the environment, not $NAME or ${NAME:-default}"
+    return ""
+
+
+def _explain(kind: str, message: str, value: Any, path: KeyPath) -> str:
+    if kind in ("int_parsing", "float_parsing"):
+        return f"{value[:40]!r} is not a plain {'whole ' * (kind == 'int_parsing')}number. Drop units and separators"
     if kind == "extra_forbidden":
         known = _known_keys(path[:-1])
         nearest = difflib.get_close_matches(str(path[-1]), known, 1, 0.5)

@@ -23,30 +23,19 @@ def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str | int) else value
 
 
-def _telegram_id(value: str) -> str:
-    if not re.fullmatch(r"\*|\d+", value := value.strip()):
-        raise ValueError(f"{value!r} is not a numeric user id. Handles can change; write to the bot to learn your id")
+def _one_reading(value: Any) -> Any:
+    if re.fullmatch(r"\+?[1-9]\d{0,2}\.\d\d0", text := str(value).strip()):
+        raise ValueError(f"{text} can be read in two ways. Write {text.replace('.', '')} or {float(text):g}")
     return value
 
 
-def _slack_id(value: str) -> str:
-    if not re.fullmatch(r"\*|[UW][A-Z0-9]+", value := value.strip()):
-        raise ValueError(
-            f"{value!r} is not a member id like U0123. Handles can change; write to the bot to learn yours"
-        )
-    return value
+def _shaped(pattern: str, fault: str) -> AfterValidator:
+    def check(value: str) -> str:
+        if not re.fullmatch(pattern, value := value.strip()):
+            raise ValueError(fault.format(value))
+        return value
 
-
-def _listen(value: str) -> str:
-    if not re.fullmatch(r".+:\d{1,5}", value):
-        raise ValueError(f"{value!r} is not an address and port such as 127.0.0.1:3000")
-    return value
-
-
-def _url(value: str) -> str:
-    if not re.match(r"https?://\S+$", value := value.strip()):
-        raise ValueError("it must be a URL that starts with http:// or https://")
-    return value
+    return AfterValidator(check)
 
 
 def _zone(value: str) -> str:
@@ -63,18 +52,19 @@ def _language(value: str) -> str:
     return value
 
 
+_NO_HANDLES = "Handles can change; write to the bot to learn your id"
 Word = BeforeValidator(_word)
 FilePath = Annotated[Path, AfterValidator(_beside_config)]
-Listen = Annotated[str, AfterValidator(_listen)]
-Url = Annotated[str, AfterValidator(_url)]
+Listen = Annotated[str, _shaped(r".+:\d{1,5}", "{!r} is not an address and port such as 127.0.0.1:3000")]
+Url = Annotated[str, _shaped(r"https?://\S+", "it must be a URL that starts with http:// or https://")]
 Token = Annotated[str, AfterValidator(str.strip), Field(repr=False)]
-TelegramId = Annotated[str, AfterValidator(_telegram_id)]
-SlackId = Annotated[str, AfterValidator(_slack_id)]
+TelegramId = Annotated[str, _shaped(r"\*|\d+", "{!r} is not a numeric user id. " + _NO_HANDLES)]
+SlackId = Annotated[str, _shaped(r"\*|[UW][A-Z0-9]+", "{!r} is not a member id like U0123. " + _NO_HANDLES)]
 TelegramIds = Annotated[tuple[TelegramId, ...], BeforeValidator(_as_list)]
 SlackIds = Annotated[tuple[SlackId, ...], BeforeValidator(_as_list)]
 Words = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
 Permission = Annotated[Literal["always", "ask", "never"], Word]
-Positive = Annotated[int, Field(gt=0)]
+Positive = Annotated[int, Field(gt=0), BeforeValidator(_one_reading)]
 
 
 class Section(BaseModel):
@@ -122,7 +112,7 @@ class TelegramConfig(Section):
     allow: TelegramIds = ()
     owners: TelegramIds | None = None
     approvers: TelegramIds | None = None
-    sends_per_second: float = Field(30, gt=0)
+    sends_per_second: Annotated[float, BeforeValidator(_one_reading)] = Field(30, gt=0)
     webhook: Webhook | None = None
 
 
@@ -153,7 +143,7 @@ class HostConfig(Section):
     """Whatever is left out comes from `~/.ssh/config`, looked up by `address` or else by the host's name."""
 
     address: str | None = None
-    port: int | None = Field(None, gt=0, lt=65536)
+    port: Annotated[Positive, Field(lt=65536)] | None = None
     user: str | None = None
     key_file: FilePath | None = None
     passphrase: Token = ""

@@ -1,4 +1,5 @@
 import contextlib
+import tracemalloc
 from pathlib import Path
 
 import pytest
@@ -6,6 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bot.config.load import MAX_BYTES, ConfigError, load_config, parse_config
+from bot.config.schema import Config
+from bot.domain.problem import Problem
+from bot.i18n.texts import ENGLISH
+from bot.integrations.extensions.manifest import read_extension
 
 CLEAN = "language: cs\ntelegram:\n  token: 1:a\n  allow: [111]\npermissions:\n  terminal: never\n"
 
@@ -62,17 +67,97 @@ def test_an_id_may_be_a_number_or_a_string(load, allow):
         (b"\nlanguage: \xe8e", "line 2: this is not UTF-8"),
         pytest.param("#" * MAX_BYTES + "\n", "larger than", id="large"),
         pytest.param("a: " + "[" * 2000, "not valid YAML", id="deep"),
-        ("a: &a [*a]", "nested too deeply"),
-        pytest.param(
-            "k0: &k0 [x]\n" + "".join(f"k{n + 1}: &k{n + 1} [{f'*k{n},' * 9}]\n" for n in range(12)),
-            "repeats too much",
-            id="aliases",
-        ),
+        ("a: &a [*a]", "repeats too much"),
+        ("a: " + "[" * 30 + "]" * 30, "nested too deeply"),
+        ("limits:\n  step_seconds: 1.000", r"line 2: limits.step_seconds: 1\.000 can be read .* Write 1000 or 1\."),
+        ("limits:\n  step_seconds: 1,800", "line 2: limits.step_seconds: '1,800' is not a plain whole number"),
+        ("hosts:\n  a: {port: 22.000}", "line 2: hosts.a.port: .* Write 22000 or 22"),
+        ("hosts:\n  a: {port: 70000}", "line 2: hosts.a.port: it should be less than 65536"),
+        ("telegram: {token: t, sends_per_second: 1.500}", r"sends_per_second: .* Write 1500 or 1\.5"),
+        ("hosts:\n  a:\n    <<: {Two-Person: }", "line 3: hosts.a.two_person: the value is empty"),
+        ("hosts:\n  a: &a {two_person: true}\n  b:\n    <<: a", r"line 4: hosts.b.<<: .*Write <<: \*name"),
+        ("secrets:\n  “db”: x", "line 2: secrets.“db”: it has curly quotes"),
+        ("secrets:\n  db: {{ vault }}", "line 2: secrets.db: a key must be a name"),
     ],
 )
 def test_a_broken_config_names_the_cause(load, text, said):
     with pytest.raises(ConfigError, match=said):
         load(text)
+
+
+@pytest.mark.parametrize("empty", ["", "~", "# later"])
+@pytest.mark.parametrize(
+    "start",
+    [
+        *(f"hosts:\n  web1:\n    {key}" for key in ("two_person", "files_only", "sudo")),
+        *(f"permissions:\n  terminal: ask\n  {key}" for key in ("write", "network")),
+        *(f"telegram:\n  token: t\n  {key}" for key in ("approvers", "owners")),
+        "read_only:\n  hide: []\n  http_hosts",
+    ],
+)
+def test_an_empty_value_never_drops_a_protection(load, start, empty):
+    with pytest.raises(ConfigError, match=rf"line 3: .*\.{start.split()[-1]}: the value is empty"):
+        load(f"{start}: {empty}\n")
+
+
+@pytest.mark.parametrize(
+    ("value", "said"),
+    [
+        *((quoted, "curly quotes") for quoted in ("“HUSH”", "„HUSH“", "‘HUSH’", "«HUSH»", "“${HOME}”")),
+        *((named, "variable") for named in ("$HUSH", "'$HUSH'", "Bearer $HUSH", "pg://a:$HUSH@db", "$HUSH/x")),
+        *((named, "variable") for named in ("${A:-HUSH}", "x${A-HUSH}", "${ HUSH }", "${HUSH", "${env:HUSH}")),
+        *((named, "variable") for named in ("$(cat HUSH)", "'%HUSH%'", "$env:HUSH", "$api_key")),
+        *((tagged, "a tag") for tagged in ("!env HUSH", "!HUSH")),
+    ],
+)
+def test_a_value_that_may_not_mean_what_it_says_is_refused_unseen_until_it_is_marked_literal(load, value, said):
+    with pytest.raises(ConfigError, match=f"line 2: secrets.db: .*{said}") as refusal:
+        load(f"secrets:\n  db: {value}\n")
+    assert "HUSH" not in str(refusal.value)
+    assert load(f'secrets:\n  db: !literal "{value}"').secrets == {"db": value}
+
+
+@pytest.mark.parametrize("value", ["pa$$W0RD", "$ecret1", "a$BC", "$2b$12$ABC", "$A1!x", "it’s", "“a”", "!a", "1.000"])
+def test_a_quoted_password_with_odd_characters_stays_as_it_is(load, value):
+    assert load(f'secrets:\n  db: "{value}"').secrets == {"db": value}
+
+
+def test_values_with_one_reading_are_accepted(load):
+    config = load(
+        "limits: {rounds: 040, step_seconds: 60.0, daily_tokens: 1_000, subagents: }\n"
+        "model: {provider: ollama, price: {input: 1.250, output: 3.125}}\n"
+        "permissions: {terminal: }\nweb: {hosted_search: }\n"
+        "hosts:\n  sudo:\n  a: &a {two_person: yes}\n  b: {<<: [*a, {two_person: no, port: 22}]}\n"
+        "mcpServers: {a: {command: sh, args: [-c, 'exec $HOME/mcp ${PORT:-80}']}}"
+    )
+    assert config.limits == Config(limits={"rounds": 40, "step_seconds": 60, "daily_tokens": 1000}).limits
+    assert (config.model.price.input, config.permissions.terminal, config.web.hosted_search) == (1.25, "ask", False)
+    assert (list(config.hosts), config.hosts["b"].two_person, config.hosts["b"].port) == (["sudo", "a", "b"], True, 22)
+    assert config.mcp_servers["a"].args[1] == "exec $HOME/mcp ${PORT:-80}"
+
+
+NESTED = "k0: &k0 [x]\n" + "".join(f"k{n + 1}: &k{n + 1} [{f'*k{n},' * 9}]\n" for n in range(6))
+MULTIPLIED = {
+    "values": NESTED,
+    "a key": "? {" + NESTED.replace("\n", ", ") + "}\n: x",
+    "a long string": f"a: &a {'x' * 20_000}\nb: [{'*a,' * 20_000}]",
+    "merges": "k0: &k0 {a: b}\n" + "".join(f"k{n + 1}: &k{n + 1} {{<<: [{f'*k{n},' * 9}]}}\n" for n in range(6)),
+}
+
+
+@pytest.mark.parametrize("kind", MULTIPLIED)
+def test_aliases_that_multiply_are_refused_in_little_memory_in_a_config_and_a_manifest(load, tmp_path, kind):
+    (tmp_path / "extension.yaml").write_text(MULTIPLIED[kind])
+    tracemalloc.start()
+    try:
+        with pytest.raises(ConfigError, match=r"line \d: .*repeats too much.*Use fewer aliases"):
+            load(MULTIPLIED[kind])
+        with pytest.raises(Problem) as refusal:
+            read_extension(tmp_path)
+        assert tracemalloc.get_traced_memory()[1] < 5_000_000
+    finally:
+        tracemalloc.stop()
+    assert "repeats too much" in ENGLISH.tell_plain(refusal.value)
 
 
 def test_values_stay_as_typed_and_a_variable_is_never_read_as_yaml(load, monkeypatch):

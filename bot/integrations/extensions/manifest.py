@@ -8,8 +8,10 @@ from typing import Annotated, Any, Literal
 import yaml
 from pydantic import BeforeValidator, Field, StringConstraints, ValidationError
 
+from bot.config.bounded_yaml import BoundedLoader
 from bot.config.schema import Section, Word
 from bot.domain.problem import Problem
+from bot.domain.text import decode_text
 
 MANIFEST, CODE = "extension.yaml", "extension.py"
 MAX_BYTES = 1_000_000
@@ -57,7 +59,7 @@ class Extension:
 
 def read_extension(folder: Path) -> Extension:
     try:
-        manifest = Manifest.model_validate(yaml.safe_load(_read(folder / MANIFEST)) or {})
+        manifest = Manifest.model_validate(yaml.load(decode_text(_read(folder / MANIFEST)), BoundedLoader) or {})
         ast.parse(_read(folder / CODE), CODE)
     except (OSError, ValueError, SyntaxError, RecursionError, yaml.YAMLError) as error:
         raise Problem("integrations.extension_skipped", name=folder.name, reason=_reason(error)) from None
