@@ -61,9 +61,6 @@ class Candidate:
         calls = tuple(map(_confined, completion.message.calls))
         return replace(completion, message=replace(completion.message, calls=calls))
 
-    async def close(self) -> None:
-        """The model serves the next task too."""
-
 
 def _confined(call: ToolCall) -> ToolCall:
     """Under a name that no tool has, the gate answers that there is no such tool."""

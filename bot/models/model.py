@@ -23,8 +23,6 @@ class Model(Protocol):
     async def complete(self, prompt: Prompt, on_text: OnText | None = None) -> Completion:
         """`on_text` gets the whole text so far, which starts over when a request is retried."""
 
-    async def close(self) -> None: ...
-
 
 class ContextOverflow(Problem):
     """The prompt does not fit; a shorter one may."""

@@ -45,7 +45,8 @@ class Roster:
 
     async def close(self) -> None:
         for model in self._models.values():
-            await model.close()
+            if hasattr(model, "close"):  # the embedded one has a process
+                await model.close()
         if self._transport:
             await self._transport.close()
 
@@ -86,6 +87,3 @@ class _WithFallback:
         except ModelDown as down:
             log.warning("%s is down (%s); asking %s", self.name, down.phrase.key, self._spare.name)
         return await self._spare.complete(prompt, on_text)
-
-    async def close(self) -> None:
-        """Both models belong to the roster."""

@@ -33,9 +33,6 @@ class TextProtocol:
         completion = await self._model.complete(plain, (lambda text: on_text(before_calls(text))) if on_text else None)
         return with_written_calls(completion, prompt, invited=True)
 
-    async def close(self) -> None:
-        await self._model.close()
-
 
 def as_text(messages: Iterable[Message], write: Callable[[Message], str]) -> tuple[Message, ...]:
     """A history of only user and assistant text. `write` spells out an assistant's message."""

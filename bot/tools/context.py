@@ -1,10 +1,10 @@
 """What a tool has to work with."""
 
 import shlex
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 from bot.config.schema import Config
 from bot.domain.problem import Problem
@@ -23,12 +23,7 @@ from bot.skills.catalog import SkillCatalog
 from bot.store.conversations import Conversation
 from bot.store.database import Database
 
-
-class Service(Protocol):
-    def close(self) -> Awaitable[None]: ...
-
-
-S = TypeVar("S", bound=Service)
+S = TypeVar("S")
 
 
 @dataclass(frozen=True)
@@ -48,7 +43,10 @@ class Services:
     _started: dict[Any, Any] = field(default_factory=dict)
 
     def on_demand(self, make: Callable[[Config], S]) -> S:
-        """The one instance of something rarely needed, such as a language server, made when first asked for."""
+        """The one instance of something rarely needed, such as a language server, made when first asked for.
+
+        It may have `problems` and `close`.
+        """
         if make not in self._started:
             self._started[make] = make(self.config)
         return self._started[make]  # type: ignore[no-any-return]
@@ -62,7 +60,8 @@ class Services:
 
     async def close(self) -> None:
         for service in (*self._started.values(), self.roster, self.inventory):
-            await service.close()
+            if hasattr(service, "close"):
+                await service.close()
 
 
 @dataclass(frozen=True)

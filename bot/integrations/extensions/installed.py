@@ -59,9 +59,6 @@ class Installed:
             log.warning("%s", ENGLISH.tell_plain(failure))
             failures[function] = failure
 
-    async def close(self) -> None:
-        """No process outlives its call."""
-
     def _folders(self) -> list[Path]:
         with suppress(OSError):
             return sorted(path for path in self._folder.iterdir() if path.name[0] not in "._" and path.is_dir())

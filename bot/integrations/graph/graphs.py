@@ -51,9 +51,6 @@ class Graphs:
                 notes.append(f"Paths are relative to {root}.")
             return await asyncio.to_thread(_answer, file, action, name, str(place.relative_to(root)), size, notes)
 
-    async def close(self) -> None:
-        """Nothing stays open between questions."""
-
     def _compare(self, file: Path, listing: Listing) -> Stale:
         """Forget the files that are gone or changed, and name those that must be read."""
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -43,6 +43,3 @@ class Visitor:
         async with self._one_browser:
             seconds = min(SCREENSHOT_SECONDS, self._config.limits.command_seconds)
             return await browser.capture(url, whole, self._config, self._guard, seconds)
-
-    async def close(self) -> None:
-        """No connection or browser outlives its call."""

@@ -99,9 +99,6 @@ class ApiModel(ABC):
                 log.info("Asking %s again for less: %s", self.name, problem.phrase.values["detail"])
                 prompt = simpler
 
-    async def close(self) -> None:  # noqa: B027
-        """The transport belongs to whoever made it."""
-
     async def exchange(self, prompt: Prompt, body: Json, on_text: OnText | None) -> Completion:
         return self.completion(prompt, await retrying(partial(self.receive, body, on_text)))
 
