@@ -3,15 +3,13 @@
 import hashlib
 import json
 import re
-from functools import partial
 
-from bot.domain.transcript import Completion, Message, Prompt, Role, ToolCall, Usage
+from bot.domain.transcript import Message, Prompt, Role, ToolCall, Usage
 from bot.models.failures import ApiFailure
 from bot.models.history import arguments_of
 from bot.models.model import OnText
 from bot.models.providers.api import Answer, ApiModel, Json, json_text
 from bot.models.repair import repair_arguments
-from bot.models.transport import retrying
 
 OUTPUT_TOKENS = 32_000
 BUDGETS = {"low": 2048, "medium": 8192, "high": 16384}
@@ -56,19 +54,19 @@ class Messages(ApiModel):
     def answer(self, body: Json) -> "_Answer":
         return _Answer(body)
 
-    async def exchange(self, prompt: Prompt, body: Json, on_text: OnText | None) -> Completion:
+    async def exchange(self, body: Json, on_text: OnText | None) -> Answer:
         """A long hosted search pauses the turn, and goes on when it is sent back."""
-        answer = await retrying(partial(self.receive, body, on_text))
+        answer = await super().exchange(body, on_text)
         assert isinstance(answer, _Answer)
         for _ in range(MAX_PAUSES):
             if not answer.paused:
                 break
             resumed = body | {"messages": [*body["messages"], {"role": "assistant", "content": answer.blocks()}]}
-            rest = await retrying(partial(self.receive, resumed, None))
+            rest = await super().exchange(resumed, None)
             assert isinstance(rest, _Answer)
             answer.extend(rest)
         answer.cut_off |= answer.paused
-        return self.completion(prompt, answer)
+        return answer
 
     def _simpler(self, prompt: Prompt, body: Json, failure: ApiFailure) -> Prompt | None:
         if _asks_for_notes(body) and failure.status in (400, 422) and failure.mentions("display|beta"):

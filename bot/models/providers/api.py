@@ -28,6 +28,7 @@ class Answer(ABC):
 
     def __init__(self) -> None:
         self.text = ""
+        self._calls: list[ToolCall] = []
         self.usage = Usage()
         self.cache_writes = 0
         self.ended = self.cut_off = self.refused = False
@@ -35,8 +36,8 @@ class Answer(ABC):
     @abstractmethod
     def read(self, event: Json) -> None: ...
 
-    @abstractmethod
-    def calls(self) -> list[ToolCall]: ...
+    def calls(self) -> list[ToolCall]:
+        return self._calls
 
     def state(self) -> Json:
         """What the provider wants back with the next request."""
@@ -91,7 +92,7 @@ class ApiModel(ABC):
         while True:
             body = {key: value for key, value in self.body(prompt).items() if key not in self._refused_fields}
             try:
-                return await self.exchange(prompt, body, on_text)
+                return self._completion(prompt, await self.exchange(body, on_text))
             except ApiFailure as failure:
                 problem = failure.problem(self.name, self._url, self.config.api_key)
                 if not (simpler := self._simpler(prompt, body, failure)):
@@ -99,10 +100,10 @@ class ApiModel(ABC):
                 log.info("Asking %s again for less: %s", self.name, problem.phrase.values["detail"])
                 prompt = simpler
 
-    async def exchange(self, prompt: Prompt, body: Json, on_text: OnText | None) -> Completion:
-        return self.completion(prompt, await retrying(partial(self.receive, body, on_text)))
+    async def exchange(self, body: Json, on_text: OnText | None) -> Answer:
+        return await retrying(partial(self._receive, body, on_text))
 
-    async def receive(self, body: Json, on_text: OnText | None) -> Answer:
+    async def _receive(self, body: Json, on_text: OnText | None) -> Answer:
         answer, shown = self.answer(body), ""
 
         def on_events(events: list[Any]) -> None:
@@ -122,7 +123,7 @@ class ApiModel(ABC):
             raise ApiFailure(GARBLED, "the answer broke off")
         return answer
 
-    def completion(self, prompt: Prompt, answer: Answer) -> Completion:
+    def _completion(self, prompt: Prompt, answer: Answer) -> Completion:
         if answer.refused:
             raise Problem("models.refused", model=self.name)
         taken = {call.id for message in prompt.messages for call in message.calls}

@@ -76,7 +76,7 @@ class _Call:
 class _Answer(Answer):
     def __init__(self) -> None:
         super().__init__()
-        self._calls: list[_Call] = []
+        self._growing: list[_Call] = []
         self._reasoning = ""
 
     def read(self, event: Json) -> None:
@@ -100,23 +100,23 @@ class _Answer(Answer):
             self.refused |= reason == "content_filter"
 
     def calls(self) -> list[ToolCall]:
-        return [ToolCall(call.id, call.name, call.arguments) for call in self._calls]
+        return [ToolCall(call.id, call.name, call.arguments) for call in self._growing]
 
     def state(self) -> Json:
         # DeepSeek wants its reasoning back beside its calls, and Gemini its signatures.
         state: Json = {}
-        if self._calls and self._reasoning:
+        if self._growing and self._reasoning:
             state["message"] = {"reasoning_content": self._reasoning}
-        if any(call.extra for call in self._calls):
-            state["calls"] = [{"extra_content": call.extra} if call.extra else {} for call in self._calls]
+        if any(call.extra for call in self._growing):
+            state["calls"] = [{"extra_content": call.extra} if call.extra else {} for call in self._growing]
         return state
 
     def _add(self, piece: Json, whole: bool) -> None:
         index, call_id, called = piece.get("index"), str(piece.get("id") or ""), piece.get("function") or {}
         name, arguments = str(called.get("name") or ""), json_text(called.get("arguments"))
-        call = next((call for call in reversed(self._calls) if index in (None, call.index)), None)
+        call = next((call for call in reversed(self._growing) if index in (None, call.index)), None)
         if whole or call is None or (name and call.name and _is_another(call, call_id, name, arguments)):
-            self._calls.append(call := _Call(index, call_id))
+            self._growing.append(call := _Call(index, call_id))
         call.id, call.name = call.id or call_id, call.name or name
         call.arguments += arguments
         call.extra = piece.get("extra_content") or call.extra

@@ -45,20 +45,11 @@ def _message(message: Message, names: dict[str, str]) -> Json:
 
 
 class _Answer(Answer):
-    def __init__(self) -> None:
-        super().__init__()
-        self._calls: list[ToolCall] = []
-
     def read(self, event: Json) -> None:
         message = event.get("message") or {}
         self.text += message.get("content") or ""
-        for call in message.get("tool_calls") or []:
-            self._calls.append(
-                ToolCall("", str(call["function"]["name"]), json_text(call["function"].get("arguments")))
-            )
+        for called in (call["function"] for call in message.get("tool_calls") or []):
+            self._calls.append(ToolCall("", str(called["name"]), json_text(called.get("arguments"))))
         if event.get("done"):
             self.ended, self.cut_off = True, event.get("done_reason") == "length"
             self.usage = Usage(int(event.get("prompt_eval_count") or 0), int(event.get("eval_count") or 0))
-
-    def calls(self) -> list[ToolCall]:
-        return self._calls

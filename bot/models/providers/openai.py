@@ -67,7 +67,6 @@ class _Answer(Answer):
     def __init__(self) -> None:
         super().__init__()
         self._items: list[Json] = []
-        self._calls: list[ToolCall] = []
 
     def read(self, event: Json) -> None:
         match event.get("type"):
@@ -79,9 +78,6 @@ class _Answer(Answer):
                 self._finish(event["response"])
             case None if event.get("object") == "response":
                 self._finish(event)
-
-    def calls(self) -> list[ToolCall]:
-        return self._calls
 
     def state(self) -> Json:
         reasoning = [item for item in self._items if item["type"] == "reasoning"]
