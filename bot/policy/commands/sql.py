@@ -1,7 +1,10 @@
 """The SQL that is a read in PostgreSQL, MySQL and SQLite alike."""
 
 import re
+import tomllib
+from functools import cache
 
+from bot.policy.commands.rules import DATA
 from bot.policy.commands.verdict import Refusal
 
 # No comments, escaped quotes, dollar quotes or brackets: the dialects disagree on where those end.
@@ -10,27 +13,8 @@ TOKEN = re.compile(
     r"|::|-(?!-)|/(?!\*)|[(),;.*+=<>!%|~@]|\s+",
     re.ASCII,
 )
-EFFECTS = re.compile(
-    r"into|insert|update|delete|merge|create|drop|alter|truncate|grant|call|execute|do|copy|set|for|lock"
-    r"|procedure|analy[sz]e|next|nextval|setseed|declare|refresh"
-)
-CLIENT_COMMAND = re.compile(
-    r"[\r\n]\s*(system|delimiter|source|tee|pager|edit|connect)\b"
-)  # mysql's, at a line's start
-BEFORE_A_BRACKET = re.compile(
-    r"select|from|where|and|or|not|in|exists|as|on|using|join|by|over|filter|any|all|having|when|then|else|union|distinct"
-    r"|count|sum|min|max|avg|round|abs|ceil|floor|coalesce|nullif|ifnull|greatest|least|cast|extract|numeric|decimal"
-    r"|lower|upper|length|left|right|substr|substring|trim|concat|string_agg|array_agg|group_concat|row_number|rank"
-    r"|now|age|date|datetime|strftime|date_trunc|date_format|to_char|version|database|user|current_database"
-    r"|current_setting|pg_size_pretty|pg_(?:database|relation|total_relation|table|indexes)_size|pg_is_in_recovery"
-    r"|pg_postmaster_start_time|pg_blocking_pids|pg_current_wal_lsn|pg_wal_lsn_diff|pg_last_xact_replay_timestamp"
-    r"|pg_last_wal_(?:receive|replay)_lsn|pg_get_(?:(?:index|view|constraint|function|trigger)def|userbyid|expr)"
-    r"|pg_tablespace_size|pg_column_size|pg_backend_pid|pg_walfile_name|current_schema|format_type|to_regclass"
-    r"|has_(?:table|database|schema)_privilege|inet_server_(?:addr|port)|if|replace|regexp_replace|split_part|format"
-    r"|concat_ws|substring_index|char_length|octet_length|position|trunc|md5|date_part|to_timestamp|curdate"
-    r"|from_unixtime|unix_timestamp|timestampdiff|datediff|date_sub|date_add|year|month|day|hour|lag|lead|dense_rank"
-    r"|bool_and|bool_or|stddev|unnest|json_extract|jsonb?_agg|jsonb_pretty|row_to_json|array_length|array_to_string"
-)
+# One of the mysql client's own, at a line's start.
+CLIENT_COMMAND = re.compile(r"[\r\n]\s*(system|delimiter|source|tee|pager|edit|connect)\b")
 LISTINGS = {
     "psql": r"\\(?:d[abfgimnpstuvxS]{0,3}|dconfig|drds|dRp|dRs|l|list|z|conninfo)\+?(?: +[\w.*]+)?;?",
     "mysql": r"status;?",
@@ -67,16 +51,21 @@ def _check_statement(tokens: list[str]) -> None:
         raise _refusal(tokens[0])
     for at, token in enumerate(tokens):
         name, previous = token.strip('"`'), tokens[at - 1] if at else ""
-        if EFFECTS.fullmatch(name) and not (tokens[0] == "show" and name in ("create", "for", "procedure", "set")):
+        if name in _words("effects") and not (tokens[0] == "show" and name in ("create", "for", "procedure", "set")):
             raise _refusal(name)
         is_call = tokens[at + 1 : at + 2] == ["("] and re.match(r"""[\w"`']""", token)
-        if is_call and (previous == "." or not BEFORE_A_BRACKET.fullmatch(token)):
+        if is_call and (previous == "." or token not in _words("before_a_bracket")):
             raise _refusal(f"{name}()")
         # PostgreSQL reads `value.function` as a call.
         is_catalog_table = tokens[max(at - 3, 0) : at - 1] in (["from", "pg_catalog"], ["join", "pg_catalog"])
         may_be_a_call = tokens[at - 2] == ")" or re.match("pg_(?!stat_statements$)|lo_|dblink|ts_", name)
         if previous == "." and may_be_a_call and not is_catalog_table:
             raise _refusal(name)
+
+
+@cache
+def _words(kind: str) -> frozenset[str]:
+    return frozenset(tomllib.loads((DATA / "sql.toml").read_text("utf-8"))[kind].split())
 
 
 def _refusal(text: str) -> Refusal:
