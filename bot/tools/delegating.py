@@ -21,22 +21,14 @@ class Spawn(Arguments):
     @classmethod
     def _as_one_word(cls, given: Any) -> Any:
         words = [str(word).lower() for word in (given if isinstance(given, list) else [given])]
-        return (
-            "write"
-            if "write" in words
-            else "read"
-            if all(word.startswith("read") or not word for word in words)
-            else given
-        )
+        if "write" in words:
+            return "write"
+        return "read" if all(word.startswith("read") or not word for word in words) else given
 
 
 class Steer(Arguments):
     id: str
     message: str
-
-
-class Nothing(Arguments):
-    pass
 
 
 @tool(WITH_PERSON, alone=True)
@@ -71,7 +63,7 @@ async def steer_subagent(given: Steer, context: Context) -> Result:
 
 
 @tool(WITH_PERSON, family="agents")
-async def resolve_models(given: Nothing, context: Context) -> str:
+async def resolve_models(given: Arguments, context: Context) -> str:
     """List the models that spawn_subagent can name, and each role's default."""
     config = context.services.config
     models = {"default": config.model, **config.models}

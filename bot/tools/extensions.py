@@ -30,7 +30,7 @@ class ExtensionCommand:
 
 
 async def discover(services: Services) -> list[Tool[Any]]:
-    return [tool for extension in _working(services) for tool in _tools(extension)]
+    return [_tool(extension, name) for extension in _working(services) for name in extension.manifest.tools]
 
 
 async def extension_commands(services: Services) -> Mapping[str, ExtensionCommand]:
@@ -93,11 +93,7 @@ async def _call(
     return services.masker.mask(text)
 
 
-@lru_cache(maxsize=256)
-def _tools(extension: "Extension") -> list[Tool[Any]]:
-    return [_tool(extension, name) for name in extension.manifest.tools]
-
-
+@lru_cache(maxsize=4096)
 def _tool(extension: "Extension", name: str) -> Tool[Any]:
     declared = extension.manifest.tools[name]
     # Aliases, since an argument may be called `json` or `copy`, as pydantic's own attributes are.

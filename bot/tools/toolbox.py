@@ -1,7 +1,7 @@
 """Which tools exist, and which a turn is offered.
 
-A module of this package adds tools through `TOOLS`, or through `async def discover(bench)` when they depend on the
-config (with `prepare`, if that takes a connection).
+A module of this package adds tools through `TOOLS`, or through `async def discover(services)` when they depend on
+the config (with `prepare`, if that takes a connection).
 `FAMILIES` maps the names of its on-demand families to a few words on each.
 """
 
