@@ -93,12 +93,9 @@ def _plan_tool(name: str, where: dict[str, Any], files: dict[str, str]) -> ToolS
 
 def _unique_lines(text: str) -> list[str]:
     """Without blank lines and comments. Empty if there are too many to list."""
-    lines = text.splitlines()
-    return (
-        [line for line in lines if line.strip()[:1] not in "#;" and text.count(line) == 1]
-        if len(lines) <= MOST_CHOICES
-        else []
-    )
+    if len(lines := text.splitlines()) > MOST_CHOICES:
+        return []
+    return [line for line in lines if line.strip()[:1] not in "#;" and text.count(line) == 1]
 
 
 def _one_of(choices: Sequence[str]) -> dict[str, Any]:

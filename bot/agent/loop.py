@@ -6,7 +6,7 @@ All of a turn's state is in the transcript and its job, so after a crash it goes
 import asyncio
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from bot.agent import calls, compaction, ending, limits
 from bot.agent.ending import Stopped, checkpoint
@@ -32,13 +32,6 @@ log = logging.getLogger(__name__)
 DESIGN_TOOLS = {"ask_user", "create_plan", "update_plan"}
 CUT_OFF = "[Your reply hit the output limit, so none of its calls ran. Do it in smaller pieces.]"
 EMPTY = "[Your reply was empty. Answer the user, or call a tool.]"
-
-
-@dataclass(frozen=True)
-class _View:
-    context: Context
-    transcript: Transcript
-    surroundings: Surroundings
 
 
 class Agent:
@@ -67,13 +60,12 @@ class Agent:
             await self._database.do(_give_up, job, turn, Phrase("agent.crashed", kind=type(error).__name__))
 
     async def _step(self, job: Job, turn: Turn, draft: Callable[[str], None]) -> Turn | None:
-        view = await self._database.do(self._look, job, turn)
-        context, transcript = view.context, view.transcript
+        context, transcript, around = await self._database.do(self._look, job, turn)
         if transcript.open_calls:
             return await calls.work_through(job, context, transcript.open_calls)
         if len(transcript.messages) == 1 and not (transcript.summary or turn.subagent):
             await fire_hook(context, "session_start")
-        prompt = await self._prompts.prompt(context, transcript, view.surroundings)
+        prompt = await self._prompts.prompt(context, transcript, around)
         if compaction.is_due(prompt, context.model) and await compaction.compact(context, transcript):
             return turn
         try:
@@ -87,7 +79,7 @@ class Agent:
             await fire_hook(context, "turn_end", reply=completion.message.text)
         return following
 
-    def _look(self, tx: Tx, job: Job, turn: Turn) -> _View:
+    def _look(self, tx: Tx, job: Job, turn: Turn) -> tuple[Context, Transcript, Surroundings]:
         if jobs.hold(tx, job):
             raise Stopped
         context = Context(self._services, turn, conversations.get(tx, turn.address))
@@ -96,7 +88,7 @@ class Agent:
             limits.enforce(tx, job, turn, transcript, self._services.config.limits, small=context.model.small)
             if transcripts.deliver_mail(tx, turn.session):
                 transcript = transcripts.read(tx, turn.session)
-        return _View(context, transcript, surroundings(tx, context))
+        return context, transcript, surroundings(tx, context)
 
     def _record(self, tx: Tx, job: Job, context: Context, completion: Completion) -> Turn | None:
         turn = replace(context.turn, rounds=context.turn.rounds + 1)

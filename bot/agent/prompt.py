@@ -41,21 +41,16 @@ class PromptBuilder:
         self._survey = Survey(services.inventory)
 
     async def prompt(self, context: Context, transcript: Transcript, around: Surroundings) -> Prompt:
-        tools = await toolbox.offered(context)
-        small = context.model.small
-        template = "small.md.j2" if small else "system.md.j2"
-        system = templates(self._services.config.workspace).render(
-            template, **await self._facts(context, transcript, around)
-        )
+        config, small, tools = self._services.config, context.model.small, await toolbox.offered(context)
+        facts = await self._facts(context, transcript, around)
+        system = templates(config.workspace).render("small.md.j2" if small else "system.md.j2", **facts)
         messages = transcript.messages
         if transcript.summary:
             messages = (Message(Role.USER, f"[Summary of the conversation so far]\n{transcript.summary}"), *messages)
-        specs = (
-            few_tools(tools, context, messages, self._survey.mentioned(transcript))
-            if small
-            else tuple(t.spec for t in tools)
-        )
-        config = self._services.config
+        if small:
+            specs = few_tools(tools, context, messages, self._survey.mentioned(transcript))
+        else:
+            specs = tuple(tool.spec for tool in tools)
         search = config.web.hosted_search and context.turn.mode is Mode.AGENT and config.permissions.network == "always"
         return Prompt(system, messages, specs, context.conversation.thinking, search)
 
