@@ -4,6 +4,7 @@ import asyncio
 import logging
 import os
 import signal
+import tomllib
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -18,28 +19,6 @@ from bot.domain.problem import Problem
 MOST_OPEN = 20
 DIAGNOSTICS_SECONDS = 10
 _SETTLE_SECONDS = 0.2  # some servers report syntax first, and the rest just after
-
-_LANGUAGE_IDS = {
-    **dict.fromkeys(("py", "pyi"), "python"),
-    **dict.fromkeys(("js", "mjs", "cjs"), "javascript"),
-    **dict.fromkeys(("ts", "mts", "cts"), "typescript"),
-    **dict.fromkeys(("cc", "hpp"), "cpp"),
-    **dict.fromkeys(("sh", "bash"), "shellscript"),
-    "jsx": "javascriptreact",
-    "tsx": "typescriptreact",
-    "rs": "rust",
-    "h": "c",
-    "rb": "ruby",
-    "cs": "csharp",
-}
-_CAPABILITIES = {
-    "textDocument": {
-        "hover": {"contentFormat": ["plaintext", "markdown"]},
-        "documentSymbol": {"hierarchicalDocumentSymbolSupport": True},
-        "publishDiagnostics": {"versionSupport": True},
-        "diagnostic": {},
-    }
-}
 
 
 class Declined(Exception):
@@ -57,6 +36,7 @@ class Client(JsonRPCClient):
         self.name, self.lock = name, asyncio.Lock()
         self.documents: dict[Path, tuple[int, str]] = {}  # version and text
         self._seconds, self._version, self._pulls, self._said = seconds, 0, False, b""
+        self._tables = tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
         self._published: dict[Path, list[Any]] = {}
         self._draining: asyncio.Task[None] | None = None
         self.feature("textDocument/publishDiagnostics")(lambda params: self._note(params))
@@ -68,7 +48,7 @@ class Client(JsonRPCClient):
             self._draining = asyncio.create_task(self._drain())
             folders = [{"uri": root.as_uri(), "name": root.name}]
             hello = {"processId": None, "rootUri": root.as_uri(), "workspaceFolders": folders}
-            answer = await self.ask("initialize", {**hello, "capabilities": _CAPABILITIES})
+            answer = await self.ask("initialize", {**hello, "capabilities": self._tables["capabilities"]})
             self._pulls = "diagnosticProvider" in answer["capabilities"]
         except (OSError, Declined, LookupError, TypeError) as error:
             raise Problem("code.server_failed", name=self.name, reason=str(error)[:200]) from None
@@ -105,7 +85,7 @@ class Client(JsonRPCClient):
             change = {"textDocument": versioned, "contentChanges": [{"text": text}]}
             self.protocol.notify("textDocument/didChange", change)
         else:
-            language = _LANGUAGE_IDS.get(suffix := file.suffix[1:].lower(), suffix)
+            language = self._tables["language_ids"].get(suffix := file.suffix[1:].lower(), suffix)
             opened = {**versioned, "languageId": language, "text": text}
             self.protocol.notify("textDocument/didOpen", {"textDocument": opened})
         if len(self.documents) > MOST_OPEN:
