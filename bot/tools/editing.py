@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Sequence
 from pathlib import PurePath
+from typing import Literal
 
 from bot.domain.problem import Phrase
 from bot.hosts.files.text import TextFile, replace_once
@@ -19,11 +20,15 @@ class File(Arguments):
     host: str = ""
 
 
-class WriteFile(File):
+class Change(File):
+    eol: Literal["lf", "crlf"] | None = None
+
+
+class WriteFile(Change):
     content: str
 
 
-class EditFile(File):
+class EditFile(Change):
     old: str
     new: str
 
@@ -53,13 +58,15 @@ async def file_effect(
     return Effect(permissions, True, summary, host.name, real, preview=diff, preview_language="diff")
 
 
-async def save_text(context: Context, host: Host, path: str, before: TextFile | None, masked_text: str) -> None:
+async def save_text(
+    context: Context, host: Host, path: str, before: TextFile | None, masked_text: str, eol: str | None = None
+) -> None:
     """Write what the model wrote, with the real secrets back in place of their masks."""
     original = before.text if before else ""
     if set(secret_names(masked_text)) - set(secret_names(original)):
         raise Refusal("{{secret:NAME}} is filled in only when an approved plan runs. Put this change in a plan.")
     text = context.services.masker.restore(masked_text, original)
-    data = before.encode(text.replace("\r\n", "\n")) if before else text.encode()
+    data = (before or TextFile()).encode(text.replace("\r\n", "\n") if before and "\r\n" not in original else text, eol)
     await context.services.snapshots.change(context.scope, host.name, path, data)
 
 
@@ -81,7 +88,8 @@ async def _change(given: WriteFile | EditFile, context: Context) -> tuple[TextFi
 async def _writing(given: WriteFile | EditFile, context: Context) -> Effect:
     before, old, new = await _change(given, context)
     summary = Phrase("agent.edit" if before else "agent.create", path=given.path)
-    return await file_effect(context, "write", given.host, [given.path], summary, difference(old, new))
+    preview = difference(old, new) + (f"\n\\ → {given.eol.upper()}" if given.eol else "")
+    return await file_effect(context, "write", given.host, [given.path], summary, preview)
 
 
 async def _deleting(given: File, context: Context) -> Effect:
@@ -90,7 +98,7 @@ async def _deleting(given: File, context: Context) -> Effect:
 
 async def _save(given: WriteFile | EditFile, context: Context) -> str:
     before, _, new = await _change(given, context)
-    await save_text(context, *context.locate(given.host, given.path), before, new)
+    await save_text(context, *context.locate(given.host, given.path), before, new, given.eol)
     diagnostics = (
         "" if context.services.inventory.get(given.host).name else await diagnostics_after_edit(context, given.path)
     )
@@ -99,7 +107,7 @@ async def _save(given: WriteFile | EditFile, context: Context) -> str:
 
 @tool(EDITING, effect=_writing)
 async def write_file(given: WriteFile, context: Context) -> str:
-    """Create or replace a whole file."""
+    """Create or replace a whole file. Its line ends stay, unless `eol` is set."""
     return await _save(given, context)
 
 

@@ -83,11 +83,11 @@ async def test_following_the_hints_pages_through_every_line_once(site):
 
 @here
 async def test_every_kind_of_file_gets_a_clear_answer(site):
-    for text in ("a\n\nb\n", "a", "\n"):
-        assert await read(site, put(site, "a", "\ufeff" + text)) == text
+    for text in ("a\n\nb\n", "\n"):
+        assert await read(site, put(site, "a", text)) == text
     assert "empty" in await read(site, put(site, "a", ""))
     assert "zcat" in await read(site, put(site, "a", gzip.compress(b"x", mtime=0)))
-    assert await read(site, put(site, "a", "žluť\r\n".encode("utf-16"))) == "žluť\n[The file is in UTF-16-LE.]"
+    assert (await read(site, put(site, "a", "žluť\r\n".encode("utf-16")))).startswith("žluť\n[The file is in UTF-16-LE")
     assert (await read(site, put(site, "a", b"caf\xe9 noir\n"))).startswith("café noir\n[The file is not UTF-8")
     long = await read(site, put(site, "a", "x " * 400_000 + "\nnext\n"))
     assert len(long) <= 2000 and "long line 1" in long and "offset=2" in long
@@ -177,3 +177,26 @@ async def test_listing_and_globbing(site):
     assert "of 4 entries" in await list_dir(site.host, str(site.folder), characters=150)
     with refused("missing"):
         await list_dir(site.host, "absent", characters=2000)
+
+
+@here
+@pytest.mark.parametrize("filler", [0, 40_000])
+@pytest.mark.parametrize(
+    ("start", "end", "note"),
+    [
+        (b"a\r\n", b"b\n", "Line ends are mixed"),
+        (b"\xef\xbb\xbfa\n", b"b\n", "byte order mark"),
+        (b"a\n", b"b", "No final newline"),
+    ],
+)
+async def test_what_the_text_does_not_show_is_noted(site, filler, start, end, note):
+    path = put(site, "a", start + b"x\n" * filler + end)
+    first, last = await read(site, path), await read(site, path, start_line=-2)
+    assert first.startswith("a\n") and note in first + last
+    assert "No final newline" not in first or not filler
+
+
+@here
+async def test_a_search_for_carriage_returns_says_that_it_cannot_see_them(site):
+    put(site, "a", "a\r\n")
+    assert "CRLF" in await search(site, r"\r$")

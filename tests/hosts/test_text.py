@@ -57,3 +57,32 @@ def test_what_cannot_be_edited_is_refused():
 def test_line_ends_can_be_forced(data):
     file = TextFile.decode(data)
     assert [file.encode(file.text, eol) for eol in ("lf", "crlf", "", None)] == [b"a\nb\n", b"a\r\nb\r\n", data, data]
+
+
+@pytest.mark.parametrize("stray", [b"\xe9", b"\xff", b"\x92", b"\xe2\x82", b"\xed\xa0\x80"])
+@pytest.mark.parametrize("line", ["port = 80", "80 # b"])
+def test_stray_bytes_survive_an_edit_and_new_letters_stay_utf8(stray, line):
+    data = "# žluťoučký\nport = 80\n".encode() + b"a\xfe = 80 # b" + stray + "\n\ufffd\n".encode()
+    file, new = TextFile.decode(data), line.replace("80", "é€")
+    assert "žluťoučký" in file.text and file.text.encode()
+    assert file.encode(replace_once(file.text, line, new)) == data.replace(line.encode(), new.encode())
+
+
+def test_lines_that_differ_only_in_a_stray_byte_keep_their_own():
+    file = TextFile.decode("žluťoučký\n".encode() + b"a\xe8\r\na\xe9\r\n")
+    assert file.encode(f"new\n{file.text}", "lf") == "new\nžluťoučký\n".encode() + b"a\xe8\na\xe9\n"
+
+
+@pytest.mark.parametrize(
+    ("data", "letter"),
+    [
+        (b"a = 1 \xff\n", "é".encode()),
+        (b"it\x92s\n", "é".encode()),
+        (codecs.BOM_UTF8 + b"caf\xe9 caf\xe9\n", "é".encode()),
+        (b"caf\xe9\n", b"\xe9"),
+        ("TĚŠÍ mě, příliš\n".encode("cp1250"), b"\xe9"),
+    ],
+)
+def test_a_new_letter_is_in_the_encoding_that_the_file_most_likely_has(data, letter):
+    file = TextFile.decode(data)
+    assert file.encode(f"{file.text}é") == data + letter

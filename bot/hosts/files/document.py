@@ -1,6 +1,5 @@
 """A text file of any size on any host, seen a masked window at a time."""
 
-import codecs
 import shlex
 from collections.abc import Callable
 from contextlib import suppress
@@ -8,7 +7,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from bot.domain.problem import Problem
-from bot.hosts.files.text import LEGACY, byte_order_mark, is_binary, same_lines
+from bot.hosts.files.text import byte_order_mark, encoding_of, is_binary, readable, same_lines
 from bot.hosts.host import Host
 
 Mask = Callable[[str], str]
@@ -59,11 +58,11 @@ class Document:
         if encoding == "utf-8" and (data.startswith(b"%PDF-") or is_binary(data[:8192])):
             kind = next((kind for start, kind in _FORMATS.items() if data.startswith(start)), "try `file` or `strings`")
             raise NotText(f"a binary file of {size:,} bytes ({kind})")
+        notes = [f"The file is in {encoding.upper()} with a byte order mark, which edits keep."] if mark else []
         if found and encoding == "utf-8" and size >= len(data):
-            return cls(host, path, size)
+            return cls(host, path, size, note="".join(notes))
         if found:
             data = await host.read(path, limit=_MOST_HELD)
-        notes = [] if encoding == "utf-8" else [f"The file is in {encoding.upper()}."]
         if partial := len(data) == _MOST_HELD:
             notes.append(f"Only its first {_MOST_HELD >> 20} MB can be read this way; use a command for the rest.")
         data = data[len(mark) :] if encoding == "utf-8" else data[len(mark) :].decode(encoding, "replace").encode()
@@ -103,15 +102,10 @@ class Window:
 
     @property
     def encoding(self) -> str:
-        """A few broken bytes don't make a UTF-8 file a legacy one."""
-        if self.data.isascii():
-            return "utf-8"
-        text = codecs.getincrementaldecoder("utf-8")("replace").decode(self.data.lstrip(bytes(range(128, 192))))
-        broken = text.count("\ufffd")
-        return LEGACY if broken > len(text) - len(text.encode("ascii", "ignore")) - broken else "utf-8"
+        return encoding_of(self.data)
 
     def text(self) -> str:
-        text = self.data.decode(self.encoding, "replace").replace("\r\n", "\n")
+        text = readable(self.data, self.encoding).replace("\r\n", "\n")
         return text if self.start else text.removeprefix("\ufeff")
 
     def lines(self, mask: Mask) -> tuple[list[str | None], list[Line]]:

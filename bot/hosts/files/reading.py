@@ -3,20 +3,19 @@
 import asyncio
 import time
 
-from bot.hosts.files.document import BLOCK, Document, Line, Mask, NotText
+from bot.hosts.files.document import BLOCK, Document, Line, Mask, NotText, Window
 from bot.hosts.files.guarded import printable
 from bot.hosts.files.text import LEGACY
 from bot.hosts.host import Host
 
 _SECONDS = 60  # to find a line
 _NOTE_ROOM = 300
-_LEGACY_NOTE = "The file is not UTF-8. It is shown as Latin-1, so some letters may look wrong; edits keep its bytes."
 
 
 async def read_excerpt(
     host: Host, path: str, *, start_line: int = 1, lines: int | None = None, characters: int, mask: Mask
 ) -> str:
-    """A negative `start_line` counts from the end. A whole UTF-8 file comes as it is, with no note."""
+    """A negative `start_line` counts from the end. A whole, plain UTF-8 file comes as it is, with no note."""
     try:
         document = await Document.open(host, path)
     except NotText as kind:
@@ -37,13 +36,26 @@ async def read_excerpt(
     found = (await asyncio.to_thread(window.lines, mask))[1][: lines if lines and lines > 0 else None]
     if not found:
         return "[The file shrank while it was read. Try again.]"
-    notes = [document.note, _LEGACY_NOTE if window.encoding == LEGACY else ""]
+    notes = [document.note, *await asyncio.to_thread(_unseen, window)]
     text, count, whole = _fit(found, characters)
     if offset or not whole or found[count - 1].end < document.size or any(notes):
         text, count, whole = _fit(found, max(characters - _NOTE_ROOM - len("".join(notes)), characters // 2))
         notes.append(_position(document, first, count, whole, more=found[count - 1].end < document.size))
         return f"{text}\n[{' '.join(filter(None, notes))}]"
-    return text + "\n" * window.data.endswith(b"\n")
+    return text + "\n"
+
+
+def _unseen(window: Window) -> list[str]:
+    """What the text doesn't show."""
+    data, notes = window.data, []
+    if window.encoding == LEGACY:
+        notes += [
+            "The file is not UTF-8. It is shown as Latin-1, so some letters may look wrong; edits keep its bytes."
+        ]
+    if pairs := data.count(b"\r\n"):
+        kind = "CRLF" if pairs == data.count(b"\n") else "mixed, CRLF and LF"
+        notes += [f"Line ends are {kind}. Edits keep them; `eol` set to `lf` converts them."]
+    return notes + ["No final newline."] * (window.is_last and not data.endswith(b"\n"))
 
 
 def _fit(lines: list[Line], room: int) -> tuple[str, int, bool]:

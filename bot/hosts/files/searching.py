@@ -85,4 +85,5 @@ async def grep(
     except TimeoutError:
         late = f"Stopped after {seconds:g} s, so there may be more. Use a simpler pattern, a smaller path or `include`."
     cut = "Cut: there are more. Narrow the pattern, the path or `include`." if report.full else ""
-    return report.text("No match so far." if late else "No match.", late, cut, search.note)
+    ends = "Line ends are not searched; `read_file` tells CRLF." if re.search(r"\r|\\(r|x0[dD]|015)", pattern) else ""
+    return report.text("No match so far." if late else "No match.", late, cut, search.note, ends)

@@ -273,21 +273,20 @@ class Snapshots:
 
 def difference(name: str, old: bytes | None, new: bytes | None, mask: Mask, exists: tuple[bool, bool]) -> str:
     """A unified diff. Each side is masked whole, since a hunk may show too little of a secret to recognise it."""
-    before, after = (_lines(data, mask) if there else [] for data, there in zip((old, new), exists, strict=True))
     head = "--- {}\n+++ {}\n".format(*(name if there else "/dev/null" for there in exists))
-    if before is None or after is None:
+    if (old is None and exists[0]) or (new is None and exists[1]):
         return head
-    return head + "".join(f"{line}\n" for line in list(difflib.unified_diff(before, after, n=2, lineterm=""))[2:])
-
-
-def _lines(data: bytes | None, mask: Mask) -> list[str] | None:
-    if data is None:
-        return None
     try:
-        lines = mask(TextFile.decode(data).text).splitlines()
+        files = TextFile.decode(old or b""), TextFile.decode(new or b"")
     except Problem:
-        return None
-    return lines if len(lines) <= MOST_COMPARED_LINES else None
+        return head
+    before, after = (mask(file.text).splitlines() for file in files)
+    if max(len(before), len(after)) > MOST_COMPARED_LINES:
+        return head
+    lines = list(difflib.unified_diff(before, after, n=2, lineterm=""))[2:]
+    if all(ends := [file.line_ends for file in files]) and ends[0] != ends[1]:
+        lines.append("\\ {} → {}".format(*ends))
+    return head + "".join(f"{line}\n" for line in lines)
 
 
 def _is_file(fingerprint: str) -> bool:

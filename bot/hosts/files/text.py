@@ -1,11 +1,12 @@
-"""Editing a text file without disturbing its encoding or line endings."""
+"""Editing a text file without disturbing its encoding, line endings or stray bytes."""
 
 import codecs
 import difflib
 import re
-from collections import Counter
-from collections.abc import Iterator
+import statistics
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 from bot.domain.problem import Problem
@@ -19,6 +20,8 @@ _MARKS = {
     codecs.BOM_UTF16_LE: "utf-16-le",
     codecs.BOM_UTF16_BE: "utf-16-be",
 }
+_ENDINGS = {"crlf": "\r\n", "cr": "\r", "lf": "\n"}
+_STRAY = re.compile("[\udc80-\udcff]")
 _CONTROLS = bytes(set(range(32)) - set(b"\a\b\t\n\v\f\r\x1b"))
 _MOST_COMPARED = 2000  # lines; past this, difflib can take minutes
 
@@ -33,17 +36,24 @@ def is_binary(start: bytes) -> bool:
     return b"\0" in start or len(start) - len(start.translate(None, _CONTROLS)) > max(len(start) // 10, 2)
 
 
-def decode(data: bytes) -> tuple[str, str]:
-    """Bytes without a mark as text, and the encoding that served."""
-    try:
-        return data.decode(), "utf-8"
-    except UnicodeDecodeError:
-        return data.decode(LEGACY), LEGACY
+def encoding_of(data: bytes) -> str:
+    """For bytes with no mark. A few stray ones don't make a UTF-8 file a legacy one."""
+    text = data.decode(errors="surrogateescape")
+    if not (strays := _STRAY.findall(text)):
+        return "utf-8"
+    letters = len(text) - len(text.encode("ascii", "ignore")) - len(strays)
+    if len(strays) == 1 and not letters:  # all that can tell is whether it would be a letter of a word
+        return LEGACY if re.search(rb"(?i)[a-z][\xc0-\xfe]|[\xc0-\xfe][a-z]", data) else "utf-8"
+    return LEGACY if data.decode(errors="replace").count("\ufffd") > letters else "utf-8"
+
+
+def readable(data: bytes, encoding: str) -> str:
+    return _STRAY.sub("\ufffd", data.decode(encoding, "surrogateescape"))
 
 
 @dataclass(frozen=True)
 class TextFile:
-    text: str  # lines end in "\n"
+    exact: str = ""  # lines end in "\n", and a stray byte is a lone surrogate
     encoding: str = "utf-8"
     mark: bytes = b""
     endings: tuple[str, ...] = ()  # each line's own
@@ -52,44 +62,63 @@ class TextFile:
     def decode(cls, data: bytes) -> Self:
         mark, encoding = byte_order_mark(data)
         body = data[len(mark) :]
-        if encoding == "utf-8":
-            if b"\0" in body or is_binary(body[:8192]):
-                raise Problem("hosts.binary")
-            text, encoding = decode(body)
-        else:
-            try:
-                text = body.decode(encoding)
-            except UnicodeDecodeError:
-                raise Problem("hosts.binary") from None
+        if encoding == "utf-8" and (b"\0" in body or is_binary(body[:8192])):
+            raise Problem("hosts.binary")
+        encoding = encoding if mark else encoding_of(body)
+        try:
+            text = body.decode(encoding, _errors(encoding))
+        except UnicodeDecodeError:
+            raise Problem("hosts.binary") from None
         ending = r"\r?\n" if "\n" in text else r"\r"  # beside real line ends, a lone CR is content
         return cls(re.sub(ending, "\n", text), encoding, mark, tuple(re.findall(ending, text)))
 
+    @cached_property
+    def text(self) -> str:
+        """Fit to show and to store: a stray byte is U+FFFD."""
+        return _STRAY.sub("\ufffd", self.exact)
+
+    @property
+    def line_ends(self) -> str:
+        return "+".join(name.upper() for name, ending in _ENDINGS.items() if ending in self.endings)
+
     def encode(self, new_text: str, eol: str | None = None) -> bytes:
         """Untouched lines keep their own endings and new ones get the file's usual one, unless `eol` names one."""
-        old = self.text.split("\n")
-        new = (new_text.removeprefix("\ufeff") if self.mark and self.text[:1] != "\ufeff" else new_text).split("\n")
-        counts = Counter(self.endings)
-        endings = [counts.most_common(1)[0][0] if counts else "\n"] * (len(new) - 1) + [""]
-        kept = dict(same_lines(old, new)) if len(counts) > 1 or "\r" in new_text else {}
-        for before, after in kept.items():
-            if before < len(self.endings) and endings[after]:
-                endings[after] = self.endings[before]
-        untouched = set(kept.values())
-        text = "".join(
-            (line.removesuffix("\r") if "\r" in ending and number not in untouched else line) + ending
-            for number, (line, ending) in enumerate(zip(new, endings, strict=True))
-        )
-        if eol:
-            text = {"lf": "\n", "crlf": "\r\n"}[eol].join(line.rstrip("\r") for line in new)
+        new_text = new_text.removeprefix("\ufeff") if self.mark and self.text[:1] != "\ufeff" else new_text
+        old, new = self.exact.split("\n"), _STRAY.sub("\ufffd", new_text).split("\n")
+        kept = {}
+        if len(set(self.endings)) > 1 or "\r" in new_text or self.exact != self.text:
+            kept = {after: before for before, after in same_lines(self.text.split("\n"), new)}
+        changed = [old[number] for number in sorted({*range(len(old))} - {*kept.values()})]
+        usual = statistics.mode(self.endings or "\n")
+        parts: list[str] = []
+        for number, line in enumerate(new):
+            before = kept.get(number, len(old))
+            ending = _ENDINGS[eol] if eol else self.endings[before] if before < len(self.endings) else usual
+            ending *= number < len(new) - 1
+            line = old[before] if number in kept else _with_strays(line, changed)
+            parts += line.rstrip("\r") if eol or ("\r" in ending and number not in kept) else line, ending
         try:
-            return self.mark + text.encode(self.encoding)
+            return self.mark + "".join(parts).encode(self.encoding, _errors(self.encoding))
         except UnicodeEncodeError as error:
-            character = text[error.start].encode(errors="backslashreplace").decode()
+            character = error.object[error.start].encode(errors="backslashreplace").decode()
             encoding = "8-bit" if self.encoding == LEGACY else self.encoding.upper()
             raise Problem("hosts.unencodable", encoding=encoding, character=character) from None
 
 
-def same_lines(old: list[str], new: list[str]) -> Iterator[tuple[int, int]]:
+def _errors(encoding: str) -> str:
+    return "surrogateescape" if encoding == "utf-8" else "strict"
+
+
+def _with_strays(line: str, changed: list[str]) -> str:
+    """A changed line, with the stray bytes of the old line that is most like it."""
+    if "\ufffd" in line:
+        for source in difflib.get_close_matches(line, list(filter(_STRAY.search, changed)), n=1, cutoff=0):
+            same = {after: source[before] for before, after in same_lines(_STRAY.sub("\ufffd", source), line)}
+            return "".join(same.get(index, character) for index, character in enumerate(line))
+    return line
+
+
+def same_lines(old: Sequence[str], new: Sequence[str]) -> Iterator[tuple[int, int]]:
     """The positions, in order, of lines that both have."""
     shorter = min(len(old), len(new))
     start = next((index for index in range(shorter) if old[index] != new[index]), shorter)
