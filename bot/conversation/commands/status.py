@@ -1,19 +1,17 @@
 """Commands that say how things stand. Those that skip the queue answer in the middle of a turn too."""
 
-import asyncio
 import time
 
-from bot.agent.consent import ask_about_key
 from bot.bus import jobs, outbox
 from bot.bus import subagents as subagent_bus
 from bot.conversation.commands.command import Command
+from bot.conversation.commands.hosts import hosts
 from bot.conversation.commands.plans import plan_line
 from bot.conversation.commands.settings import model_name
 from bot.conversation.request import Request
 from bot.domain.modes import Mode
 from bot.domain.problem import Phrase, Problem
 from bot.domain.turn import Turn
-from bot.hosts.host import UnknownHostKey
 from bot.plans import ledger
 from bot.store import spending, subagents
 from bot.store.schema import Tx
@@ -49,28 +47,6 @@ async def status(request: Request, _argument: str) -> None:
         outbox.say(tx, request.address, "\n".join(lines))
 
     problems = request.services.problems()
-    await request.commit(work)
-
-
-async def hosts(request: Request, _argument: str) -> None:
-    texts, names = request.texts, ("", *request.services.inventory.names)
-    unknown: list[UnknownHostKey] = []
-
-    async def describe(name: str) -> str:
-        try:
-            state = Phrase("chat.host_level", level=(await request.services.shell.level(name)).phrase)
-        except Problem as problem:
-            state = problem.phrase
-            unknown.extend([problem] if isinstance(problem, UnknownHostKey) else [])
-        return f"- {texts('chat.host_line', name=name or Phrase('chat.this_machine'), state=state)}"
-
-    lines = await asyncio.gather(*map(describe, names))
-
-    def work(tx: Tx) -> None:
-        outbox.say(tx, request.address, "\n".join(lines) + ("" if names[1:] else f"\n\n{texts('chat.no_hosts')}"))
-        for key in unknown:
-            ask_about_key(tx, request.address, texts, key, resume=False)
-
     await request.commit(work)
 
 
@@ -110,6 +86,6 @@ def _stop(tx: Tx, request: Request, ids: list[str]) -> None:
 
 COMMANDS = (
     Command("status", status, urgent=True),
-    Command("hosts", hosts),
+    Command("hosts", hosts, "word"),
     Command("agents", agents, "text", urgent=True),
 )

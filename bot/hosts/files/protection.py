@@ -3,7 +3,7 @@
 import os
 import re
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,17 +14,17 @@ _MEMORY = re.compile(r"/proc/(kcore|\d+/(task/\d+/)?(environ|mem))")
 
 
 class Protection:
-    def __init__(self, paths: Iterable[Path]) -> None:
-        self._paths = tuple(paths)
+    def __init__(self, paths: Sequence[Path] | Callable[[], Sequence[Path]]) -> None:
+        self._paths = paths
 
     def survey(self) -> "Survey":
-        return Survey(self._paths)
+        return Survey(self._paths() if callable(self._paths) else self._paths)
 
 
 class Survey:
     """The protected files as they are now. It blocks, and is good for one operation."""
 
-    def __init__(self, paths: tuple[Path, ...]) -> None:
+    def __init__(self, paths: Sequence[Path]) -> None:
         self.roots = {str(path) for path in paths}
         self._identities = {identity(found) for path in paths if (found := look(path))}
         self._contents: list[os.stat_result] | None = None

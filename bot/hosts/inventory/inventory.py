@@ -1,6 +1,7 @@
 """Every machine that the bot can reach, by name."""
 
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -17,6 +18,8 @@ class Inventory:
     def __init__(self, config: Config) -> None:
         self._config = config
         self._hosts: dict[str, SshHost] = {}
+        self._protection = Protection(lambda: self.protected)  # asked in a thread: it reads files for every host
+        self._local = LocalHost(config, self._protection)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -40,7 +43,7 @@ class Inventory:
             with suppress(Problem):  # it is reported when the host is used
                 for hop in route_to(name, config):
                     paths += [path for path in (*hop.key_files, *hop.known_hosts) if _is_file(path)]
-        return tuple(dict.fromkeys(path.resolve() for path in paths))
+        return tuple(dict.fromkeys(path.resolve() for path in dict.fromkeys(paths)))
 
     async def trust(self, name: str, fingerprint: str) -> None:
         """Pin the key that an owner was shown, if the host still presents it."""
@@ -50,13 +53,19 @@ class Inventory:
         """Prove that a new connection can log in. Those in use are left alone."""
         await self._remote(name).fresh_login()
 
+    @asynccontextmanager
+    async def visit(self, name: str) -> AsyncIterator[Host]:
+        """The host, just reached on a connection that lasts only for the block."""
+        host = SshHost(name, self._config, self._protection) if name else self._local
+        try:
+            await host.resolve("/")
+            yield host
+        finally:
+            await host.close()
+
     async def close(self) -> None:
         for host in list(self._hosts.values()):
             await host.close()
-
-    @cached_property
-    def _local(self) -> LocalHost:
-        return LocalHost(self._config, Protection(self.protected))
 
     def _alike(self, name: str) -> list[str]:
         return [known for known in self.names if known.casefold() == name.strip().casefold()]
@@ -69,7 +78,7 @@ class Inventory:
                 raise Problem("hosts.unknown", host=name, names=", ".join(self.names))
             name = alike[0]
         if name not in self._hosts:
-            self._hosts[name] = SshHost(name, self._config, Protection(self.protected))
+            self._hosts[name] = SshHost(name, self._config, self._protection)
         return self._hosts[name]
 
 

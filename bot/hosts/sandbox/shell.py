@@ -32,8 +32,8 @@ class ReadOnlyShell:
         self._probing: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._sudoers: set[tuple[str, str]] = set()
 
-    async def level(self, host_name: str) -> Level:
-        return (await self._abilities(self._inventory.get(host_name))).level
+    async def level(self, host: str | Host) -> Level:
+        return (await self._abilities(self._inventory.get(host) if isinstance(host, str) else host)).level
 
     async def run(
         self,
@@ -49,7 +49,7 @@ class ReadOnlyShell:
         abilities = await self._abilities(host)
         if abilities.level is Level.FILES_ONLY:
             raise Problem("sandbox.files_only", host=host.name)
-        hidden = [str(path) for path in self._inventory.protected]
+        hidden = [str(path) for path in await asyncio.to_thread(lambda: self._inventory.protected)]
         marker = _ReadyMarker(sink)
         writer = ScriptWriter(abilities, self._rules, hidden, marker.text, partial(self._may_sudo, host))
         script = await writer.write(command)

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
 
 from bot.config.schema import Config
@@ -31,8 +32,11 @@ class Pool:
         self._opening: set[Login] = set()
         self._lock = threading.Lock()
         self._failure: tuple[float, Problem] | None = None
-        # Of its own, so that a host that hangs holds up neither the other hosts nor the bot.
-        self._threads = ThreadPoolExecutor(2 * MOST_COMMANDS + 8, f"ssh-{name}")
+
+    @cached_property
+    def _threads(self) -> ThreadPoolExecutor:
+        """Of its own, so that a host that hangs holds up neither the other hosts nor the bot."""
+        return ThreadPoolExecutor(2 * MOST_COMMANDS + 8, f"ssh-{self.name}")
 
     async def call(self, work: Callable[..., T], *arguments: object) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._threads, work, *arguments)
@@ -83,3 +87,4 @@ class Pool:
     def close(self) -> None:
         for login in [*self._logins, *self._opening]:
             login.close()
+        vars(self).pop("_threads", None)  # they end once nothing refers to them

@@ -5,6 +5,7 @@ import glob
 import re
 import shlex
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from bot.domain.problem import Problem
@@ -17,6 +18,8 @@ def matches(name: str, patterns: list[str]) -> bool:
     """OpenSSH's patterns: `*`, `?`, and `!` to exclude. Brackets are literal."""
 
     def fits(pattern: str) -> bool:
+        if "*" not in pattern and "?" not in pattern:
+            return pattern.lower() == name.lower()
         return bool(re.fullmatch(re.escape(pattern).replace(r"\*", ".*").replace(r"\?", "."), name, re.IGNORECASE))
 
     excluded = any(fits(pattern[1:]) for pattern in patterns if pattern.startswith("!"))
@@ -45,13 +48,9 @@ def _read(file: Path, alias: str, options: Options, base: Path, depth: int) -> N
         raise Problem("hosts.file_failed", path=str(file), reason=error.strerror) from None
     applies = True
     for number, line in enumerate(lines, 1):
-        if not (found := re.fullmatch(r"(\w+)(?:\s*=\s*|\s+)(.+)", line.strip())):
+        keyword, words = _statement(line)
+        if not keyword:
             continue
-        keyword = found[1].lower()
-        try:
-            words = [found[2]] if keyword.endswith("command") else shlex.split(re.sub(r"\s#[^\"]*$", "", found[2]))
-        except ValueError:
-            words = []
         if not words or depth > 16:
             raise Problem("hosts.bad_ssh_config", path=str(file), line=number)
         if keyword == "host":
@@ -65,7 +64,17 @@ def _read(file: Path, alias: str, options: Options, base: Path, depth: int) -> N
         elif applies and keyword == "identityfile":
             options.setdefault(keyword, []).extend(words)
         elif applies and not (keyword in _PROXIES and _PROXIES & options.keys()):
-            options.setdefault(keyword, words)
+            options.setdefault(keyword, [*words])
+
+
+@cache  # a fleet's file is gone through once for each of its hosts
+def _statement(line: str) -> tuple[str, list[str]]:
+    if not (found := re.fullmatch(r"(\w+)(?:\s*=\s*|\s+)(.+)", line.strip())):
+        return "", []
+    keyword = found[1].lower()
+    with suppress(ValueError):
+        return keyword, [found[2]] if keyword.endswith("command") else shlex.split(re.sub(r"\s#[^\"]*$", "", found[2]))
+    return keyword, []
 
 
 _PROXIES = {"proxyjump", "proxycommand"}  # whichever comes first rules out the other
