@@ -33,8 +33,6 @@ _COLOURS = {"ok": "green", "note": "yellow", "FAIL": "red"}
 class Note(str):
     """It works, but could be better."""
 
-    __slots__ = ()
-
 
 async def examine(file: Path | None) -> bool:
     logging.disable()  # every failure is reported below
@@ -110,7 +108,8 @@ def _workspace(config: Config) -> str:
 
 
 def _database(config: Config) -> str:
-    Database(folder := config.state_dir, config.database).close()
+    with closing(Database(folder := config.state_dir, config.database)) as database:
+        database.check()
     if (free := shutil.disk_usage(folder).free >> 20) < LEAST_FREE_MEGABYTES:
         raise Fault(f"Only {free} MB is free in {folder}. Free some space, or move state_dir.")
     found = "PostgreSQL" if config.database else f"SQLite in {folder}"
@@ -175,7 +174,6 @@ async def _skills(config: Config) -> str:
         await toolbox.connect(services)
         await toolbox.every_tool(services)
         skills, problems = services.catalog.skills(), services.problems()
-        await services.close()
         await services.close()
     if problems:
         raise Fault("\n      ".join(map(explained, problems)))

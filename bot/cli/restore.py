@@ -18,13 +18,14 @@ def command(file: Path, force: bool) -> None:
     from bot.bus.presence import anyone_at_work
     from bot.conversation.housekeeping import after_restore
     from bot.domain.problem import Problem
-    from bot.store import backup
+    from bot.store import backup, upgrade
     from bot.store.database import Database
     from bot.store.schema import Tx
 
     config = current_config()
 
     def work(tx: Tx) -> bool:
+        upgrade.bring_up_to_date(tx)
         if (running := anyone_at_work(tx, database)) and not force:
             raise Problem("store.restore_running")
         if not (force or backup.is_empty(tx, config.state_dir, config.workspace)):
@@ -32,6 +33,6 @@ def command(file: Path, force: bool) -> None:
         backup.restore(tx, file, config.state_dir, config.workspace, after_restore)
         return running
 
-    with closing(Database(config.state_dir, config.database)) as database:
+    with closing(Database(config.state_dir, config.database, restoring=True)) as database:
         running = database.blocking(work)
     click.echo(f"Restored {file}. No run starts until a person says so." + " Restart the bot now." * running)

@@ -1,11 +1,12 @@
 """A backup is a zip file: each table as JSON lines, which either database can read, and the files that go with them."""
 
 import contextlib
+import fcntl
 import json
 import os
 import re
+import secrets
 import shutil
-import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -13,14 +14,15 @@ from itertools import islice
 from pathlib import Path
 from typing import IO
 
-from sqlalchemy import Table, func, select
+from sqlalchemy import MetaData, Table, func, select
 from sqlalchemy.exc import InterfaceError, OperationalError, StatementError
 
 from bot.domain.problem import Problem
+from bot.store import upgrade
 from bot.store.database import Database
 from bot.store.queues import duties, jobs, workers
 from bot.store.schema import Tx, all_tables
-from bot.store.upgrade import VERSION
+from bot.store.settings import facts
 
 MANIFEST = "planbot.json"
 BATCH = 500
@@ -30,11 +32,13 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, KeyError, TypeE
 
 
 def write(database: Database, workspace: Path, file: Path) -> None:
-    with _replacing(file) as stream, zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as zip:
-        zip.writestr(MANIFEST, json.dumps({"format": VERSION}))
+    database.check()
+    remove_drafts(file.parent)
+    with replacing(file) as stream, zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as zip:
+        zip.writestr(MANIFEST, json.dumps({"format": upgrade.VERSION}))
         with database.frozen_view() as tx:
-            for table in _tables():
-                with zip.open(_name(table), "w", force_zip64=True) as lines:
+            for name, table in _tables(all_tables()).items():
+                with zip.open(name, "w", force_zip64=True) as lines:
                     for row in tx.execute(select(table), execution_options={"yield_per": BATCH}):
                         lines.write(json.dumps(row._asdict()).encode() + b"\n")
         # A file is written before the row that names it, so those read afterwards include every one.
@@ -44,7 +48,7 @@ def write(database: Database, workspace: Path, file: Path) -> None:
 
 
 def is_empty(tx: Tx, state_dir: Path, workspace: Path) -> bool:
-    tables = (table for table in _tables() if table.name != "facts")  # merely starting leaves some of those
+    tables = set(_tables(all_tables()).values()) - {facts}  # merely starting leaves some of those
     return not (_files(state_dir, workspace) or any(tx.execute(select(table).limit(1)).first() for table in tables))
 
 
@@ -52,34 +56,41 @@ def restore(tx: Tx, file: Path, state_dir: Path, workspace: Path, settle: Callab
     """No file is touched until the whole archive has been read, and its rows have gone in."""
     try:
         with zipfile.ZipFile(file) as zip:
-            names = _checked(zip)
+            names = _load_tables(tx, zip)
             for table in (workers, duties):
                 tx.execute(table.delete())
-            for table in _tables():
-                with zip.open(_name(table)) as lines:
-                    _fill(tx, table, lines)
             # No claim of a worker that is still alive may match a restored job.
             tx.execute(jobs.update().values(worker=None, claims=jobs.c.claims + 1_000_000))
             settle(tx)
+            for folder in (state_dir, state_dir / "snapshots", workspace / "plans"):
+                remove_drafts(folder)
             for name in names:
                 target = (workspace if name.startswith("plans/") else state_dir) / name
-                with zip.open(name) as source, _replacing(target, folders=True) as stream:
+                with zip.open(name) as source, replacing(target, folders=True) as stream:
                     shutil.copyfileobj(source, stream)
-    except (*_DAMAGE, OSError) as error:
+    except (*_DAMAGE, AttributeError, OSError) as error:
         if isinstance(error, OperationalError | InterfaceError):  # the database's trouble, not the file's
             raise
         reason = getattr(error, "strerror", None) or str(error).partition("\n")[0][:200]
         raise Problem("store.bad_backup", path=str(file), reason=reason) from None
 
 
-def _checked(zip: zipfile.ZipFile) -> list[str]:
-    if (found := json.loads(zip.read(MANIFEST))["format"]) != VERSION:
-        raise Problem("store.backup_format", found=found, known=VERSION)
-    names = sorted(set(zip.namelist()) - {MANIFEST, *map(_name, _tables())})
-    if stray := next((name for name in names if not _FILE.fullmatch(name)), None):
-        raise ValueError(f"it holds {stray!r}")
+def _load_tables(tx: Tx, zip: zipfile.ZipFile) -> set[str]:
+    """Returns the names of the archive's files. An older format's rows go into its own tables, and are migrated."""
+    if not re.fullmatch("(?!0000)[0-9]{4}", found := json.loads(zip.read(MANIFEST))["format"]):
+        raise ValueError(f"its format is {found!r}")
+    if found > upgrade.VERSION:
+        raise Problem("store.backup_format", found=found, known=upgrade.VERSION)
     if broken := zip.testzip():
         raise ValueError(f"{broken!r} is damaged")
+    tables = _tables(all_tables() if found == upgrade.VERSION else upgrade.go_back(tx, found))
+    names = set(zip.namelist()) - {MANIFEST, *tables}
+    if stray := next((name for name in names if not _FILE.fullmatch(name)), None):
+        raise ValueError(f"it holds {stray!r}")
+    for name, table in tables.items():
+        with zip.open(name) as lines:
+            _fill(tx, table, lines)
+    upgrade.bring_up_to_date(tx)
     return names
 
 
@@ -92,37 +103,47 @@ def _fill(tx: Tx, table: Table, lines: IO[bytes]) -> None:
         tx.execute(select(func.setval(func.pg_get_serial_sequence(table.name, serial.name), following, False)))
 
 
-def _tables() -> list[Table]:
-    return [table for table in all_tables().sorted_tables if table not in (workers, duties)]
-
-
-def _name(table: Table) -> str:
-    return f"tables/{table.name}.jsonl"
+def _tables(metadata: MetaData) -> dict[str, Table]:
+    """By their names in the archive. Who is at work just now is no part of a backup."""
+    tables = (table for table in metadata.sorted_tables if table.name not in (workers.name, duties.name))
+    return {f"tables/{table.name}.jsonl": table for table in tables}
 
 
 def _files(state_dir: Path, workspace: Path) -> dict[str, Path]:
     places = (state_dir, "known_hosts"), (state_dir, "snapshots/*"), (workspace, "plans/*")
     found = {str(path.relative_to(root)): path for root, pattern in places for path in root.glob(pattern)}
-    return {name: path for name, path in found.items() if _FILE.fullmatch(name) and _is_plain(path)}
-
-
-def _is_plain(path: Path) -> bool:
-    return path.is_file() and not path.is_symlink()
+    plain = {name: path for name, path in found.items() if path.is_file() and not path.is_symlink()}
+    return {name: path for name, path in plain.items() if _FILE.fullmatch(name)}
 
 
 @contextlib.contextmanager
-def _replacing(file: Path, *, folders: bool = False) -> Iterator[IO[bytes]]:
-    """The file appears whole or not at all, and only its owner can read it."""
+def replacing(file: Path, *, folders: bool = False) -> Iterator[IO[bytes]]:
+    """The file appears whole or not at all, even if we are killed, and only its owner can read it."""
+    draft = file.with_name(f".planbot-{secrets.token_hex(8)}.partial")
     try:
         if folders:
             file.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=file.parent, prefix=".planbot-", delete=False) as draft:
-            try:
-                yield draft.file
-                draft.flush()
-                os.fsync(draft.fileno())
-                Path(draft.name).replace(file)
-            finally:
-                Path(draft.name).unlink(missing_ok=True)
+        with contextlib.ExitStack() as stack:
+            try:  # a file with no name yet, which goes with the process
+                number = os.open(file.parent, os.O_TMPFILE | os.O_WRONLY, 0o600)
+            except (AttributeError, OSError):  # macOS and NFS have none
+                number = os.open(draft, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600)
+            stream = stack.enter_context(os.fdopen(number, "wb"))
+            stack.callback(draft.unlink, missing_ok=True)
+            fcntl.flock(stream, fcntl.LOCK_EX)
+            yield stream
+            stream.flush()
+            os.fsync(stream)
+            if not draft.exists():  # given a descriptor, Python calls linkat, which follows the link
+                os.link(f"/proc/self/fd/{number}", draft, src_dir_fd=number)
+            draft.replace(file)
     except OSError as error:
         raise Problem("store.cannot_write", path=str(file), reason=error.strerror) from None
+
+
+def remove_drafts(folder: Path) -> None:
+    """Those of killed processes. A live one holds its draft's lock."""
+    for draft in folder.glob(".planbot-*.partial"):
+        with contextlib.suppress(OSError), draft.open("rb") as stream:
+            fcntl.flock(stream, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            draft.unlink()

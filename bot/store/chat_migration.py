@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from sqlalchemy import Text, select, type_coerce
+from sqlalchemy import Text, select, type_coerce, union
 
 from bot.domain.chat import Address
 from bot.store import conversations, settings
@@ -15,19 +15,19 @@ from bot.store.subagents import subagents
 
 def move(tx: Tx, old: Address, new: Address) -> None:
     """A handler that is at work on the old address loses its claim, and is called again with the new one."""
-    prefix, table = Address(old.platform, old.chat).key, conversations.conversations
-    if settings.get(tx, f"moved:{prefix}"):
-        # A move is announced more than once. What a straggler has made at the old address must not win.
-        for key in tx.scalars(select(table.c.conversation).where(_within(table, prefix))).all():
-            moved = replace(Address.parse(key), chat=new.chat).key
-            if state := tx.scalar(select(table.c.state).filter_by(conversation=moved)):
-                tx.execute(table.update().filter_by(conversation=key).values(state=state))
+    prefix, known = Address(old.platform, old.chat).key, conversations.conversations
+    repeated = settings.get(tx, f"moved:{prefix}")
     settings.put(tx, f"moved:{prefix}", new.chat)
-    for key in tx.scalars(select(jobs.c.conversation).where(_within(jobs, prefix)).distinct()).all():
-        if not tx.scalar(select(table.c.conversation).filter_by(conversation=key)):  # its first message still waits
-            moved = replace(Address.parse(key), chat=new.chat).key
-            tx.execute(jobs.update().filter_by(conversation=key).values(conversation=moved))
-    _move_rows(tx, prefix, new)
+    tables = [table for table in all_tables().tables.values() if "conversation" in table.c and table.name != "audit"]
+    # A conversation whose first message still waits has only jobs.
+    for key in tx.scalars(union(*(select(t.c.conversation).where(_within(t, prefix)) for t in (known, jobs)))).all():
+        moved = replace(Address.parse(key), chat=new.chat).key
+        if has_state := tx.scalar(select(known.c.conversation).filter_by(conversation=key)):
+            # A move is announced more than once. What a straggler has made at the old address must not win.
+            settled = repeated and tx.scalar(select(known.c.conversation).filter_by(conversation=moved))
+            tx.execute(known.delete().filter_by(conversation=key if settled else moved))
+        for table in tables if has_state else [jobs]:
+            tx.execute(table.update().filter_by(conversation=key).values(conversation=moved))
     here = Address(new.platform, new.chat).key
     for column, condition in (
         (jobs.c.payload, _within(jobs, here)),
@@ -39,16 +39,6 @@ def move(tx: Tx, old: Address, new: Address) -> None:
         for row_id, value in tx.execute(select(holder.c.id, column).where(condition)).all():
             if (changed := _readdressed(value, old, new)) != value:
                 tx.execute(holder.update().filter_by(id=row_id).values({column.name: changed}))
-
-
-def _move_rows(tx: Tx, prefix: str, new: Address) -> None:
-    known = conversations.conversations
-    for key in tx.scalars(select(known.c.conversation).where(_within(known, prefix))).all():
-        moved = replace(Address.parse(key), chat=new.chat).key
-        tx.execute(known.delete().filter_by(conversation=moved))
-        for table in all_tables().tables.values():
-            if "conversation" in table.c and table.name != "audit":
-                tx.execute(table.update().filter_by(conversation=key).values(conversation=moved))
 
 
 def _within(table: Any, prefix: str) -> Any:

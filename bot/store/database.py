@@ -6,6 +6,7 @@ Transactions run one after another, across processes too, so a query never has t
 import asyncio
 import contextlib
 import contextvars
+import os
 import secrets
 import time
 from collections.abc import Callable, Iterator
@@ -19,7 +20,7 @@ from bot.store import engines
 from bot.store.engines import StoreTrouble as StoreTrouble
 from bot.store.quick_read import FILE_NAME as FILE_NAME
 from bot.store.schema import Tx
-from bot.store.upgrade import bring_up_to_date
+from bot.store.upgrade import bring_up_to_date, is_blank
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -27,10 +28,12 @@ T = TypeVar("T")
 RECONNECT_SECONDS = 10.0  # a restart of Postgres that is quicker than this only delays the work
 DISK_TROUBLE_SECONDS = 30  # reads go on working on a full or damaged disk, so their success clears nothing
 _POSTGRES_LOCK = 0x706C616E
+_REMAINS = ("snapshots", "attachments", "workers")  # in `state_dir`; only a bot that has a database makes them
 
 
 class Database:
-    def __init__(self, state_dir: Path, url: str = "") -> None:
+    def __init__(self, state_dir: Path, url: str = "", *, restoring: bool = False) -> None:
+        """A restore makes the tables in its own transaction, so that one that fails leaves no empty database."""
         self.state_dir = state_dir
         self.shared = bool(url)  # whether other machines may use it too
         self.on_new_work: Callable[[], None] = lambda: None
@@ -46,7 +49,9 @@ class Database:
         self._patient = False
         self._thread = ThreadPoolExecutor(1, "database")
         try:
-            self.blocking(bring_up_to_date)
+            if not restoring:
+                self._refuse_if_lost()
+                self.blocking(bring_up_to_date)
         except BaseException:
             self.close()
             raise
@@ -79,6 +84,12 @@ class Database:
         except DBAPIError as error:
             raise engines.diagnose(error, self._engine) or error from None
 
+    def check(self) -> None:
+        """Ordinary work meets damage only in the pages that it touches; this reads them all. It blocks."""
+        with self.frozen_view() as tx:
+            if reason := next(engines.damage(tx), None):
+                raise StoreTrouble("store.damaged", place=engines.place(self._engine), reason=reason)
+
     async def hear_others(self) -> None:
         """Until cancelled, call `on_new_work` as soon as another process on this Postgres has committed some."""
         import psycopg
@@ -97,6 +108,14 @@ class Database:
         self._patient = False
         self._thread.submit(self._disconnect).result()
         self._thread.shutdown()
+
+    def _refuse_if_lost(self) -> None:
+        # Looked for first: a process that starts beside us leaves these only once it has made the tables.
+        found, file = [name for name in _REMAINS if os.path.lexists(self.state_dir / name)], self.state_dir / FILE_NAME
+        # An empty file is not opened, since SQLite would delete its log.
+        if found and (not (self.shared or (file.exists() and file.stat().st_size)) or self.blocking(is_blank)):
+            place = engines.place(self._engine)
+            raise StoreTrouble("store.lost", place=place, path=str(self.state_dir), found=", ".join(found))
 
     def _transact(self, work: Callable[..., T], args: Any, kwargs: Any) -> tuple[T, bool]:
         try:

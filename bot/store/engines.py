@@ -1,13 +1,15 @@
-"""How SQLite and Postgres are opened, and what their failures mean."""
+"""How SQLite and Postgres are opened, how they are checked, and what their failures mean."""
 
 import contextlib
+import sqlite3
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-from sqlalchemy import URL, Engine, create_engine, event, make_url
+from sqlalchemy import URL, Engine, create_engine, func, make_url, select
 from sqlalchemy.exc import ArgumentError, DataError, DBAPIError, IntegrityError, ProgrammingError
 
 from bot.domain.problem import Problem
+from bot.store.schema import Tx, Words, all_tables
 
 _POSTGRES_DEFAULTS = {
     "application_name": "planbot",
@@ -20,6 +22,11 @@ _POSTGRES_DEFAULTS = {
 }
 # A frozen worker must not keep the one lock for ever.
 _POSTGRES_OPTIONS = "-c idle_in_transaction_session_timeout=30000"
+_TROUBLES = {
+    "store.damaged": ("SQLITE_CORRUPT", "SQLITE_NOTADB", "XX001", "XX002"),
+    "store.full": ("SQLITE_FULL", "53100"),
+    "store.unwritable": ("SQLITE_IOERR",),  # a quota or a limit on file size looks like this too
+}
 
 
 class StoreTrouble(Problem):
@@ -27,33 +34,29 @@ class StoreTrouble(Problem):
 
 
 def sqlite(file: Path) -> Engine:
-    with contextlib.suppress(OSError):  # it exists, or connecting will say what is wrong
-        file.touch(mode=0o600, exist_ok=False)
-    engine = create_engine(URL.create("sqlite", database=str(file)), connect_args={"timeout": 30}, hide_parameters=True)
-
-    @event.listens_for(engine, "connect")
-    def prepare(connection: Any, _record: Any) -> None:
-        connection.isolation_level = None  # the driver's own BEGIN takes the write lock too late
+    def connect() -> sqlite3.Connection:
+        with contextlib.suppress(OSError):  # it exists, or connecting will say what is wrong
+            file.touch(mode=0o600, exist_ok=False)
+        # The driver's own BEGIN takes the write lock too late.
+        connection = sqlite3.connect(file, timeout=30, isolation_level=None, check_same_thread=False)
         connection.execute("PRAGMA journal_mode = WAL")
         connection.execute("PRAGMA synchronous = FULL")
         connection.execute(f"PRAGMA journal_size_limit = {16 << 20}")  # the log grows while a backup reads
+        return connection
 
-    return engine
+    return create_engine(URL.create("sqlite", database=str(file)), creator=connect, hide_parameters=True)
 
 
 def postgres(url: str) -> Engine:
     try:
-        parsed = make_url(url)
-    except (ArgumentError, ValueError):
-        raise StoreTrouble("store.bad_url") from None
-    if parsed.get_backend_name() not in ("postgresql", "postgres"):
-        raise StoreTrouble("store.bad_url")
-    query = {**_POSTGRES_DEFAULTS, **parsed.query, "options": f"{_POSTGRES_OPTIONS} {parsed.query.get('options', '')}"}
-    try:
+        if (parsed := make_url(url)).get_backend_name() not in ("postgresql", "postgres"):
+            raise StoreTrouble("store.bad_url")
+        options = f"{_POSTGRES_OPTIONS} {parsed.query.get('options', '')}"
+        query = {**_POSTGRES_DEFAULTS, **parsed.query, "options": options}
         return create_engine(parsed.set(drivername="postgresql+psycopg", query=query), hide_parameters=True)
     except ImportError:
         raise StoreTrouble("store.no_driver") from None
-    except ArgumentError:
+    except (ArgumentError, ValueError):
         raise StoreTrouble("store.bad_url") from None
 
 
@@ -63,13 +66,32 @@ def diagnose(error: DBAPIError, engine: Engine) -> StoreTrouble | None:
     forbidden, over_a_limit = code == "42501", code.startswith("54")
     if over_a_limit or (isinstance(error, IntegrityError | DataError | ProgrammingError) and not forbidden):
         return None
-    url = engine.url
-    place = url.database if url.drivername == "sqlite" else url.set("postgresql", query={}).render_as_string()
     reason = str(error.orig).strip().partition("\n")[0].rstrip(".") or type(error.orig).__name__
-    if code.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB", "XX001", "XX002")):
-        return StoreTrouble("store.damaged", place=place, reason=reason)
-    if code in ("SQLITE_FULL", "53100"):
-        return StoreTrouble("store.full", place=place)
-    if code.startswith("SQLITE_IOERR"):  # a quota or a limit on file size looks like this too
-        return StoreTrouble("store.unwritable", place=place, reason=reason)
-    return StoreTrouble("store.unavailable", place=place, reason=reason)
+    if reason.startswith("Could not decode"):  # the driver's own complaint, which quotes the value
+        code, reason = "SQLITE_CORRUPT", reason.partition(" with text")[0]
+    key = next((key for key, codes in _TROUBLES.items() if code.startswith(codes)), "store.unavailable")
+    return StoreTrouble(key, place=place(engine), reason=reason)
+
+
+def place(engine: Engine) -> str | None:
+    url = engine.url
+    return url.database if url.drivername == "sqlite" else url.set("postgresql", query={}).render_as_string()
+
+
+def damage(tx: Tx) -> Iterator[str]:
+    """Reads every table and index. Damage that the database itself stumbles over is raised instead."""
+    on_postgres = tx.dialect.name == "postgresql"
+    if on_postgres:  # it has no check built in, but walks an index when it may not sort
+        tx.exec_driver_sql("SET LOCAL enable_sort = off")
+    elif (verdict := tx.exec_driver_sql("PRAGMA integrity_check(1)").scalar_one()) != "ok":
+        yield str(verdict).splitlines()[-1]
+    for table in all_tables().sorted_tables:
+        for key in (table.primary_key.columns, *(index.columns for index in table.indexes)) if on_postgres else ():
+            tx.execute(select(func.count()).select_from(select(*key).order_by(*key).subquery()))
+        # Neither database checks what is inside a long value.
+        words = [number for number, column in enumerate(table.c) if isinstance(column.type, Words)]
+        try:
+            for row in tx.execute(select(table), execution_options={"yield_per": 500}):
+                yield from (f"zeros in {table.name}" for number in words if "\0" in row[number])
+        except ValueError:
+            yield f"a broken value in {table.name}"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
-from sqlalchemy import Column, Double, Table, Text, select
+from sqlalchemy import Column, Double, Table, Text, func, select
 
 from bot.store.schema import Json, Serial, Tx, Words, metadata
 
@@ -99,6 +99,4 @@ def expire(tx: Tx, before: float) -> set[str]:
 
 
 def last_change(tx: Tx, scope: str) -> float:
-    return (
-        tx.scalar(select(snapshots.c.created_at).filter_by(scope=scope).order_by(snapshots.c.id.desc()).limit(1)) or 0
-    )
+    return tx.scalar(select(func.max(snapshots.c.created_at)).filter_by(scope=scope)) or 0

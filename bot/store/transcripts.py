@@ -134,9 +134,5 @@ def fork(tx: Tx, session: str, copy: str, address: Address, name: str) -> None:
     summary, start = tx.execute(_SESSION, {"session": session}).first() or ("", 0)
     begin(tx, copy, address, name)
     compact(tx, copy, summary, 0)
-    rows = (
-        select(literal(copy), messages.c.body, messages.c.at)
-        .where(messages.c.session == session)
-        .order_by(messages.c.id)
-    )
+    rows = select(literal(copy), messages.c.body, messages.c.at).filter_by(session=session).order_by(messages.c.id)
     tx.execute(messages.insert().from_select(["session", "body", "at"], rows.where(messages.c.id >= start)))

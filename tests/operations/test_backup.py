@@ -1,8 +1,11 @@
 import asyncio
 import time
 import zipfile
+from pathlib import Path
 
 import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
 from click.testing import CliRunner
 
 from bot.bus import jobs
@@ -14,9 +17,11 @@ from bot.plans import ledger
 from bot.runs.work import ScheduledRun
 from bot.store import settings
 from bot.store.database import Database
+from bot.store.schema import all_tables
 from tests.fakes.waiting import until
 
 HERE = Address("telegram", "1")
+OLDER = Path(__file__).parents[1] / "release/c219a1b/backup.zip"
 
 
 async def planbot(bot, *arguments):
@@ -107,3 +112,33 @@ async def test_a_bad_archive_changes_nothing(bot, database, fault):
     file.write_bytes(file.read_bytes()[: -100 if fault == "cut" else None])
     assert "not a usable planbot backup" in (await planbot(bot, "restore", file, "--force")).output
     assert await database.do(settings.get, "later") and not list(bot.home.rglob("*.md"))
+
+
+@pytest.mark.parametrize(
+    ("members", "words"),
+    [
+        ({"planbot.json": '{"format": "9999"}'}, "Upgrade planbot"),
+        *(({"planbot.json": f'{{"format": {bad}}}'}, "not a usable") for bad in ('"head"', '"0000"', '""', "1")),
+        ({"tables/terms.jsonl": '{"term": null, "document": null}'}, "not a usable"),
+    ],
+)
+async def test_a_backup_of_another_format_that_cannot_be_used_changes_nothing(bot, either_database, members, words):
+    with either_database.frozen_view() as tx:
+        bot.configure(database=str(tx.engine.url.set("postgresql", query={})) if either_database.shared else "")
+    await either_database.do(settings.put, "later", 1)
+    with zipfile.ZipFile(OLDER) as older, zipfile.ZipFile(file := bot.home / "backup.zip", "w") as archive:
+        for name in older.namelist():
+            archive.writestr(name, members.get(name) or older.read(name))
+    assert words in (await planbot(bot, "restore", file, "--force")).output
+    assert await either_database.do(settings.get, "later") and not list(bot.home.rglob("*.md"))
+
+
+async def test_an_older_backup_ends_in_todays_tables_and_leaves_those_of_others(bot, either_database):
+    with either_database.frozen_view() as tx:
+        bot.configure(database=str(tx.engine.url.set("postgresql", query={})) if either_database.shared else "")
+    await either_database.do(lambda tx: tx.exec_driver_sql("CREATE TABLE theirs AS SELECT 1 AS one").close())
+    assert (await planbot(bot, "restore", OLDER)).exit_code == 0
+    with either_database.frozen_view() as tx:
+        assert tx.exec_driver_sql("SELECT one FROM theirs").all() == [(1,)]
+        differences = compare_metadata(MigrationContext.configure(tx), all_tables())
+    assert [(kind, table.name) for kind, table in differences] == [("remove_table", "theirs")]

@@ -45,7 +45,7 @@ class Upgraded:
         return await self.bot.state(slug)
 
 
-@pytest.fixture(params=["folders"])
+@pytest.fixture(params=["folders", "backup", "backup into postgres"])
 async def upgraded(request, bot):
     """Started, and come to rest."""
     database = request.getfixturevalue("postgres").new_database() if "postgres" in request.param else ""
