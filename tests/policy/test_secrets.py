@@ -95,6 +95,35 @@ ORDINARY = [
     "CACHE_KEY=sessions",
     f"STRIPE_PUBLISHABLE_KEY={RANDOM}",
     "ollama runs x",
+    "https://example.org:8443/@scope/package@1.2",
+    "http://localhost:8080?mail=a@example.org",
+    "http://[::1]:80/a@b",
+    "http://host:$PORT/a@b",
+    "[site](http://host:80),me@example.org",
+    "postgres://db:5432/app?user=app@server",
+    "mongodb://a:27017,b:27017/app?appName=x@y",
+    "git+ssh://git@example.org:team/app.git@v1",
+    "ssh://deploy@example.org:22/app@v1",
+    "docker://alpine:3.20@sha256:0a1b2c",
+    "app@tcp(db:3306)/app",
+    "app:${DB_PASSWORD}@tcp(db:3306)/app",
+    "root:x:0:0:root:/root:/bin/bash",
+    "nobody:*:-2:-2:Unprivileged User:/var/empty:/usr/bin/false",
+    "daemon:*:19000:0:99999:7:::",
+    "passwd:1:root:x:0:0:root:/root:/bin/bash",
+    "app.log:5432:INFO:root:Started",
+    "app.log:1234:19:10:23 started",
+    "[25/Dec/2026:19:10:23 +0000]",
+    "link/ether 02:42:ac:11:00:02 brd ff:ff:ff:ff:ff:ff",
+    "inet6 2001:5432:abcd:ef01:2345:aaaa:bbbb:cccc/64",
+    "2001:db8:1:2:1234:abcd:ef01:abcd",
+    "0.0.0.0:5432->5432/tcp, :::5432->5432/tcp",
+    '"arn:aws:logs:*:*:log-group:app"',
+    "Zadejte heslo: musí být dlouhé.",
+    "Введите пароль: он должен быть длинным.",
+    "heslo_soubor = /run/secrets/db",
+    "enclave = production",
+    "impasse = detected",
     "git checkout task-add-the-new-login-page-now",
 ]
 
@@ -137,13 +166,110 @@ def test_a_value_named_like_a_secret_is_masked_and_nothing_else(place, secret):
     ],
 )
 def test_secrets_in_servers_own_formats_are_masked(place):
-    mask = Masker([RANDOM], b"key").mask_known(RANDOM)
-    assert masker.mask(place.replace("¤", RANDOM)) == place.replace("¤", mask)
+    assert_only_the_secret_is_masked(place, RANDOM)
 
 
-def test_url_passwords_are_masked():
-    masked = masker.mask("postgres://app:p@ss1@db:5432/shop")
-    assert masked.startswith("postgres://app:[masked:") and masked.endswith("]@db:5432/shop")
+def assert_only_the_secret_is_masked(place, secret):
+    mask = Masker([secret], b"key").mask_known(secret)
+    assert masker.mask(place.replace("¤", secret)) == place.replace("¤", mask)
+
+
+def test_a_pgpass_password_may_hold_anything():
+    for place in ("db:5432:*:app:¤\r\n", "/root/.pgpass:*:*:*:app:¤", "1:*:*:*:app:¤", "db:6432:shop:app:¤"):
+        assert_only_the_secret_is_masked(place, "/k9/a\\:b@#'c")
+    assert_only_the_secret_is_masked("db:5432:*:app:¤", "two words:more")
+    assert_only_the_secret_is_masked("echo 'db:5432:*:app:¤' > .pgpass", "hunter2")
+    assert_only_the_secret_is_masked("postgres://app:¤@db", "/k9/it's")
+
+
+@pytest.mark.parametrize("secret", ["p@ss1", "k9/Hush", "k9#Hush", "k9?a=Hush", "k9:Hush", "a@b/c#d?e:f", "12#Hush/"])
+@pytest.mark.parametrize(
+    "place",
+    [
+        "postgres://app:¤@db:5432/shop",
+        "redis://:¤@cache/0?name=a@b",
+        "https://me:¤@example.org/@scope/package",
+        "smtp://me@example.org:¤@mail:587",
+        "amqp://a:¤@one,amqp://a:¤@two",
+        "app:¤@tcp(db:3306)/app",
+        ".env:3:DSN=app:¤@unix(/run/mysqld.sock)/app",
+        'sql.Open("mysql", "app:¤@tcp(db)/app")',
+        "mysql://app:¤@tcp(db:3306)/app",
+    ],
+)
+def test_a_password_in_an_address_is_masked_whatever_it_holds(place, secret):
+    assert_only_the_secret_is_masked(place, secret)
+
+
+def test_a_database_password_may_start_like_a_port():
+    assert_only_the_secret_is_masked("postgresql+psycopg://app:¤@db/app", "42/Hush")
+
+
+NAMES = "heslo Passwort kennwort contraseña contrasena contrasen\u0303a clave mot_de_passe motDePasse mdp hasło haslo"
+NAMES += " senha palavra-passe пароль parol tajemství tajemstvi tajomstvo Geheimnis secreto segredo sekret секрет"
+NAMES += " таємниця DB_HESLO heslo_db ПАРОЛЬ_БД dbSenha Datenbankpasswort"
+
+
+@pytest.mark.parametrize("name", [*NAMES.split(), "Mot de passe\xa0"])
+def test_a_password_is_known_by_its_name_in_every_language(name):
+    for place in ("{} = ¤", "{}: ¤", "{}='¤'"):
+        for secret in ("hunter2-Xy", "žluťoučký1", "correcthorsebattery"):
+            assert_only_the_secret_is_masked(place.format(name), secret)
+
+
+FILES = [
+    "db.example.org:5432:shop:app:¤",
+    "*:*:*:postgres:¤",
+    "10.0.0.5:6432:*:app@eu:¤",
+    "machine example.org\n  login me\n  password ¤",
+    "  password ¤",
+    "machine example.org password ¤ login me",
+    "root:$6$salt$¤0123456789:19000:0:99999:7:::",
+    "me:{SHA}¤0123456789=",
+    "DB_PASSWORD=¤",
+    "password = a;¤",
+    "heslo: ¤",
+    "rocommunity ¤ default",
+    "[smtp.example.org]:587 me:¤",
+    "user default on >¤ ~*",
+    "- name: DB_PASSWORD\n  value: ¤",
+    "password: |\n  ¤",
+    PEM.replace(BODY[0], "¤" * 4).strip(),
+    f"MIIEowIBAAKCAQEA{RANDOM}\n{'¤' * 4}",
+]
+COMMANDS = [
+    *(f"grep {flags} . etc" for flags in ("-r", "-rn", "-rh", "-rhn", "-rnb")),
+    "grep -rn -A9 first etc",
+    "cd etc; grep -H . *",
+    "cat -n etc/*",
+    "nl etc/*",
+    "tail -v etc/*",
+    "diff old etc/*",
+    "diff etc/* old",
+    "diff -u old etc/*",
+    "git diff --no-index etc/* old",
+    "git init -q; git add etc; git -c user.name=A -c user.email=a@b commit -qm a; git blame etc/*; git grep -n . HEAD",
+    "sed 's/^/web-1  | /' etc/*",
+]
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_a_file_is_masked_whichever_command_shows_it(command, tmp_path):
+    (tmp_path / "etc").mkdir()
+    (tmp_path / "old").write_text("first\n")
+    for content in FILES:
+        (tmp_path / "etc/file").write_text(f"first\n{content.replace('¤', 'HushHushHush')}\nlast one\n")
+        output = subprocess.run(command, shell=True, cwd=tmp_path, capture_output=True, text=True).stdout
+        masked = masker.mask(output)
+        assert "Hush" in output
+        assert ("Hush" in masked, "last one" in masked) == (False, True), masked
+        assert masker.restore(masked, output) == output
+
+
+@pytest.mark.parametrize("margin", ["app/.pgpass:", "etc/file:1234:", "etc/file-12-", "    12\t", "> ", "+"])
+def test_a_margin_adds_no_false_alarm_and_changes_no_mask(margin):
+    for line in [*ORDINARY, *(each.replace("¤", "hunter2-Xy") for each in FILES[:3])]:
+        assert masker.mask(margin + line) == margin + masker.mask(line)
 
 
 @pytest.mark.parametrize("text", ORDINARY)
