@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from bot.domain.problem import Problem
 
-_HERE_DOCUMENT = re.compile(r"""<<(-?)[ \t]*((?:'[^'\n]*'|"[^"\n]*"|\\.|[^\s;&|<>()'"\\])+)""")
+HERE_DOCUMENT = re.compile(r"""<<(-?)[ \t]*((?:'[^'\n]*'|"[^"\n]*"|\\.|[^\s;&|<>()'"\\])+)""")
 _MAX_DEPTH = 50
 
 
@@ -45,7 +45,7 @@ class _Rewriter:
                 self._code(")")
             elif self._take("\n"):
                 self._bodies()
-            elif found := _HERE_DOCUMENT.match(self._text, self._at):
+            elif found := HERE_DOCUMENT.match(self._text, self._at):
                 self._waiting.append((len(self._out), found))
                 self._copy(len(found[0]))
             elif self._text[self._at] == "#" and self._text[self._at - 1 : self._at] in " \t\n;&|(":

@@ -1,0 +1,226 @@
+"""Rewriting a script so that a failing line, or a failing part of a pipe, ends it in any POSIX shell.
+
+The script is read here and not by tree-sitter, which silently joins the lines after `a | b | c` to that pipe.
+"""
+
+import re
+import shlex
+from contextlib import suppress
+
+from bot.policy.shell_quoting import HERE_DOCUMENT
+
+_END = r"(?=[\s;&|()<>]|\Z)"
+_CLOSER = rf"(?:then|do|done|fi|elif|else|esac|\}}){_END}|\)|;;&?|;&|\Z"
+_BLANKS = r"(?:[ \t]|\\\n)*"
+_QUESTION = re.compile(
+    r"(?:\w+=\S*\s+|sudo\s+(?:-n\s+)?)*(?:/\S*/)?(?:\(\(|(?:!|\[\[?|test|[efpz]?grep|pidof|cmp|diff|id|getent|which|type"
+    r"|hash|mountpoint|command -v|kill -0|dpkg -s|rpm -q|systemctl(?: -\S+)* is-\w+)\s)"
+)
+_FOLLOWS_A_LOG = re.compile(r"[^;\n]*\b(?:tail|journalctl|logs)\b[^;\n]*\s(?:-\w*[fF]|--follow)")
+_NEEDS_PLAIN_PIPES = re.compile(r"PIPESTATUS|lastpipe|\+\w*o pipefail|\b(?:export|declare|typeset) -\w*f")
+
+_PIPEFAIL = (
+    "(set -o pipefail) 2>/dev/null || { echo 'planbot: these pipes need bash, or strict=no' >&2; exit 2; }; "
+    "set -o pipefail; "
+)
+# Each part reports its status on one spare descriptor, while another carries the pipe's output past the reports.
+# A relay follows each writer. Only a reader that has left can end it with SIGPIPE, which excuses the writer.
+_PIPES = (
+    "_pb_cat=$(command -v cat); _pb_survive() {{ case $- in *e*) _pb_set=set;; *) _pb_set=:;; esac; set +e; }}; "
+    '_pb_relay() {{ exec {out}<&0; (exec <&{out} {out}<&- 2>/dev/null; "$_pb_cat" || case $? in '
+    '141) echo "_pb_left$1=0";; *) echo "_pb_left$1=126";; esac >&{report}) & }}; '
+    '_pb_status() {{ _pb_n=0; while IFS= read -r _pb_s; do eval "$_pb_s"; case $_pb_s in _pb_part*=0) '
+    '[ "$((_pb_n += 1))" != "$1" ] || return 0;; esac; done; _pb_n=0; while [ "$((_pb_n += 1))" -le "$1" ]; do '
+    'eval "_pb_s=\\${{_pb_left$_pb_n-\\${{_pb_part$_pb_n-137}}}}"; [ "$_pb_s" = 0 ] || return "$_pb_s"; done; }}; '
+)
+
+
+def strict(command: str) -> str:
+    """The same command for the same shell. Its status is that of the first line or part that failed."""
+    spare = [fd for fd in "9876543" if not re.search(rf"\b{fd}[<>]|(?:&|fd/|-u ?){fd}\b", command)][:2]
+    if len(spare) < 2 or _NEEDS_PLAIN_PIPES.search(command):
+        spare = []
+    with suppress(ValueError, RecursionError):  # the shell has the last word on syntax
+        script = _Script(command, spare)
+        command = script.rewrite()
+        if spare:
+            return "set -e; " + (_PIPES.format(out=spare[0], report=spare[1]) if "_pb_" in command else "") + command
+    return "set -e; " + (_PIPEFAIL if "|" in command.replace("||", "") else "") + command
+
+
+class _Script:
+    """Each method reads one construct and returns its new text. ValueError means that the script can't be read."""
+
+    def __init__(self, text: str, spare: list[str]) -> None:
+        self._text, self._spare, self._at = text, spare, 0
+        self._documents: list[re.Match[str]] = []  # their bodies start on the next line
+
+    def rewrite(self) -> str:
+        return self._block("")
+
+    def _block(self, *ends: str, asked: bool = False) -> str:
+        """Statements, up to and with one of `ends`. `asked` holds in the condition of an `if` or a loop."""
+        text = ""
+        while True:
+            text += self._gap()
+            if not self._sees(_CLOSER):
+                text += self._statement(asked) + self._take(r";(?![;&])|&")
+            elif (closer := self._take(_CLOSER)) in ends:
+                return text + closer
+            elif closer in ("then", "elif", "else", "do"):
+                text, asked = text + closer, closer == "elif"
+            else:
+                raise ValueError(closer)
+
+    def _statement(self, asked: bool) -> str:
+        start, links = self._at, [self._pipeline(asked)]
+        while operator := self._take(r"&&|\|\|"):
+            text, question = self._pipeline(asked)
+            links.append((text, question) if operator == "&&" else (self._either(links, text), ""))
+        if self._sees("&"):  # nobody waits for it, and `$!` must stay what it was
+            text = self._text[start : self._at]
+            return f"( set +e; {text} )" if re.match(r"[({]|(?:while|until|for)\s", text) else text
+        # `set -e` overlooks `! a`, and all of `a && b` but its end. A question before an action may say no.
+        text, only_questions = links.pop()
+        text = f"{{ {text}; (exit $?); }}" if only_questions == "!" else text
+        for link, question in reversed(links):
+            only_questions = only_questions and question
+            if only_questions or not question:
+                text = f"if {link}; then {text}; else (exit $?); fi"
+            elif question == "|":
+                text = f"if {link}; then {text}; else case $? in 1) ! :;; *) (exit $?);; esac; fi"
+            else:
+                text = f"{link} && {text}"
+        return text
+
+    @staticmethod
+    def _either(links: list[tuple[str, str]], otherwise: str) -> str:
+        """What stands before `||` may fail, so it is taken out of `links` as it is."""
+        handled = "&&".join(text for text, _ in links)
+        links.clear()
+        return f"{handled}||{otherwise}"
+
+    def _pipeline(self, asked: bool) -> tuple[str, str]:
+        """Also how it asks a question: with `!`, at the end of a `|`, by itself (`?`), or not at all."""
+        lead = self._gap() + (negated := self._take(r"![ \t]+")) + self._take(r"time[ \t]+(?=[({])")
+        start = last = self._at
+        parts = [self._command(asked)]
+        while operator := self._take(r"\|&|\|(?!\|)"):
+            parts[-1] = f"{{ {parts[-1]}; }} 2>&1" if operator == "|&" else parts[-1]
+            gap, last = self._gap(), self._at
+            parts.append(gap + self._command(asked))
+        question = _QUESTION.match(self._text, last)
+        if len(parts) == 1 or not self._spare:
+            text = "|".join(parts)
+        elif question and (asked or negated):  # in `if nginx -t | grep -q emerg`, the answer is grep's
+            text = self._text[start : self._at]
+        else:
+            text = self._reporting(parts)
+        return lead + text, "!" if negated else "" if not question else "|" if parts[1:] else "?"
+
+    def _reporting(self, parts: list[str]) -> str:
+        (out, report), pipe = self._spare, []
+        for number, part in enumerate(parts, 1):
+            run, relay = f'( "$_pb_set" -e; {part} ) {out}>&- {report}>&-', f" | _pb_relay {number}"
+            if number == len(parts):
+                relay = f" >&{out}"
+            elif _FOLLOWS_A_LOG.match(part):  # it watches for its reader's end, which a relay would hide
+                run, relay = f"{run}; (exit $(($? == 141 ? 0 : $?)))", ""
+            pipe.append(f"{{ _pb_survive; {run}; echo _pb_part{number}=$? >&{report}; }}{relay}")
+        return f"{{ {{ {' | '.join(pipe)}; }} {report}>&1 | _pb_status {len(parts)}; }} {out}>&1"
+
+    def _command(self, asked: bool) -> str:
+        if text := self._take(r"function[ \t]+[\w:.-]+(?:[ \t]*\(\))?|[\w:.-]+[ \t]*\([ \t]*\)"):
+            return text + self._gap() + self._command(False)
+        if text := self._take(rf"(?:if|while|until){_END}|(?:for|select)\b[ \t]*(?:(?<=\s)\w+[ \t]*;?|(?=\(\())"):
+            text += self._block("fi", "done", asked=True)
+        elif text := self._take(r"\(\("):
+            text += self._inside(")") + self._inside(")")
+        elif text := self._take(rf"\(|\{{{_END}"):
+            text += self._block(")", "}", asked=asked)
+        elif text := self._take(r"\[\[\s"):
+            while not self._sees(rf"\]\]{_END}"):
+                text += self._take(r"[\s&|()<>]+") or self._word()
+        elif text := self._take(r"case[ \t]+"):
+            text += self._word() + self._take(r"\s+in\b") + self._cases()
+        else:
+            return self._words()
+        return text + self._words(rf"{_CLOSER}|\{{")
+
+    def _cases(self) -> str:
+        text = ""
+        while not text.endswith("esac"):
+            text += self._gap()
+            if not (end := self._take(rf"esac{_END}")):
+                text += self._take(r"\(") + self._inside(")")
+            text += end or self._block(";;", ";&", ";;&", "esac")
+        return text
+
+    def _words(self, stop: str = r"\Z") -> str:
+        """A simple command, or the redirections after a compound one."""
+        export, first = self._sees(r"export[ \t]+(\w+)=\"?\$\("), self._at
+        words = [self._take(r"export[ \t]+" if export else _BLANKS)]
+        while not self._sees(rf"{stop}|[\n;|)#]|&(?!>)"):
+            if document := self._sees(HERE_DOCUMENT.pattern):
+                self._documents.append(document)
+            assigns = all(re.match(r"\w+\+?=", word) for word in words[1:]) and self._sees(r"\w+\+?=")
+            redirection = self._take(rf"{HERE_DOCUMENT.pattern}|<<<|[<>]&|>\||&>|[<>](?!\()")
+            words.append((redirection or self._word(counts=bool(assigns))) + self._take(_BLANKS))
+        if self._at == first and stop == r"\Z":
+            raise ValueError("no command")
+        if export and len(words) == 2:  # `export` would hide the status
+            return f"{{ {words[1]}; export {export[1]}; }}"
+        return "".join(words)
+
+    def _word(self, *, counts: bool = False) -> str:
+        """`counts` says that the shell keeps the status of a substitution in it."""
+        text = ""
+        while piece := self._take(r"[^\s;&|()<>'\"`$\\]+|[^\S \t\n]") or self._special(counts):
+            text += piece
+        if not text:
+            raise ValueError("no word")
+        return text
+
+    def _inside(self, end: str, counts: bool = False) -> str:
+        """The rest of a quoted or bracketed text."""
+        text, plain = "", r"[^\"`$\\]+|\$(?=')" if end == '"' else rf"[^{end}('\"`$\\]+" + r"|\(" * (end == "}")
+        while not self._take(re.escape(end)):
+            if not (piece := self._take(plain) or self._special(counts)):
+                raise ValueError(end)
+            text += piece
+        return text + end
+
+    def _special(self, counts: bool) -> str:
+        start = self._at
+        if text := self._take(r"\$?\(\(|\$\{|\(|\""):
+            text += self._inside({"{": "}", "(": ")", '"': '"'}[text[-1]], counts)
+            return text + self._inside(")") if self._sees(r"\$?\(\(", start) else text
+        if text := self._take(r"[$<>]\("):
+            text += self._block(")")
+        elif text := self._take(r"`[^`\\]*`"):
+            text = f"`{_Script(text[1:-1], self._spare).rewrite()}`"
+        else:
+            return self._take(r"\\.?|'[^']*'|\$'(?:\\.|[^'\\])*'|`(?:\\.|[^`\\])*`|\$\$?")
+        # Shells differ in whether `set -e` gets in. A failure that goes unnoticed must not cut the output short.
+        sign, text = ("-", text) if counts else ("+", self._text[start : self._at])
+        opening = r"^(.\(|`)(?!\s*[<)`])"
+        return text if counts and "set +e" in self._text else re.sub(opening, rf"\1set {sign}e; ", text)
+
+    def _gap(self) -> str:
+        """Blanks, comments, line ends and the here-documents that follow them."""
+        text = ""
+        while piece := self._take(r"[ \t]+|\\\n|#[^\n]*|\n"):
+            text += piece
+            while piece == "\n" and self._documents:
+                tabs, word = self._documents.pop(0).groups()
+                last = (r"\t*" if tabs else "") + re.escape("".join(shlex.split(word)))
+                text += self._take(rf"(?:[^\n]*\n)*?{last}(?:\n|\Z)|.*")
+        return text
+
+    def _sees(self, pattern: str, at: int | None = None) -> re.Match[str] | None:
+        return re.compile(pattern, re.DOTALL).match(self._text, self._at if at is None else at)
+
+    def _take(self, pattern: str) -> str:
+        found = self._sees(pattern)
+        self._at = found.end() if found else self._at
+        return found[0] if found else ""
