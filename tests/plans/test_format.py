@@ -120,6 +120,49 @@ def test_content_with_crlf_keeps_it_unless_eol_says_otherwise(eol, read):
     assert parse(render(plan, workspace=NO_OVERRIDE)).steps[0].action == read
 
 
+TWO_STEPS = "1. One\n2. Two\n   ```sh\n   ls\n   ```\n"
+THIRD = ["**3.** Tell", "**3. Tell**", "**3**. Tell", "**3. Tell", "__3.__ Tell", "*3)* Tell", "3) Tell", "(3) Tell"]
+THIRD += ["**Step 3:** Tell", "Step 3 – Tell", "Step 3 Tell", "**Krok 3**: Tell", "Étape 3 : Tell", "Шаг 3. Tell"]
+THIRD += ["### 3. Tell", "## 3. Tell", "### Step 3: Tell", "## Step 3: Tell", "### **3.** Tell", "### 3 Tell"]
+THIRD += ["3\\. Tell", "3: Tell", "3 - Tell", "  3. Tell", "**3** Tell", "**7.** Tell"]
+
+
+@pytest.mark.parametrize("line", THIRD)
+@pytest.mark.parametrize("before", [TWO_STEPS, "### 1. One\n### 2. Two\n", "**1. One**\n\n**2. Two**\n"])
+def test_a_step_is_its_own_however_its_number_is_written(before, line):
+    if before.startswith("#") and line in ("  3. Tell", "**7.** Tell"):
+        return  # under a heading, these are details of its step
+    assert [step.text for step in parse(with_steps(before + line)).steps] == ["One", "Two", "Tell"]
+
+
+@pytest.mark.parametrize("line", ["Step 3 needs it", "404: gone", "3 GB", "Port 3: free", "**3.5** GB", "   **3.** a"])
+def test_a_number_in_a_steps_text_starts_no_step(line):
+    assert len(parse(with_steps(TWO_STEPS + line)).steps) == 2
+
+
+@pytest.mark.parametrize("title", ["### Step {}: Group", "**Step {}: Group**", "### Phase {}"])
+def test_a_title_over_a_list_of_steps_is_no_step(title):
+    text = f"{title.format(1)}\n{TWO_STEPS}{title.format(2)}\n3. Three\n   ```sh\n   id\n   ```"
+    assert [step.action for step in parse(with_steps(text)).steps] == [None, Command("ls"), Command("id")]
+
+
+MORE = ["Steps (part 2)", "Steps, continued", "Part II: steps", "Part 2", "More steps", "Postup (2. část)"]
+MORE += ["Schritte – Teil 2", "Pasos (continuación)", "Étapes (suite)", "Kroki (cd.)", "Passos, parte 2"]
+MORE += ["Шаги (часть 2)", "Postup (pokračovanie)", "Кроки (продовження)"]
+
+
+@pytest.mark.parametrize("rest", [*(f"{heading}\n1. Tell" for heading in MORE), "Steps on web2\n3. Tell"])
+def test_steps_go_on_under_a_later_heading(rest):
+    plan = parse(with_steps(f"{TWO_STEPS}## Checks\n- A\n## Notes\nB\n## Steps\n## {rest}\n## Checks (part 2)\n- C"))
+    assert [item.text for item in (*plan.steps, *plan.checks)] == ["One", "Two", "Tell", "A", "C"]
+
+
+@pytest.mark.parametrize("rest", ["Steps to roll back\n1. A", "Rollback\n3. A", "Next steps\n- A", "Risks\n1. A"])
+def test_a_list_that_is_no_part_of_the_run_stays_context(rest):
+    plan = parse(with_steps(f"{TWO_STEPS}## {rest}"))
+    assert (len(plan.steps), plan.context[-1]) == (2, "A")
+
+
 def test_details_and_notes_are_not_steps():
     plan = parse(with_steps("1. One\n   - a\n- b\n```text\nrm x\n```\n2. Two `<!--`\n## Risks\n- None"))
     assert [(step.text[:3], step.action) for step in plan.steps] == [("One", None), ("Two", None)]
@@ -131,6 +174,9 @@ def test_details_and_notes_are_not_steps():
     [
         ("nothing", "no_steps", 2),
         ("1.", "empty", 3),
+        ("1. A\n## Steps if it fails\n- B", "unclear_section", 4),
+        ("1. A\n## Další kroky\n1. B", "unclear_section", 4),
+        ("1. A\n## Database\n2. B", "unclear_section", 4),
         ("1. A\n```sh\n\n```", "empty", 4),
         ("1. A\n```sh\nls\n2. B\n```sh\nls\n```", "unclosed", 4),
         ("1. A\n```python\nprint()\n```", "unknown_fence", 4),
@@ -242,6 +288,8 @@ MARKS = [
     "## Postup",
     "1. ",
     "2)",
+    "**2.** ",
+    "Step 2: ",
     "- ",
     "+",
     "---",

@@ -1,8 +1,9 @@
-"""The three headings of a plan file, in each shipped language."""
+"""The headings and labels that give a plan file its outline, in each shipped language."""
 
 import re
+import tomllib
 from enum import Enum
-from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 
 from bot.plans.format.characters import folded
@@ -20,36 +21,26 @@ class Headings(NamedTuple):
     checks: str
 
 
-HEADINGS = {
-    "cs": Headings("Kontext", "Postup", "Ověření"),
-    "de": Headings("Kontext", "Schritte", "Überprüfung"),
-    "en": Headings("Context", "Steps", "Verification"),
-    "es": Headings("Contexto", "Pasos", "Verificación"),
-    "fr": Headings("Contexte", "Étapes", "Vérification"),
-    "pl": Headings("Kontekst", "Kroki", "Weryfikacja"),
-    "pt": Headings("Contexto", "Passos", "Verificação"),
-    "ru": Headings("Контекст", "Шаги", "Проверка"),
-    "sk": Headings("Kontext", "Postup", "Overenie"),
-    "uk": Headings("Контекст", "Кроки", "Перевірка"),
+_KNOWN = tomllib.loads(Path(__file__).with_name("words.toml").read_text("utf-8"))
+HEADINGS = {language: Headings(*names) for language, names in _KNOWN["headings"].items()}
+WORDS = {kind: set(folded(words).split()) for kind, words in _KNOWN["words"].items()}
+SECTIONS = {
+    folded(name): section
+    for section in Section
+    for name in (*WORDS[section.name.lower()], *(headings[section.value] for headings in HEADINGS.values()))
 }
+_OPTION = re.compile(r"(?:^[\W\d_]*|\()([^\W\d_]+) ?#?(\d|(?<= )[^\W\d_])(?![^\W_])")
 
-# What people write from memory.
-_SYNONYMS = {
-    Section.CONTEXT: "background why hintergrund",
-    Section.STEPS: "procedure kroky vorgehen vorgehensweise ablauf procedimiento procedimento etapas",
-    Section.CHECKS: "checks check verify validation kontrola kontroly prüfung pruefung ueberpruefung verifizierung "
-    "verifikation comprobación comprobaciones vérifications sprawdzenie проверки перевірки",
-}
+
+def words_of(text: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+", folded(text))
 
 
 def section_named(heading: str) -> Section | None:
-    return _sections().get(" ".join(re.findall(r"[^\W\d_]+", folded(heading))))
+    return SECTIONS.get(" ".join(words_of(heading)))
 
 
-@cache
-def _sections() -> dict[str, Section]:
-    return {
-        folded(name): section
-        for section, synonyms in _SYNONYMS.items()
-        for name in (*synonyms.split(), *(headings[section.value] for headings in HEADINGS.values()))
-    }
+def options_in(text: str) -> list[str]:
+    """The "2" of "Option 2" and the "b" of "Variante B", where they start a line or a bracket."""
+    labels = (label for line in folded(text).split("\n") for label in _OPTION.findall(line))
+    return [name for word, name in labels if word in WORDS["option"]]

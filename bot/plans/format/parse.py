@@ -1,31 +1,18 @@
 """Reading a plan file. Whatever looks as if it should run either becomes an action or is an error."""
 
-from dataclasses import dataclass, field
-
 from bot.domain.markdown import fence as fenced
 from bot.domain.problem import Problem
 from bot.plans.folder import MAX_BYTES
 from bot.plans.format import fences
-from bot.plans.format.blocks import ITEM, Block, Fence, Heading, Text, blocks
+from bot.plans.format.blocks import ITEM, Block, Fence, Text, blocks
 from bot.plans.format.characters import normalised
 from bot.plans.format.fences import Kind
-from bot.plans.format.headings import Section, section_named
+from bot.plans.format.headings import Section
+from bot.plans.format.outline import Item, items_of, sections_of
 from bot.plans.format.plan import Action, Check, Command, Dependency, Edit, Plan, Step, Write
 from bot.plans.format.prose import SETTINGS_LINE, unescaped
 
-MAX_ITEMS = 200
 MAX_LINES = 20_000
-
-
-@dataclass
-class _Item:
-    """A step or a check, not yet understood."""
-
-    line: int
-    indent: int
-    numbered: bool
-    text: str
-    rest: list[Text | Fence] = field(default_factory=list)
 
 
 def parse(text: str) -> Plan:
@@ -36,9 +23,9 @@ def parse(text: str) -> Plan:
         raise Problem("plans.too_long", limit=MAX_LINES)
     found = blocks(text)
     relied_on = {block.line: block for block in found if isinstance(block, Fence) and _kind(block) is Kind.DEPENDS}
-    title, sections = _outline([block for block in found if block.line not in relied_on])
-    before_steps, steps = _items(sections[Section.STEPS])
-    before_checks, checks = _items(sections[Section.CHECKS])
+    title, sections = sections_of([block for block in found if block.line not in relied_on])
+    before_steps, steps = items_of(sections[Section.STEPS])
+    before_checks, checks = items_of(sections[Section.CHECKS])
     context = _context([*sections[Section.CONTEXT], *before_steps])
     if not steps:
         raise Problem("plans.no_steps", line=sections[Section.STEPS][0].line if sections[Section.STEPS] else title.line)
@@ -56,58 +43,6 @@ def _kind(fence: Fence) -> Kind:
     return fences.label_of(fence).kind
 
 
-def _outline(found: list[Block]) -> tuple[Heading, dict[Section, list[Block]]]:
-    """The title, and each section's blocks. A section of the writer's own counts as context."""
-    title = next((block for block in found if isinstance(block, Heading)), None)
-    if title is None or not unescaped(title.text) or (title.level > 1 and section_named(title.text)):
-        raise Problem("plans.no_title", line=title.line if title else 1)
-    sections: dict[Section, list[Block]] = {section: [] for section in Section}
-    current, level = Section.CONTEXT, 6
-    for block in found:
-        if block is title:
-            continue
-        if isinstance(block, Heading) and (named := section_named(block.text)) and _opens_section(block, level):
-            current, level = named, block.level
-            sections[current].append(Text(block.line, 0, ""))
-            continue
-        if isinstance(block, Heading) and block.level <= level:
-            current = Section.CONTEXT
-        sections[current].append(block)
-    return title, sections
-
-
-def _opens_section(heading: Heading, level: int) -> bool:
-    return heading.level <= level or not ITEM.fullmatch(heading.text)  # "### 3. Verify" is a step
-
-
-def _items(section: list[Block]) -> tuple[list[Block], list[_Item]]:
-    """The blocks that belong to no item, and the items."""
-    loose: list[Block] = []
-    items: list[_Item] = []
-    current: _Item | None = None
-    for block in section:
-        if not isinstance(block, Fence) and (item := _new_item(block, current)):
-            items.append(current := item)
-            if len(items) > MAX_ITEMS:
-                raise Problem("plans.too_many", line=block.line, limit=MAX_ITEMS)
-        elif isinstance(block, Heading):
-            current = None
-        elif isinstance(block, Fence) and not current and _kind(block) is not Kind.QUOTE:
-            raise Problem("plans.outside_step", line=block.line)
-        else:
-            (current.rest if current else loose).append(block)
-    return loose, items
-
-
-def _new_item(block: Heading | Text, current: _Item | None) -> _Item | None:
-    marker = ITEM.fullmatch(block.text)
-    if not marker:
-        return None
-    numbered, indent = bool(marker["number"]), block.indent if isinstance(block, Text) else -2
-    nested = current and (indent > current.indent + 1 or (current.numbered and not numbered))
-    return None if nested else _Item(block.line, indent, numbered, marker["text"])
-
-
 def _context(section: list[Block]) -> str:
     lines: list[str] = []
     for block in section:
@@ -120,7 +55,7 @@ def _context(section: list[Block]) -> str:
     return unescaped("\n".join(lines))
 
 
-def _step(item: _Item) -> Step:
+def _step(item: Item) -> Step:
     text, parts = _words(item), _parts(item)
     action_fence, undo_fence = parts.get("action"), parts.get("undo")
     action = _action(action_fence) if action_fence else None
@@ -149,14 +84,14 @@ def _step(item: _Item) -> Step:
     return Step(text, host, action, undo, seconds, strict, undo_strict, "yes" in reloads, no_undo)
 
 
-def _check(item: _Item) -> Check:
+def _check(item: Item) -> Check:
     step = _step(item)
     if step.undo or step.timeout or step.reload or step.no_undo or isinstance(step.action, Write | Edit):
         raise Problem("plans.bad_check", line=item.line)
     return Check(step.text, step.host, step.action.command if step.action else "", step.strict)
 
 
-def _words(item: _Item) -> str:
+def _words(item: Item) -> str:
     lines, after_gap = [item.text], False
     for block in item.rest:
         if isinstance(block, Fence):
@@ -171,7 +106,7 @@ def _words(item: _Item) -> str:
     return unescaped("\n".join(lines))
 
 
-def _parts(item: _Item) -> dict[str, Fence]:
+def _parts(item: Item) -> dict[str, Fence]:
     parts: dict[str, Fence] = {}
     for block in item.rest:
         if not isinstance(block, Fence) or (kind := _kind(block)) is Kind.QUOTE:
@@ -183,7 +118,7 @@ def _parts(item: _Item) -> dict[str, Fence]:
     return parts
 
 
-def _settings(item: _Item, action: Fence | None) -> dict[str, str]:
+def _settings(item: Item, action: Fence | None) -> dict[str, str]:
     """The action's attributes, with those on lines of their own, which is where an open step has them."""
     settings = fences.label_of(action).attributes if action else {}
     for block in item.rest:
