@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -97,17 +98,31 @@ def show(slug: str, as_json: bool) -> None:
 @command.command()
 @click.argument("file", type=click.Path(path_type=Path))
 @click.option("--json", is_flag=True, expose_value=False, hidden=True)
+@click.option("--strict", is_flag=True, help="Exit with 1 if there is a finding.")
 @config_option
-def check(file: Path) -> None:
-    """Parse any plan file and print it as JSON, or name the faulty line."""
+def check(file: Path, strict: bool) -> None:
+    """Parse any plan file and print it as JSON, or name the faulty line. Findings go to standard error."""
+    from bot.hosts.inventory.inventory import Inventory
+    from bot.i18n.texts import ENGLISH
+    from bot.plans.findings import lint
     from bot.plans.folder import read_plan_file
     from bot.plans.format.parse import parse
+    from bot.plans.hosts import as_configured
 
-    _print(_parsed(parse(read_plan_file(file))))
+    plan = parse(read_plan_file(file))
+    _print(_parsed(plan))
+    hosts = secrets = None  # names are checked only against a config that has some, so that CI needs none
+    with suppress(*([] if strict else [click.ClickException])):
+        config = current_config()
+        plan, hosts, secrets = as_configured(plan, Inventory(config)), config.hosts or None, config.secrets or None
+    findings = lint(plan, hosts, secrets)
+    for finding in findings:
+        click.echo(ENGLISH.tell_plain(finding.phrase), err=True)
+    if strict and findings:
+        raise SystemExit(1)
 
 
 def _records(config: Config) -> list[PlanRecord]:
-    from contextlib import closing
     from dataclasses import fields, replace
 
     from bot.plans.format.plan import State

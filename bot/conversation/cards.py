@@ -10,6 +10,7 @@ from bot.bus import outbox, questions
 from bot.bus.questions import Choice
 from bot.conversation.request import ChatServices, Request
 from bot.domain.chat import File
+from bot.domain.markdown import Markdown
 from bot.domain.problem import Phrase, Problem
 from bot.domain.work import FilePlan, ShowPlan, Work
 from bot.i18n.texts import Texts
@@ -27,6 +28,7 @@ from bot.store.schema import Tx
 
 PLAN = "plan"  # the kind of every question that can approve one
 PROBE_SECONDS = 5
+MOST_FINDINGS = 30
 
 
 @dataclass(frozen=True)
@@ -116,6 +118,10 @@ async def show_card(request: Request, wanted: ShowPlan) -> None:
         )
         if note := wanted.note or ("" if record.state in WAITING else "chat.again"):
             request.say(tx, note, slug=found.slug, state=Phrase(f"plans.state_{record.state}"))
+        if any(texts.tell(finding) not in shown.text for finding in findings):  # the card has room for only a few
+            listed = [texts("plans.card_finding", finding=finding) for finding in findings[:MOST_FINDINGS]]
+            more = [texts("plans.card_more", count=len(findings) - len(listed))] if findings[MOST_FINDINGS:] else []
+            outbox.say(tx, request.address, Markdown("\n".join(listed + more)))
         if wanted.by_model:
             conversations.change(tx, request.address, held_by=found.slug)
         ledger.mark_shown(tx, found.slug, found.digest)

@@ -1,20 +1,37 @@
 """What code can tell is wrong with a plan before anyone reads it."""
 
+import asyncio
 import contextlib
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from bot.config.schema import Config
 from bot.domain.problem import Phrase, Problem
 from bot.hosts.inventory.inventory import Inventory
+from bot.plans.format.headings import WORDS, options_in, words_of
 from bot.plans.format.plan import Command, Edit, Plan, Write
+from bot.plans.shell_state import Session
 from bot.policy.risks import Risk, command_risks, programs, syntax_error
 from bot.policy.secrets import has_mask, secret_names
 
+MAX_COMMAND_BYTES = 100_000
+PROBE_SECONDS = 5
+
 # Alone and without --fail, curl exits 0 on a 502.
-_BLIND_CURL = re.compile(r"\s*curl(?!.*\s(?:-[a-zA-Z]*f|--fail))\s[^|;&\n]*")
+_BLIND_CURL = re.compile(r"\s*+curl(?!.*\s(?:-[a-zA-Z]*f|--fail))\s[^|;&\n]*")
+# Not Go's `{{.Names}}`, `{{json .}}` and `{{end}}`, GitHub's `${{ x }}` or awk's `{{print}}`.
+_PLACEHOLDER = re.compile(
+    r"(?<!\$)\{\{ *+(?!(?i:secret) *:|(?:end|else|break|continue|print|println|next|exit) *\})"
+    r"[^\W\d][\w.-]*+(?: *: *[\w.-]++)? *\}\}"
+)
+# Where braces belong: in a template or playbook, and in a command that fills them in.
+_TEMPLATE = re.compile(
+    r"\.(?:j2|jinja2?|te?mpl(?:ate)?|tpl|hbs|mustache|twig|liquid|njk|html?|vue)\b|templates?/|\{%|\{\{[#/]|legendFormat"
+    r"|\bansible|(?:tasks|roles):\n|[Jj]ustfile|\.(?:format|render|replace)\("
+)
+_SUBSTITUTED = re.compile(r"\bs[^\w\s](\{\{[^{}]*\}\})")
 
 
 @dataclass(frozen=True)
@@ -30,40 +47,78 @@ class Finding:
 
 
 async def findings_on(plan: Plan, config: Config, inventory: Inventory) -> list[Finding]:
-    return list(dict.fromkeys([*_from_text(plan, config), *await _missing_programs(plan, inventory)]))
+    """All of `lint`, and the programs that the hosts lack. A host that doesn't answer in time is left out."""
+    findings = await asyncio.to_thread(lint, plan, config.hosts, config.secrets)
+    wanted = await asyncio.to_thread(_wanted_programs, plan)
+    missing = await asyncio.gather(*(_missing(inventory, host, numbers) for host, numbers in wanted.items()))
+    return [*findings, *(finding for of_host in missing for finding in of_host)]
 
 
-def _commands(plan: Plan) -> Iterator[tuple[int, str, str]]:
+def lint(plan: Plan, hosts: Collection[str] | None, secrets: Collection[str] | None) -> list[Finding]:
+    """What the text alone shows. Without `hosts` or `secrets`, any such name passes."""
+    return list(dict.fromkeys([*_alternatives(plan), *_of_commands(plan), *_of_names(plan, hosts, secrets)]))
+
+
+def _parts(plan: Plan) -> Iterator[tuple[int, str, Command | Write | Edit | None, bool]]:
+    """Each step, undo and check: its number, host and action, and whether it is a step."""
     for number, step in enumerate(plan.steps, 1):
-        if isinstance(step.action, Command):
-            yield number, step.host, step.action.command
+        yield number, step.host, step.action, True
         if step.undo:
-            yield number, step.host, step.undo
-    yield from ((0, check.host, check.command) for check in plan.checks if check.command)
+            yield number, step.host, Command(step.undo), False
+    yield from ((0, check.host, Command(check.command) if check.command else None, False) for check in plan.checks)
 
 
-def _from_text(plan: Plan, config: Config) -> Iterator[Finding]:
-    places = [*((number, step.host) for number, step in enumerate(plan.steps, 1)), *((0, c.host) for c in plan.checks)]
-    yield from (
-        Finding("drafts.unknown_host", number, host) for number, host in places if host not in ("", *config.hosts)
-    )
-    written = [(number, command) for number, _, command in _commands(plan)]
-    for number, command in written:
-        if error := syntax_error(command):
-            yield Finding("drafts.syntax", number, error)
-        if has_mask(command):
-            yield Finding("drafts.mask", number)
+def _is_too_long(command: str) -> bool:
+    return len(command.encode(errors="replace")) > MAX_COMMAND_BYTES
+
+
+def _alternatives(plan: Plan) -> Iterator[Finding]:
+    # A label above the first step ends up in the context.
+    first = next((name for name in options_in(plan.context)[-1:] if name in "1aа"), "")
     for number, step in enumerate(plan.steps, 1):
-        if isinstance(step.action, Write | Edit):
-            written.append((number, step.action.content if isinstance(step.action, Write) else step.action.new))
-        elif step.action and not (step.undo or step.no_undo or step.reload) and _needs_undo(step.action.command):
-            yield Finding("drafts.no_undo", number)
-    for number, text in written:
-        yield from (Finding("drafts.unknown_secret", number, n) for n in secret_names(text) if n not in config.secrets)
-    if any(_BLIND_CURL.fullmatch(check.command) for check in plan.checks):
-        yield Finding("drafts.blind_curl")
+        names = options_in(step.text)
+        if (first and set(names) - {first}) or (number > 1 and WORDS["instead"].intersection(words_of(step.text)[:1])):
+            yield Finding("drafts.alternatives", number)
+        first = first or "".join(names[:1])
+
+
+def _of_commands(plan: Plan) -> Iterator[Finding]:
+    session = Session()
+    for number, host, action, is_step in _parts(plan):
+        found: list[tuple[str, str]] = []
+        if isinstance(action, Write | Edit):
+            found += session.needed([f"> {action.path}"], host)
+        elif action and _is_too_long(action.command):
+            found.append(("too_long", str(MAX_COMMAND_BYTES // 1000)))
+        elif action:
+            command, step = action.command, plan.steps[number - 1]
+            found += session.read(command, host, is_step=is_step, is_last=number == len(plan.steps))
+            found += [("syntax", error)] if (error := syntax_error(command)) else []
+            found += [("mask", "")] if has_mask(command) else []
+            found += [("blind_curl", "")] if not number and _BLIND_CURL.fullmatch(command) else []
+            if is_step and not (step.undo or step.no_undo or step.reload) and _needs_undo(command):
+                found.append(("no_undo", ""))
+        yield from (Finding(f"drafts.{key}", number, " ".join(detail[:100].split())) for key, detail in found)
     if len(plan.steps) > 1 and not any(check.command for check in plan.checks):
         yield Finding("drafts.no_verification")
+
+
+def _of_names(plan: Plan, hosts: Collection[str] | None, secrets: Collection[str] | None) -> Iterator[Finding]:
+    commands = (action.command for _, _, action, _ in _parts(plan) if isinstance(action, Command))
+    substituted = {name for command in commands for name in _SUBSTITUTED.findall(command)}
+    for number, host, action, _ in _parts(plan):
+        if host and hosts is not None and host not in hosts:
+            yield Finding("drafts.unknown_host", number, host)
+        if isinstance(action, Write | Edit):
+            text = f"{action.path}\n{action.content if isinstance(action, Write) else action.new}"
+        else:
+            text = action.command if action else ""
+        unknown = [] if secrets is None else [name for name in secret_names(text) if name not in secrets]
+        yield from (Finding("drafts.unknown_secret", number, name) for name in unknown)
+        in_file = set(_PLACEHOLDER.findall(action.old)) if isinstance(action, Edit) else set()
+        names = [] if _TEMPLATE.search(text) else _PLACEHOLDER.findall(text)
+        left = (name for name in names if name not in substituted and name not in in_file)
+        yield from (Finding("drafts.placeholder", number, name[:100]) for name in left)
 
 
 def _needs_undo(command: str) -> bool:
@@ -72,21 +127,28 @@ def _needs_undo(command: str) -> bool:
     return not harmless.issuperset(command_risks(command))
 
 
-async def _missing_programs(plan: Plan, inventory: Inventory) -> list[Finding]:
-    """A program counts as missing only if no earlier step on that host mentions it, as one that installs it would."""
+def _wanted_programs(plan: Plan) -> dict[str, dict[str, int]]:
+    """By host, each program's first step; unless an earlier step mentions it, as one that installs it would."""
     wanted: dict[str, dict[str, int]] = {}
-    for number, host, command in _commands(plan):
-        earlier = " ".join(
-            repr(step.action) for step in plan.steps[: number - 1 if number else None] if step.host == host
-        )
-        for program in programs(command):
-            if program not in earlier and "install" not in earlier and "/" not in program:
-                wanted.setdefault(host, {}).setdefault(program, number)
-    findings = []
-    for host, numbers in wanted.items():
-        names = " ".join(map(shlex.quote, numbers))
-        probe = f'PATH="$PATH:/usr/sbin:/sbin"; for p in {names}; do command -v -- "$p" >/dev/null || echo "$p"; done'
-        with contextlib.suppress(Problem):  # an unknown host has its own finding; an unreachable one can't be asked
-            absent = (await inventory.get(host).run(probe, seconds=15)).stdout.decode(errors="replace").splitlines()
-            findings += [Finding("drafts.missing_program", numbers[name], name) for name in absent if name in numbers]
-    return findings
+    mentioned: dict[str, set[str]] = {}
+    for number, host, action, _ in _parts(plan):
+        earlier = mentioned.setdefault(host, set())
+        if isinstance(action, Command) and "install" not in earlier and not _is_too_long(action.command):
+            for program in programs(action.command):
+                if program not in earlier and "/" not in program:
+                    wanted.setdefault(host, {}).setdefault(program, number)
+        text = repr(action).replace("\\n", " ")
+        earlier.update(re.findall(r"[\w.+-]+", text), re.findall(r"[^\W_]+", text), re.findall("install", text))
+    return wanted
+
+
+async def _missing(inventory: Inventory, host: str, numbers: dict[str, int]) -> list[Finding]:
+    names = " ".join(map(shlex.quote, numbers))
+    probe = f'PATH="$PATH:/usr/sbin:/sbin"; for p in {names}; do command -v -- "$p" >/dev/null || echo "$p"; done'
+    absent = []
+    # An unknown host has its own finding; an unreachable one can't be asked.
+    with contextlib.suppress(Problem, TimeoutError):
+        async with asyncio.timeout(PROBE_SECONDS):
+            outcome = await inventory.get(host).run(probe, seconds=PROBE_SECONDS)
+            absent = outcome.stdout.decode(errors="replace").splitlines()
+    return [Finding("drafts.missing_program", numbers[name], name) for name in absent if name in numbers]

@@ -165,7 +165,7 @@ async def _file(given: PlanGiven, context: Context, revises: str) -> Result:
     findings = await findings_on(plan, services.config, services.inventory)
     then = FilePlan(text, given.slug or given.title, revises, turn.person)
     if findings and not turn.fallback:
-        listed = "".join(f"\n- {ENGLISH.tell_plain(finding.phrase)}" for finding in findings)
+        listed = "".join(f"\n- {ENGLISH.tell_plain(finding.phrase)}" for finding in findings[:30])
         return Result(
             f"Not filed yet. Mend these and call the tool again with the whole plan:{listed}", True, then=then
         )

@@ -65,3 +65,21 @@ def test_the_audit_log_is_filtered_by_plan_and_date(planbot):
     assert len(planbot("audit", "--since", "2020-01-01", "--until", today).output.splitlines()) == 6
     assert planbot("audit", "--until", "2020-01-01").output == planbot("audit", "--since", "2999-01-01").output == ""
     assert planbot("audit", "--since", "01/02/2024").exit_code == 2
+
+
+def test_check_prints_findings_and_fails_on_them_only_if_strict(planbot, tmp_path):
+    (flawed := tmp_path / "flawed.md").write_text(TEXT.replace("ls", "cd /srv"))
+    lenient, strict = planbot("plans", "check", str(flawed)), planbot("plans", "check", "--strict", str(flawed))
+    assert (lenient.exit_code, strict.exit_code) == (0, 1)
+    assert json.loads(lenient.stdout)["title"] == "Tidy"
+    assert "Step 1: cd /srv ends with this step" in lenient.stderr and strict.stderr == lenient.stderr
+    assert planbot("plans", "check", "--strict", f"{tmp_path}/workspace/plans/kept.md").exit_code == 0
+
+
+def test_check_knows_the_hosts_of_a_config_that_has_some(planbot, tmp_path):
+    (tmp_path / "config.yaml").write_text("hosts: {WEB1: {address: 192.0.2.1}}")
+    (other := tmp_path / "other.md").write_text(TEXT.replace("web1", "web2"))
+    assert planbot("plans", "check", "--strict", f"{tmp_path}/workspace/plans/kept.md").exit_code == 0
+    assert "no host web2" in planbot("plans", "check", "--strict", str(other)).stderr
+    (tmp_path / "config.yaml").write_text("hosts: [")
+    assert planbot("plans", "check", str(other)).exit_code == 0

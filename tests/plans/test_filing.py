@@ -39,3 +39,21 @@ async def test_a_wrong_field_goes_back_to_the_model(bot, step, error):
     await bot.say("/plan it", plan("wrong", {"text": "A", **step}), "I give up.")
     assert error in bot.last_results[0]
     assert not (bot.workspace / "plans/wrong.md").exists()
+
+
+@pytest.mark.parametrize("count", [1, 8])
+async def test_a_hand_written_plans_findings_all_come_before_its_buttons(bot, count):
+    await bot.start()
+    steps = "".join(f"1. Go.\n```sh\ncd /srv/{number}\n```\n" for number in range(count))
+    (bot.workspace / "plans").mkdir(exist_ok=True)
+    (bot.workspace / "plans/mine.md").write_text(f"# Mine\n## Steps\n{steps}")
+    said = await bot.say("/execute mine")
+    assert all(f"cd /srv/{number} ends with this step" in said.text for number in range(count))
+    assert said.last.buttons
+
+
+async def test_the_model_is_told_that_steps_share_no_shell(bot):
+    await bot.start()
+    steps = {"text": "A", "command": "OLD=/srv/shop"}, {"text": "B", "command": "ls $OLD/cache"}
+    await bot.say("/plan it", plan("session", *steps), "I give up.")
+    assert "Step 2: relies on $OLD" in bot.last_results[0]

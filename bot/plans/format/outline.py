@@ -91,7 +91,7 @@ def items_of(section: list[Block]) -> tuple[list[Block], list[Item]]:
         item = None if isinstance(block, Fence) else _marked(block, current)
         if item and current and _heads_a_list(items, item):
             loose += items.pop().rest
-            current, title = None, f"{current.text}\n"
+            title, current = f"{current.text}\n", None
         if item and not (current and _is_nested(item, current)):
             item.text, title = title + item.text, ""
             items.append(current := item)
