@@ -1,15 +1,16 @@
 """This machine's files."""
 
 import asyncio
-import errno
 import os
 import stat
-import tempfile
+import subprocess
 from contextlib import suppress
+from errno import EACCES, ENOENT, EPERM, EROFS
 from pathlib import Path
 
-from bot.hosts.files.guarded import TEMPORARY, file_info
+from bot.hosts.files.guarded import file_info
 from bot.hosts.host import Access, FileInfo
+from bot.hosts.ssh.shell_disk import failure, writing
 
 _CAREFULLY = os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY  # the path may have become a link or a FIFO since its check
 
@@ -28,7 +29,7 @@ class LocalDisk:
         return await asyncio.to_thread(_read, path, offset, limit)
 
     async def write(self, path: str, data: bytes, like: Access | None) -> None:
-        await asyncio.to_thread(_write, Path(path), data, like)
+        await asyncio.to_thread(_write, path, data, like)
 
     async def remove(self, found: FileInfo) -> None:
         await asyncio.to_thread(os.rmdir if found.kind == "folder" else os.unlink, found.path)
@@ -61,77 +62,18 @@ def _read(path: str, offset: int, limit: int) -> bytes:
     return b"".join(parts)
 
 
-def _write(path: Path, data: bytes, like: Access | None) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    exists = path.exists()
-    if exists and path.stat().st_nlink > 1:  # a new file would leave the other names with the old content
-        _overwrite(path, data, like)
-        return
-    try:
-        _replace(path, data, like)
-    except OSError as error:
-        # A closed folder, an owner that we can't give, a file that is a mount point, or one in /proc.
-        if not exists or error.errno not in (errno.EACCES, errno.EPERM, errno.EBUSY, errno.EROFS, errno.ENOENT):
-            raise
-        _overwrite(path, data, like)
-
-
-def _replace(path: Path, data: bytes, like: Access | None) -> None:
-    # In a folder of its own, nobody can open it while it has the old file's ACL and not yet its own mode.
-    with tempfile.TemporaryDirectory(prefix=TEMPORARY, dir=path.parent) as private:
-        new = Path(private, "new")
-        new.touch(0o600 if like and like.mode >= 0 else 0o666)
-        with new.open("wb") as file:
-            file.write(data)
-            file.flush()
-            _copy_attributes(path, file.fileno())
-            _take_after(file.fileno(), like)
-            os.fsync(file.fileno())
-        new.replace(path)
-    with suppress(OSError):  # not every file system syncs folders
-        folder = os.open(path.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
-
-
-def _overwrite(path: Path, data: bytes, like: Access | None) -> None:
-    with os.fdopen(os.open(path, os.O_WRONLY | _CAREFULLY), "wb") as file:
-        _take_after(file.fileno(), like)
-        size = os.fstat(file.fileno()).st_size
-        if 0 < size < len(data) and hasattr(os, "posix_fallocate"):
-            try:  # a full disk must show before the old content is touched
-                os.posix_fallocate(file.fileno(), size, len(data) - size)
-            except OSError as error:
-                if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-                    file.truncate(size)
-                    raise
-        file.write(data)
-        if size:
-            file.truncate()
-        file.flush()
-        _take_after(file.fileno(), like)  # writing clears the setuid bit
-        try:
-            os.fsync(file.fileno())
-        except OSError as error:
-            if error.errno != errno.EINVAL:  # the kernel's own files can't be synced
-                raise
-
-
-def _take_after(descriptor: int, like: Access | None) -> None:
-    if not like:
-        return
-    found = os.fstat(descriptor)
-    if (found.st_uid, found.st_gid) != (like.uid, like.gid):
-        os.fchown(descriptor, like.uid, like.gid)
-    if like.mode not in (-1, stat.S_IMODE(os.fstat(descriptor).st_mode)):
-        os.fchmod(descriptor, like.mode)
-
-
-def _copy_attributes(path: Path, descriptor: int) -> None:
-    """ACLs and SELinux labels are extended attributes."""
-    with suppress(OSError, AttributeError):
-        for name in os.listxattr(path):
-            with suppress(OSError):
-                os.setxattr(descriptor, name, os.getxattr(path, name))
+def _write(path: str, data: bytes, like: Access | None, in_place: bool = False) -> None:
+    """With the script that writes on SSH hosts, in a session of its own so that Ctrl-C can't cut it short."""
+    script, *arguments = writing(path, data, like, in_place)
+    env = {
+        "LC_ALL": "C",
+        "PATH": f"{os.defpath}:/usr/sbin:{os.getenv('PATH', '/sbin')}",
+        "TMPDIR": os.getenv("TMPDIR", ""),
+    }
+    command = ["/bin/sh", "-c", script, "sh", *arguments]
+    done = subprocess.run(command, input=data, capture_output=True, env=env, start_new_session=True)
+    if done.returncode:
+        # A closed folder, an owner that we can't give, or a file in /proc: the file itself may be writable.
+        if in_place or not like or failure(done.stderr).errno not in (EACCES, EPERM, EROFS, ENOENT):
+            raise failure(done.stderr)
+        _write(path, data, like, in_place=True)

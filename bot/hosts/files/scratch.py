@@ -22,7 +22,6 @@ from bot.hosts.host import FileInfo, Host
 
 MOST_FILES = 2000  # in one fetch
 _MOST_BYTES = 1 << 30  # in all; the oldest go first
-_PIECE = 1 << 20
 
 
 class Spool:
@@ -131,28 +130,19 @@ class Scratch:
         for name, entry in files:
             if name and {"", ".", ".."} & set(name.split("/")):  # the names are the server's word
                 continue
-            offset = 0
             try:
-                while True:
-                    piece = await host.read(entry.path, offset=offset, limit=_PIECE)
-                    await asyncio.to_thread(_append, target / name, piece)
-                    offset += len(piece)
-                    if len(piece) < _PIECE or size + offset > self._limit:
-                        break
-                count += 1
+                data = await host.read(entry.path, limit=self._limit - size + 1)
             except Problem as problem:
-                if not name or offset:
+                if not name:
                     raise
                 report.skip(problem)
-            if (size := size + offset) > self._limit:  # it grew, or it gave no size
+                continue
+            count, size = count + 1, size + len(data)
+            if size > self._limit:  # it grew, or it gave no size
                 raise self._too_big(entry.path)
+            await asyncio.to_thread((target / name).parent.mkdir, parents=True, exist_ok=True)
+            await asyncio.to_thread((target / name).write_bytes, data)
         return count, size
 
     def _too_big(self, path: str) -> Problem:
         return Problem("hosts.too_big", path=printable(path), megabytes=self._limit >> 20, files=MOST_FILES)
-
-
-def _append(path: Path, data: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("ab") as file:
-        file.write(data)

@@ -109,7 +109,7 @@ class Snapshots:
         if same and found.access in (None, like):
             return repeated
         await self._database.do(store.forget, scope, Standing.REVERSAL)
-        if repeated and chain[-1].before == found.fingerprint:
+        if repeated and chain[-1].before == found.fingerprint:  # its snapshot is there already
             await _put(machine, real, found, wanted, data, like)
         else:
             await self._apply(scope, Standing.CHANGE, machine, real, found, wanted, data, like)

@@ -12,6 +12,7 @@ from bot.hosts.files.guarded import printable
 from bot.hosts.host import FileInfo, Host
 
 _NOTE_ROOM = 300
+_BRACES = re.compile(r"\{([^{}]*,[^{}]*)}")
 _NEVER_ENTERED = {".git", ".hg", ".svn"}
 _KERNEL_FOLDERS = {"/proc", "/sys", "/dev"}  # endless, and only wanted when named
 _UNREADABLE = {"denied", "missing", "protected", "not_folder", "not_regular", "is_folder", "file_failed"}
@@ -76,16 +77,9 @@ class Names:
 
     def __init__(self, pattern: str) -> None:
         options = [pattern.strip().rstrip("/") or "*"]
-        while any(braces := [re.search(r"\{([^{}]*,[^{}]*)}", option) for option in options]):
-            options = [
-                expanded
-                for option, found in zip(options, braces, strict=True)
-                for expanded in (
-                    [option[: found.start()] + each + option[found.end() :] for each in found[1].split(",")]
-                    if found
-                    else [option]
-                )
-            ]
+        while found := next(filter(None, map(_BRACES.search, options)), None):
+            options.remove(option := found.string)
+            options += [option[: found.start()] + each + option[found.end() :] for each in found[1].split(",")]
             if len(options) > 100:
                 raise Problem("hosts.bad_pattern", pattern=pattern[:100], reason="more than 100 alternatives")
         self._options = [

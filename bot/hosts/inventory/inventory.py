@@ -1,5 +1,6 @@
 """Every machine that the bot can reach, by name."""
 
+import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from functools import cached_property
@@ -42,7 +43,7 @@ class Inventory:
             paths += filter(None, [host.key_file, host.known_hosts, host.ssh_config])
             with suppress(Problem):  # it is reported when the host is used
                 for hop in route_to(name, config):
-                    paths += [path for path in (*hop.key_files, *hop.known_hosts) if _is_file(path)]
+                    paths += filter(os.path.isfile, (*hop.key_files, *hop.known_hosts))
         return tuple(dict.fromkeys(path.resolve() for path in dict.fromkeys(paths)))
 
     async def trust(self, name: str, fingerprint: str) -> None:
@@ -82,16 +83,10 @@ class Inventory:
         return self._hosts[name]
 
 
-def _is_file(path: Path) -> bool:
-    with suppress(OSError):
-        return path.is_file()
-    return False
-
-
 def _private_keys(folder: Path) -> list[Path]:
     keys = []
     with suppress(OSError):
-        for path in filter(_is_file, folder.rglob("*")):
+        for path in filter(os.path.isfile, folder.rglob("*")):
             with suppress(OSError), path.open("rb") as file:
                 start = file.read(2000)
                 if b"PRIVATE KEY" in start or start.startswith(b"PuTTY-User-Key-File"):

@@ -47,12 +47,7 @@ class ShellDisk:
         return await self._run(_READ, path, str(offset + 1), str(limit), keep=limit)
 
     async def write(self, path: str, data: bytes, like: Access | None, *, in_place: bool = False) -> None:
-        like = like or Access()
-        owner = f"{like.uid}" * (like.uid >= 0) + f":{like.gid}" * (like.gid >= 0)
-        mode = f"{like.mode:o}" * (like.mode >= 0)
-        name = TEMPORARY + secrets.token_hex(8)
-        arguments = path, str(len(data)), owner, mode, name, "yes" if in_place else ""
-        await self._run(_script("write"), *arguments, stdin=data)
+        await self._run(*writing(path, data, like, in_place), stdin=data)
 
     async def remove(self, found: FileInfo) -> None:
         await self._run('rmdir -- "$1"' if found.kind == "folder" else 'rm -f -- "$1"', found.path)
@@ -76,9 +71,23 @@ class ShellDisk:
         if outcome.cut:
             raise OSError(errno.EFBIG, "Too large")
         if not outcome.ok:
-            reason = outcome.stderr.decode(errors="replace").strip().rpartition(": ")[2]
-            raise OSError(next((code for text, code in _ERRORS.items() if text in reason.lower()), 0), reason)
+            raise failure(outcome.stderr)
         return outcome.stdout.removeprefix(_STARTED)
+
+
+def writing(path: str, data: bytes, like: Access | None, in_place: bool) -> list[str]:
+    """The script that writes a file, and its arguments."""
+    like = like or Access()
+    owner, mode = (
+        f"{like.uid}" * (like.uid >= 0) + f":{like.gid}" * (like.gid >= 0),
+        f"{like.mode:o}" * (like.mode >= 0),
+    )
+    return [_script("write"), path, str(len(data)), owner, mode, TEMPORARY + secrets.token_hex(8), "yes" * in_place]
+
+
+def failure(stderr: bytes) -> OSError:
+    reason = stderr.decode(errors="replace").strip().rpartition(": ")[2]
+    return OSError(next((code for text, code in _ERRORS.items() if text in reason.lower()), 0), reason)
 
 
 @cache
