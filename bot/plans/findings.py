@@ -23,13 +23,13 @@ PROBE_SECONDS = 5
 _BLIND_CURL = re.compile(r"\s*+curl(?!.*\s(?:-[a-zA-Z]*f|--fail))\s[^|;&\n]*")
 # Not Go's `{{.Names}}`, `{{json .}}` and `{{end}}`, GitHub's `${{ x }}` or awk's `{{print}}`.
 _PLACEHOLDER = re.compile(
-    r"(?<!\$)\{\{ *+(?!(?i:secret) *:|(?:end|else|break|continue|print|println|next|exit) *\})"
-    r"[^\W\d][\w.-]*+(?: *: *[\w.-]++)? *\}\}"
+    r"(?<!\$)\{\{ *+(?!(?i:secret) *:|(?:end|else|nil|break|continue|print|println|next|exit) *\})"
+    r"[^\W\d][\w.-]*+(?: *: *[\w.-]++| *\|[^{}\n]{1,80})? *\}\}"
 )
 # Where braces belong: in a template or playbook, and in a command that fills them in.
 _TEMPLATE = re.compile(
     r"\.(?:j2|jinja2?|te?mpl(?:ate)?|tpl|hbs|mustache|twig|liquid|njk|html?|vue)\b|templates?/|\{%|\{\{[#/]|legendFormat"
-    r"|\bansible|(?:tasks|roles):\n|[Jj]ustfile|\.(?:format|render|replace)\("
+    r"|\bansible|(?:tasks|roles):\n|[Jj]ustfile|\.(?:format|render|replace)\(|\(f[\"']"
 )
 _SUBSTITUTED = re.compile(r"\bs[^\w\s](\{\{[^{}]*\}\})")
 

@@ -42,8 +42,7 @@ class Session:
                 yield "interactive", statement
         state = [text for text, _ in statements if _is("state", text)]
         work = [text for text, _ in statements if not (_is("state", text) or _is("filler", text))]
-        # In `out=$(backup)` the command inside is the work.
-        only_state = not work and not any(re.match(r"\w+=.*(?:\$\(|`)", text) for text in state)
+        only_state = not (work or any(_is("works_inside", text) for text in state))
         if is_step and state and (only_state or (not is_last and _is("for_later", statements[-1][0]))):
             yield "lost_state", state[-1]
         self._names |= defined
@@ -78,7 +77,7 @@ def _names(command: str, commands: list[list[str]]) -> tuple[set[str], list[str]
     lines = [_line(words) for words in commands]
     defined = {f"${word}": 0 for line in lines if _is("defines", line) for word in re.findall(r"\w+", line)}
     defined |= {f"{name}()": 0 for line in lines for name in re.findall(r"^alias ([\w.-]+)=", line)}
-    inner = [words[-1] for words in commands if base_name(words[0]) in SHELLS and "-c" in words]
+    inner = [words[-1] for words in commands if base_name(words[0]) in SHELLS and {"-c", "-lc", "-ec"} & {*words}]
     used = [(f"{words[0]}()", 0) for words in commands]
     for node in descendants(parse("\n".join([command, *inner]))):
         name = node.child_by_field_name("name") or node.child_by_field_name("variable") or node

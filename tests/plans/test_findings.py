@@ -29,7 +29,7 @@ def found(*steps, checks=CHECKS):
         *("cd /srv/shop", "cd /srv || exit 1", "pushd /srv", "OLD=/srv/shop", "A='a b' B=2", "export A=1", "umask 077"),
         *("source venv/bin/activate", ". ./.env", "set -euo pipefail", "conda activate shop", "alias ll='ls -l'"),
         *("say() { echo hi; }", 'eval "$(ssh-agent -s)"', "# go\ncd /srv\nA=1", "mkdir /a && cd /a"),
-        "cd /work && { cd shop\n}",
+        *("cd /work && { cd shop\n}", "DAY=$(date +%F)"),
     ],
 )
 def test_a_step_that_only_changes_its_own_shell_is_found(command):
@@ -52,6 +52,7 @@ def test_a_step_that_only_changes_its_own_shell_is_found(command):
         ("cd /srv/shop && git pull", "make install"),
         ("cd /srv/shop && git pull", "sudo rm -rf cache"),
         ("cd /srv/shop && git pull", "./deploy.sh"),
+        ("cd /srv/shop && git pull", "cp /tmp/a ."),
         ("cd /srv/shop && git pull", "date > version.txt"),
         ("cd /srv/shop && git pull", Write("shop.ini", "")),
         (". /v/bin/activate && pip install shop", "python -m shop"),
@@ -132,6 +133,7 @@ def test_options_that_were_only_weighed_are_no_alternatives():
         ["cd /a && make", "cd /a && make install", "systemctl reload a", "git -C /a status", "rm /a/b", "npm i -g b"],
         ["cd app && make", "cp app/out /srv", "echo a | grep -q a", "cat <<END > /a\nb\nEND", "id 2>&1 >/dev/null"],
         ["(cd /a && make)", "make"],
+        ["A=1 B=2 run", "cd /a && echo b > c", "mkdir -m 755 /b", "dmesg | grep -A 3 error"],
         ["cd /a && make && cd -", "make"],
         [step("cd /a && make", host="web1"), step("make", host="web2")],
         [

@@ -124,7 +124,7 @@ TWO_STEPS = "1. One\n2. Two\n   ```sh\n   ls\n   ```\n"
 THIRD = ["**3.** Tell", "**3. Tell**", "**3**. Tell", "**3. Tell", "__3.__ Tell", "*3)* Tell", "3) Tell", "(3) Tell"]
 THIRD += ["**Step 3:** Tell", "Step 3 – Tell", "Step 3 Tell", "**Krok 3**: Tell", "Étape 3 : Tell", "Шаг 3. Tell"]
 THIRD += ["### 3. Tell", "## 3. Tell", "### Step 3: Tell", "## Step 3: Tell", "### **3.** Tell", "### 3 Tell"]
-THIRD += ["3\\. Tell", "3: Tell", "3 - Tell", "  3. Tell", "**3** Tell", "**7.** Tell"]
+THIRD += ["3\\. Tell", "3: Tell", "3 - Tell", "  3. Tell", "**3** Tell", "**7.** Tell", "3️⃣ Tell", "３．Tell"]
 
 
 @pytest.mark.parametrize("line", THIRD)

@@ -14,8 +14,8 @@ MAX_ITEMS = 200
 
 # A step's number that is no list marker to Markdown: "**3.**", "Step 3:", "(3)".
 _LABEL = re.compile(
-    r"(?P<bold>[*_]{0,3})(?:(?P<word>[^\W\d_]+) ?[#№]? ?)?[(#]?(?P<number>\d{1,3})(?P<closed>[*_]{0,3})"
-    r"(?:(?P<mark> ?\\?[.):–—-])(?!\d)|(?!\S))(?P<text>.*)"
+    r"(?:> )?(?P<bold>[*_]{0,3})(?:(?P<word>[^\W\d_]+) ?[#№]? ?)?[(#]?(?P<number>\d{1,3})(?P<closed>[*_]{0,3})"
+    r"(?:(?P<mark> ?\\?[.):．）\u20e3–—-])(?!\d)|(?!\S))(?P<text>.*)"
 )
 
 
