@@ -1,6 +1,7 @@
 """What running a command takes on any machine: checking it, keeping its output, and ending it."""
 
 import re
+import shlex
 from collections.abc import Callable, Mapping
 
 from bot.domain.problem import Problem
@@ -8,6 +9,9 @@ from bot.hosts.host import Outcome
 
 LONGEST = 120_000  # Linux takes 128 KiB in one argument or variable
 NESTED_SHELL = {"SHLVL": "2"}  # else, under sshd, every `bash -c` reads ~/.bashrc again
+# A shell gets its script in this variable. In an argument, `pgrep -f name` would find the name in its own command.
+SCRIPT = "_pb"
+RUN_SCRIPT = f'eval "unset {SCRIPT};${SCRIPT}"'
 
 # For `sh -c`, with a session leader's id and, to reach root's processes too, the word sudo. A process group is not
 # enough: `timeout`, `setsid` and job control all leave it.
@@ -43,6 +47,11 @@ for pause in 0.01 0.04 0.15 0.3 0.5 1; do
 done
 send KILL
 """
+
+
+def unlisted(shell: str, script: str) -> str:
+    """Shell text that runs `script` as `shell -c` would, but keeps it out of the process list."""
+    return f"{SCRIPT}={shlex.quote(script)} {shell} -c '{RUN_SCRIPT}'"
 
 
 def check_command(command: str, env: Mapping[str, str]) -> None:

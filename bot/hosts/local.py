@@ -11,7 +11,7 @@ from contextlib import suppress
 
 from bot.config.schema import Config
 from bot.domain.problem import Problem
-from bot.hosts.commands import END_FAMILY, NESTED_SHELL, Capture, check_command
+from bot.hosts.commands import END_FAMILY, NESTED_SHELL, RUN_SCRIPT, SCRIPT, Capture, check_command
 from bot.hosts.environment import scrubbed_environment
 from bot.hosts.files.guarded import GuardedFiles
 from bot.hosts.files.local_disk import LocalDisk
@@ -62,10 +62,10 @@ class LocalHost(GuardedFiles):
             self._config.workspace.mkdir(parents=True, exist_ok=True)
             transport, watcher = await asyncio.get_running_loop().subprocess_exec(
                 lambda: _Watcher(capture),
-                *(self._shell, "-c", "--", command),
+                *(self._shell, "-c", RUN_SCRIPT),
                 stdin=PIPE if stdin else DEVNULL,
                 cwd=self._config.workspace,
-                env={**scrubbed_environment(self._config), **NESTED_SHELL, **env},
+                env={**scrubbed_environment(self._config), **NESTED_SHELL, **env, SCRIPT: command},
                 start_new_session=True,
             )
         except OSError as error:
@@ -87,8 +87,21 @@ class LocalHost(GuardedFiles):
         with suppress(TimeoutError):
             async with asyncio.timeout(_LINGER_SECONDS):
                 await watcher.drained.wait()
+        for pipe in map(transport.get_pipe_transport, (1, 2)):
+            if isinstance(pipe, asyncio.ReadTransport) and not pipe.is_closing():
+                await self._discard(pipe)
         with suppress(PermissionError):
             transport.close()
+
+    async def _discard(self, pipe: asyncio.ReadTransport) -> None:
+        """Leave a reader that outlives the bot, or the service that holds the pipe would die at its next output."""
+        pipe.pause_reading()
+        with suppress(OSError):
+            os.set_blocking((end := pipe.get_extra_info("pipe")).fileno(), True)
+            arguments = "/bin/sh", "-c", "exec 3<&0 >/dev/null 2>&1; cd /; cat <&3 &"
+            env = scrubbed_environment(self._config)
+            reader = await asyncio.create_subprocess_exec(*arguments, stdin=end, env=env, start_new_session=True)
+            await reader.wait()
 
     async def _absolute(self, path: str) -> str:
         return posixpath.join(self._config.workspace, posixpath.expanduser(path))

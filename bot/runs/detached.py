@@ -10,27 +10,30 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from bot.domain.problem import Problem
+from bot.hosts.commands import RUN_SCRIPT, SCRIPT
 from bot.hosts.host import Host, Outcome
 from bot.store.runs import Progress
 
 TAIL_BYTES = 16_000
 WATCH_SECONDS = 20  # a connection that has gone silent is noticed within about this long
+_COMMAND = "_pb_command"  # a variable of its own, so that no quoting counts towards the limit on its length
 
-# A process id alone could be someone else's after a reboot, and a zombie answers `kill -0`.
+# A process id alone could be someone else's after a reboot, and a zombie answers `kill -0`. So the supervisor's
+# arguments hold the random end of its folder's path.
 RUNNING = """
 running() {
-  [ ! -s "$d/exit" ] && read -r pid group <"$d/pid" &&
-    if [ -d /proc/self ]; then grep -qF -- "$d" "/proc/$pid/cmdline"
-    else ps -ww -o args= -p "$pid" | grep -qF -- "$d"; fi
+  { [ ! -s "$d/exit" ] || [ -e "$d/copier" ]; } && read -r pid group <"$d/pid" &&
+    if [ -d /proc/self ]; then grep -qF -- "${d##*planbot-run.}" "/proc/$pid/cmdline"
+    else ps -ww -o args= -p "$pid" | grep -qF -- "${d##*planbot-run.}"; fi
 } 2>/dev/null
 seal() { [ ! -d "$d" ] && mkdir "$d" 2>/dev/null && : >"$d/sealed"; }
 """
 
-# Without setsid, job control gives the process a group of its own.
+# The process is orphaned by killing its parent, since `&` would make all below it ignore INT and QUIT. Without
+# setsid, job control gives it a group of its own.
 DETACH = """
 detach() {
-  trap '' HUP
-  if command -v setsid >/dev/null; then setsid "$@" & else set -m; "$@" & fi
+  if command -v setsid >/dev/null; then sh -c 'setsid "$@" >&3 3>&- | kill -9 $$' sh "$@" 3>&1; else set -m; "$@" & fi
 } </dev/null 2>/dev/null
 """
 
@@ -43,18 +46,37 @@ end() {
 }
 """
 
+# Copies the output to a file, in pieces of at most 2 MB, and cuts out the file's middle whenever it is over 1 MB.
+# What a service writes after the step has ended is read and dropped, so it neither dies nor fills the disk.
+_KEEP = """
+keep() {
+  trap '' TERM; exec >/dev/null; size=0
+  until [ -e "$d/enough" ]; do
+    dd bs=65536 count=32 <&3 >>"$d/output" & echo $! >"$d/copier"
+    wait $! && last=$size && size=$(wc -c <"$d/output") && [ $size -gt $last ] || break
+    [ $size -gt 1000000 ] || continue
+    { head -c 100000 "$d/output"; printf '\\n[... output cut ...]\\n'; tail -c 100000 "$d/output"; } >"$d/cut"
+    mv "$d/cut" "$d/output" && size=$(wc -c <"$d/output") || break
+  done
+  rm -f "$d/copier"; cd /; exec cat <&3
+}
+"""
+
 _SUPERVISE = f"""
-d=$1 group=$$
+group=$$ text=${_COMMAND}; unset {_COMMAND}
 mkdir "$d" || exit
-case $4 in *sudo*) : >"$d/sudo";; esac
-sleep "$2" >/dev/null & timer=$!
-(trap : TERM; "$3" -c "$4" >"$d/output" 2>&1; echo $? >"$d/exit"; kill $timer) &
-echo "$! $$" >"$d/pid"
-wait $timer || exit
-trap '' TERM
-: >"$d/timed_out"
-{_END}
-end
+case $text in *sudo*) : >"$d/sudo";; esac
+: >"$d/copier"; echo "$$ $$" >"$d/pid"
+{_END}{_KEEP}
+trap : TERM
+{{ sleep "$1" >/dev/null & echo $!; wait $! || exit; trap '' TERM; : >"$d/timed_out"; end; }} | {{
+  trap : TERM; read -r timer
+  {{ trap : TERM; {SCRIPT}=$text "$2" -c '{RUN_SCRIPT}' </dev/null 2>&1; echo $? >"$d/exit"; }} |
+    {{ exec 3<&0; keep & }}
+  kill $timer
+  for pause in 0.005 0.01 0.02 0.05 0.1 0.3 1; do sleep $pause; [ -e "$d/copier" ] || exit; done
+  : >"$d/enough"; read -r copier <"$d/copier" && kill -9 "$copier"
+}}
 """
 
 _REPORT = f"""
@@ -96,9 +118,10 @@ async def remove_folder(host: Host, folder: str) -> None:
 async def start(host: Host, folder: str, command: str, env: Mapping[str, str], seconds: int) -> Sighting:
     """Start the command and watch it for a while. A short one takes a single round trip."""
     # The substitution ends when the supervisor does, which is no child of this shell and so outlives it.
-    supervisor = f'sh -c {shlex.quote(_SUPERVISE)} planbot "$d" {seconds} "${{BASH:-sh}}" {shlex.quote(command)}'
-    script = _script(folder, f'{DETACH}: "$(detach {supervisor})"\nseal\n')
-    outcome = await host.run(script, seconds=WATCH_SECONDS, env=env)
+    supervisor = shlex.quote(f"d={shlex.quote(folder)}{_SUPERVISE}")
+    words = f'''sh -c '{RUN_SCRIPT}' "${{d##*planbot-run.}}" {seconds} "${{BASH:-sh}}"'''
+    script = _script(folder, f'{DETACH}: "$(export {SCRIPT}={supervisor}; detach {words})"\nseal\n')
+    outcome = await host.run(script, seconds=WATCH_SECONDS, env={**env, _COMMAND: command})
     return Sighting(Progress.RUNNING) if outcome.exit_code is None else _sighting(outcome)
 
 
@@ -109,7 +132,7 @@ async def look(host: Host, folder: str, wait: int = 0) -> Sighting:
 
 
 async def stop(host: Host, folder: str) -> Sighting:
-    script = _script(folder, f'{_SETTLE}{_END}if running; then : >"$d/stopped"; end; fi\n')
+    script = _script(folder, f'{_SETTLE}{_END}if running; then : >"$d/stopped"; end; rm -f "$d/copier"; fi\n')
     return _sighting(await host.run(script, seconds=WATCH_SECONDS))
 
 

@@ -137,6 +137,11 @@ def test_a_condition_is_false_when_a_part_of_its_work_fails(run):
     assert run(strict(script)) == (0, "no\n3\n", "")
 
 
+@pytest.mark.parametrize("run", ["bash", "dash"], indirect=True)
+def test_following_a_log_ends_when_the_reader_has_its_line(run):
+    assert run(strict("echo ready > log; timeout 15 tail -f log | grep -q ready")) == (0, "", "")
+
+
 @pytest.mark.parametrize("script", ["echo 'a | b", "bad | cat\nfi", "| cat", "(" * 5000, "bad | cat # PIPESTATUS"])
 def test_a_script_that_cannot_be_rewritten_never_passes_unchecked(run, script):
     assert run(strict(script))[0] != 0

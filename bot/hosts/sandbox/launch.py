@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 
+from bot.hosts.commands import unlisted
 from bot.hosts.host import Host, Outcome
 from bot.hosts.sandbox.seccomp import build_filter
 from bot.hosts.sandbox.syscalls import number
@@ -54,8 +55,8 @@ class Bubblewrap:
             folder, file = f'set -- "$@" --tmpfs {path}', f'set -- "$@" --ro-bind /dev/null {path}'
             steps.append(f"if [ -d {path} ]; then {folder}; elif [ -e {path} ]; then {file}; fi")
         options = "--ro-bind / / --dev /dev --cap-drop ALL --die-with-parent --setenv TMPDIR /dev/shm"
-        inside = shlex.join([self.shell, "-c", launch.command])
-        return f'({"; ".join(steps)}; {shlex.quote(self.program)} {options} "$@" {inside})'
+        shell = f'{shlex.quote(self.program)} {options} "$@" {shlex.quote(self.shell)}'
+        return f"({'; '.join(steps)}; {unlisted(shell, launch.command)})"
 
 
 async def run_script(

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from bot.hosts.ssh.login import Login
 
 # A fresh IFS ends in a newline, which lets one line carry a script of many.
-_READER = """exec sh -c '_nl=${IFS#??}; read -r _script && eval "$_script"'"""
+_READER = """exec sh -c '_nl=${IFS#??}; read -r _s && eval "$_s"'"""
 _LINGER_SECONDS = 2.0  # a service started in the background may hold the output open for ever
 _BATCH = 1 << 20
 
@@ -47,7 +47,9 @@ class Session:
         self._pool, self._lock = pool, threading.Lock()
         # The mark tells the command's output from what the account's start-up files print.
         self._mark = secrets.token_hex(8).encode()
-        line = f'cd; echo "{self._mark.decode()}$$"; echo "{self._mark.decode()}$$" >&2; {script}; exit $?\n'
+        line = (
+            f'cd; unset OLDPWD; echo "{self._mark.decode()}$$"; echo "{self._mark.decode()}$$" >&2; {script}; exit $?\n'
+        )
         self._unsent = memoryview(line.encode(errors="surrogateescape") + stdin)
         self._before: dict[bool, bytes] = {False: b"", True: b""}  # the streams whose mark is still to come
         self._received: list[tuple[bytes, bool]] = []

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from bot.domain.problem import Problem
-from bot.hosts.commands import END_FAMILY, NESTED_SHELL, Capture
+from bot.hosts.commands import END_FAMILY, NESTED_SHELL, RUN_SCRIPT, SCRIPT, Capture
 from bot.hosts.host import ConnectionLost, Outcome
 from bot.hosts.ssh.pool import MOST_COMMANDS, Pool
 from bot.hosts.ssh.session import Session, quote, start_reader
@@ -18,6 +18,12 @@ log = logging.getLogger(__name__)
 
 _PROBE = "command -v bash >/dev/null && echo bash; timeout -k 1 9 true 2>/dev/null && echo timeout; true"
 _BACKSTOP_SECONDS = 5  # past the deadline, the host ends a command by itself if the bot is gone
+# Each stream passes a relay that reads on when the channel is gone, so a service that holds it gets no SIGPIPE.
+_RELAYED = (
+    "_relay() { exec 5<&0; (exec <&5 >&$1 2>/dev/null 3>&- 4>&- 5>&-; cat || exec cat >/dev/null) & }; exec 3>&1; "
+    "_status=$({ { { %s 2>&1 >&5 3>&- 4>&- 5>&-; echo $? >&4; } | _relay 2; } 5>&1 | _relay 3; } 4>&1); "
+    "exit ${_status:-255}"
+)
 
 
 class Shell:
@@ -38,8 +44,9 @@ class Shell:
         try:
             programs = await self._probe()
             backstop = f"timeout -k 5 {math.ceil(seconds) + _BACKSTOP_SECONDS} " if b"timeout" in programs else ""
-            exports = "".join(f"export {name}={quote(value)}; " for name, value in {**NESTED_SHELL, **env}.items())
-            script = f"{exports}{backstop}{'bash' if b'bash' in programs else 'sh'} -c -- {quote(command)}"
+            variables = {**NESTED_SHELL, **env, SCRIPT: command}
+            script = "".join(f"export {name}={quote(value)}; " for name, value in variables.items())
+            script += _RELAYED % f"{backstop}{'bash' if b'bash' in programs else 'sh'} -c '{RUN_SCRIPT}'"
             return await self._execute(script, seconds, stdin, capture)
         finally:
             self._slots.release()

@@ -16,7 +16,7 @@ _QUESTION = re.compile(
     r"(?:\w+=\S*\s+|sudo\s+(?:-n\s+)?)*(?:/\S*/)?(?:\(\(|(?:!|\[\[?|test|[efpz]?grep|pidof|cmp|diff|id|getent|which|type"
     r"|hash|mountpoint|command -v|kill -0|dpkg -s|rpm -q|systemctl(?: -\S+)* is-\w+)\s)"
 )
-_FOLLOWS_A_LOG = re.compile(r"[^;\n]*\b(?:tail|journalctl|logs)\b[^;\n]*\s(?:-\w*[fF]|--follow)")
+_FOLLOWS_A_LOG = re.compile(r"(?=[^;\n]*(?:\btail|\bjournalctl| logs)\s)[^;\n]*\s(?:-\w*[fF]|--follow)")
 _NEEDS_PLAIN_PIPES = re.compile(r"PIPESTATUS|lastpipe|\+\w*o pipefail|\b(?:export|declare|typeset) -\w*f")
 
 _PIPEFAIL = (
@@ -159,13 +159,13 @@ class _Script:
     def _words(self, stop: str = r"\Z") -> str:
         """A simple command, or the redirections after a compound one."""
         export, first = self._sees(r"export[ \t]+(\w+)=\"?\$\("), self._at
-        words = [self._take(r"export[ \t]+" if export else _BLANKS)]
+        words, assigns = [self._take(r"export[ \t]+" if export else _BLANKS)], True
         while not self._sees(rf"{stop}|[\n;|)#]|&(?!>)"):
             if document := self._sees(HERE_DOCUMENT.pattern):
                 self._documents.append(document)
-            assigns = all(re.match(r"\w+\+?=", word) for word in words[1:]) and self._sees(r"\w+\+?=")
+            assigns = assigns and bool(self._sees(r"\w+\+?="))
             redirection = self._take(rf"{HERE_DOCUMENT.pattern}|<<<|[<>]&|>\||&>|[<>](?!\()")
-            words.append((redirection or self._word(counts=bool(assigns))) + self._take(_BLANKS))
+            words.append((redirection or self._word(counts=assigns)) + self._take(_BLANKS))
         if self._at == first and stop == r"\Z":
             raise ValueError("no command")
         if export and len(words) == 2:  # `export` would hide the status

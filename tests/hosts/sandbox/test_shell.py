@@ -59,6 +59,15 @@ async def test_ordinary_reads_work(visit, where):
     assert {command: (await place.confined(command)).text for command in READS} == READS
 
 
+@pytest.mark.parametrize("where", ["local", "ssh"])
+@pytest.mark.parametrize("way", [*INTERPRETERS, partial, checked])
+async def test_a_search_of_the_processes_finds_no_launcher(visit, where, way):
+    place = await visit(where)
+    place.pretend(way) if callable(way) else place.use(interpreter=program(way))
+    outcome = await place.confined(f"pgrep -f absent-{place.root.name} || echo none; echo done")
+    assert outcome.text == "none\ndone\n"
+
+
 @pytest.mark.parametrize("interpreter", INTERPRETERS)
 @pytest.mark.parametrize("where", ["local", "ssh"])
 async def test_output_and_exit_code_are_the_commands_own(visit, where, interpreter):
