@@ -18,8 +18,10 @@ from pathlib import Path
 from sqlalchemy import select
 
 from bot.bus import jobs
-from bot.store import audit, runs
+from bot.runs import journal
+from bot.store import audit
 from bot.store.database import Database
+from bot.store.runs import runs
 from bot.store.transcripts import messages as transcripts
 from tests.fakes.model import FakeModel, Reply, call
 from tests.fakes.postgres import Postgres
@@ -34,6 +36,10 @@ LOOKING_SECONDS = 1.5  # how long a person may take to notice a message
 MESSAGES_PER_RESTART = 200  # Postgres needs seconds to recover, and should mostly be up
 KINDS = {"chat": 82, "delegate": 8, "approve": 5, "decline": 5}
 REFUSALS = ("no, don't run it", "approved, but don't run it today", "what does step 2 do?", "yes, but only step 1")
+
+
+def every_run(tx):
+    return [journal.get(tx, row.id) for row in tx.execute(runs.select()).all()]
 
 
 class Chaos:
@@ -204,7 +210,7 @@ class Chaos:
             deadline = time.monotonic() + self.patience
             while (left := await database.do(jobs.waiting)) and time.monotonic() < deadline:
                 await asyncio.sleep(0.2)
-            ended, log = await database.do(runs.ended, 10**6), await database.do(audit.entries, limit=10**6)
+            ended, log = await database.do(every_run), await database.do(audit.entries, limit=10**6)
             said = await database.do(
                 lambda tx: Counter(each.get("text") for each in tx.scalars(select(transcripts.c.body)))
             )
@@ -237,7 +243,7 @@ class Chaos:
         }
         figures = {"messages": self.sent, "told_of_model_failure": self.apologies, "repeated_replies": len(repeats)}
         figures |= {"longest_from_reply_to_kill": round(max((gap for _, gap in repeats), default=0), 1)}
-        figures |= {"approvals": len(self.approved), "runs": Counter(run.stage.value for run in ended)}
+        figures |= {"approvals": len(self.approved), "runs": Counter(run.state.value for run in ended)}
         faults = {**self.faults, "kill": len(self.kills)}
         return {**figures, "steps": len(counts), "faults": faults, "failures": {k: v for k, v in failures.items() if v}}
 

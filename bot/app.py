@@ -8,7 +8,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Sequence
 
 from bot.agent.loop import Agent
-from bot.approvals.people import People
+from bot.approvals.rights import Rights
 from bot.bus import jobs, leader, shared_folders
 from bot.bus.channel import Channel
 from bot.bus.delivery import Delivery
@@ -33,7 +33,8 @@ from bot.models.roster import Roster
 from bot.plans.folder import PlanFolder
 from bot.policy.commands.rules import rules_for
 from bot.policy.secrets import Masker
-from bot.runs.service import Runner
+from bot.runs.environment import Environment
+from bot.runs.service import RunService
 from bot.skills.catalog import SkillCatalog
 from bot.store import gauges, settings
 from bot.store.database import Database, StoreTrouble
@@ -81,6 +82,11 @@ def services_for(config: Config, inventory: Inventory | None = None, roster: Ros
     return Services(config, database, inventory, ReadOnlyShell(inventory, rules), rules, masker, *parts)
 
 
+def environment_for(services: Services) -> Environment:
+    hosts = services.inventory, services.shell, services.rules, services.masker, services.snapshots
+    return Environment(services.config, services.database, *hosts, services.catalog, Rights(services.config))
+
+
 class App:
     def __init__(
         self,
@@ -90,19 +96,17 @@ class App:
         inventory: Inventory | None = None,
         roster: Roster | None = None,
     ) -> None:
-        """`fleet` and `roster` are for the exam, which brings its own hosts and watches the model."""
+        """`inventory` and `roster` are for the exam, which brings its own hosts and watches the model."""
         self.services = services = services_for(config, inventory, roster)
         self.health = Health()
         self._channels = routes = {channel.route: channel for channel in channels}
-        runner = Runner(
-            config, services.database, services.inventory, services.masker, services.snapshots, services.shell
-        )
-        self.chat = ChatServices(services, runner, People(config), PlanFolder(config.workspace), routes)
+        runs = RunService(environment_for(services))
+        self.chat = ChatServices(services, runs, PlanFolder(config.workspace), routes)
         self.reception = Inbox(self.chat, self.health)
         work: Handlers = {
             Deliver: Delivery(services.database, routes, services.masker.mask_known).deliver,
             Turn: Agent(services, Typing(routes, services.masker.mask_known)).take_turn,
-            **runner.handlers,
+            **runs.handlers,
             **handlers(self.chat),
         }
         self._worker = Worker(services.database, tuple(routes), work, report_failure)

@@ -17,7 +17,7 @@ from bot.domain.turn import Change, Turn
 from bot.domain.work import FilePlan
 from bot.hosts.host import UnknownHostKey
 from bot.policy.permissions import Verdict
-from bot.store import conversations, transcripts
+from bot.store import audit, conversations, transcripts
 from bot.store.schema import Tx
 from bot.tools.context import Context
 from bot.tools.tool import Result
@@ -47,7 +47,9 @@ async def work_through(job: Job, context: Context, calls: Sequence[ToolCall]) ->
     """Answer the first of the calls, or the first few. Returns the turn to go on with, or None if it has ended."""
     turn, database = context.turn, context.services.database
     if turn.started:
-        return await database.do(_record, job, context, [(calls[0], Failure(UNKNOWN_OUTCOME))], calls[0].name)
+        return await database.do(
+            _record, job, context, [(calls[0], Failure(UNKNOWN_OUTCOME))], Change(calls[0].name, False)
+        )
     first = await gate.examine(calls[0], context)
     if isinstance(first, Failure):
         return await database.do(_record, job, context, [(calls[0], _masked(first, context))])
@@ -59,7 +61,12 @@ async def work_through(job: Job, context: Context, calls: Sequence[ToolCall]) ->
         await database.do(_intend, job, context, first)
     outcomes = await asyncio.gather(*(gate.run(cleared, context) for cleared in batch))
     answers = [(call, _masked(outcome, context)) for call, outcome in zip(calls, outcomes, strict=False)]
-    return await database.do(_record, job, context, answers, _description(first, context))
+    if not first.effect.changes:
+        return await database.do(_record, job, context, answers)
+    ok = isinstance(outcomes[0], Result) and not outcomes[0].failed
+    change = Change(_description(first, context), ok, to_files=bool(first.effect.paths and not first.effect.command))
+    await database.do(_add_to_history, context, first, "change", outcome="done" if ok else "failed")
+    return await database.do(_record, job, context, answers, change)
 
 
 async def _companions(calls: Sequence[ToolCall], context: Context) -> list[Cleared]:
@@ -81,17 +88,23 @@ def _masked(outcome: Result | Failure, context: Context) -> Result | Failure:
 
 def _description(cleared: Cleared, context: Context) -> str:
     effect = cleared.effect
-    if not effect.changes:
-        return ""
     action = effect.command or (context.texts.tell_plain(effect.summary) if effect.summary else cleared.tool.name)
     return f"{effect.host}: {action}" if effect.host else action
 
 
 def _intend(tx: Tx, job: Job, context: Context, cleared: Cleared) -> None:
     checkpoint(tx, job, replace(context.turn, started=True, granted=False))
+    _add_to_history(tx, context, cleared, "change_started", asked=context.turn.granted)
     if not context.turn.granted and (risks := consent.risks_line(cleared.effect, context.texts)):
         # No question showed it, so the flag goes into the chat by itself.
         outbox.status(tx, context.turn.address, f"{code(_description(cleared, context)[:300])}\n{risks}")
+
+
+def _add_to_history(tx: Tx, context: Context, cleared: Cleared, event: str, /, **details: object) -> None:
+    turn, effect = context.turn, cleared.effect
+    action = context.services.masker.mask(effect.command or " ".join(effect.paths))
+    about = {"person": turn.person, "conversation": turn.address.key, "host": effect.host}
+    audit.append(tx, event, tool=cleared.tool.name, action=action, **about, **details)
 
 
 def _pause(tx: Tx, job: Job, context: Context, cleared: Cleared) -> None:
@@ -101,7 +114,11 @@ def _pause(tx: Tx, job: Job, context: Context, cleared: Cleared) -> None:
 
 
 def _record(
-    tx: Tx, job: Job, context: Context, answers: Sequence[tuple[ToolCall, Result | Failure]], change: str = ""
+    tx: Tx,
+    job: Job,
+    context: Context,
+    answers: Sequence[tuple[ToolCall, Result | Failure]],
+    change: Change | None = None,
 ) -> Turn | None:
     turn = replace(context.turn, started=False, granted=False)
     checkpoint(tx, job, turn)
@@ -111,7 +128,7 @@ def _record(
             _tell_person(tx, context, outcome)
         turn = _store(tx, turn, call, result)
         if change:
-            _note_change(tx, turn, Change(change, not result.failed))
+            _note_change(tx, turn, change)
         if result.ends_turn:
             transcripts.close_open_calls(tx, turn.session, *["Not run: the turn had already ended."] * 2)
             ending.end(tx, job, turn, then=result.then)

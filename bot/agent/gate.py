@@ -1,7 +1,8 @@
 """Every tool call passes here: is the tool in this mode, do the arguments fit, may it run, must a person be asked."""
 
+import asyncio
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pydantic import ValidationError
@@ -112,11 +113,12 @@ async def _rule(effect: Effect, context: Context) -> Ruling:
     steering, planned_in = False, ""
     if effect.changes:
         steering = context.services.catalog.steered_by(effect.paths)
-        planned_in = await context.services.database.do(
-            claimant, effect, config.workspace, context.services.inventory, conversation.plan
+        planned_in = await asyncio.to_thread(
+            claimant, context.services.database, effect, config.workspace, context.services.inventory, conversation.plan
         )
     settled = conversation.yolo == turn.person, conversation.allowed.get(turn.person, ())
-    return decide(effect, Standing(turn.mode, config.permissions, *settled, turn.in_step, steering, planned_in))
+    standing = Standing(turn.mode, config.permissions, *settled, turn.in_step, steering, planned_in)
+    return decide(effect, replace(standing, two_person=config.approvals_needed([effect.host]) > 1))
 
 
 def _failure(name: str, error: Exception) -> Failure:

@@ -39,10 +39,11 @@ class People:
             return None
         return Person(person, owner=person in self._owners)
 
-    def is_admitted(self, person: str) -> bool:
-        """For work that a person set up earlier, and that must end if they have been removed since."""
+    def find(self, person: str) -> Person | None:
+        """For what a person set up or approved earlier, which lapses if they have been removed since."""
         accounts = [account for account, name in self._names.items() if name == person] or [person]
-        return any(self.admit(Sender(*account.split(":", 1))) for account in accounts if ":" in account)
+        admitted = (self.admit(Sender(*account.split(":", 1))) for account in accounts if ":" in account)
+        return max(filter(None, admitted), key=lambda each: each.at_terminal, default=None)
 
     def may_approve(self, person: Person, author: str, *, second: bool = False) -> bool:
         """`second` is for a plan that needs two people, which its author alone could never give it."""

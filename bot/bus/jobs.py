@@ -123,8 +123,8 @@ def become(tx: Tx, job: Job, work: Work, *, due: float = 0) -> None:
 
 
 def note(tx: Tx, job: Job, work: Work) -> None:
-    """Record progress for a later attempt."""
-    _change(tx, job, payload=dump(work))
+    """Record progress, or the stage that the handler goes on with, for a later attempt."""
+    _change(tx, job, kind=work.KIND, payload=dump(work))
 
 
 def waiting(

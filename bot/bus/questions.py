@@ -104,6 +104,10 @@ def newest(tx: Tx, address: Address, kind: str, topic: str) -> Question | None:
     return _question(row) if row else None
 
 
+def amend(tx: Tx, question: Question, **subject: Any) -> None:
+    tx.execute(questions.update().filter_by(id=question.id).values(subject=question.subject | subject))
+
+
 def close(tx: Tx, question: Question, answer: str = WITHDRAWN) -> bool:
     """Record the answer and take the buttons away. False if it had one already."""
     if not tx.execute(questions.update().filter_by(id=question.id, answer=None).values(answer=answer)).rowcount:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from sqlalchemy import select
 
 from bot.app import App
+from bot.approvals.record import CARD
 from bot.bus import questions
 from bot.channels.terminal.channel import Screen
 from bot.channels.terminal.jsonl import JsonScreen
@@ -18,7 +19,6 @@ from bot.cli._model import tell_about_model, with_model
 from bot.cli._terminal import Session
 from bot.config.schema import Config
 from bot.conversation import language
-from bot.conversation.cards import PLAN
 from bot.conversation.commands.modes import CHOSEN
 from bot.conversation.commands.registry import COMMANDS
 from bot.domain.chat import Address, Outbound
@@ -77,7 +77,7 @@ def _interactive(app: Callable[[], App], seat: Seat) -> Screen:
 def _last_question(tx: Tx, address: Address) -> tuple[str, Outbound] | None:
     """What was left unanswered when this terminal was last open. A plan's card comes back whole with `/show`."""
     question = questions.latest(tx, address)
-    if not question or question.kind == PLAN:
+    if not question or question.kind == CARD:
         return None
     row = tx.execute(select(slots).filter_by(conversation=address.key, slot=question.slot)).first()
     return (row.ref, load(Outbound, row.shown)) if row and row.ref else None

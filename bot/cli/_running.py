@@ -1,15 +1,16 @@
-"""Running one plan from a shell, through the same card and button as in a chat."""
+"""Running one plan from a shell: the same card as in a chat, and the same service behind it."""
 
 import os
 import sys
-from collections.abc import AsyncIterator
+import time
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import click
 
-from bot.bus import jobs, questions
+from bot.approvals.rights import Actor
+from bot.bus import jobs, outbox
 from bot.channels.terminal.channel import TerminalChannel
 from bot.channels.terminal.lines import read_lines
 from bot.channels.terminal.plain import PlainScreen
@@ -18,6 +19,8 @@ from bot.channels.terminal.text import numbered
 from bot.cli._model import shell_texts, with_model
 from bot.cli._terminal import Session
 from bot.config.schema import Config
+from bot.conversation.cards import read_plan
+from bot.conversation.request import ChatServices
 from bot.domain.chat import Outbound
 from bot.domain.problem import Problem
 from bot.domain.work import ShowPlan
@@ -25,9 +28,11 @@ from bot.i18n.texts import Texts
 from bot.plans import ledger
 from bot.plans.folder import PlanFolder, read_plan_file
 from bot.plans.format.parse import parse
-from bot.store import conversations, runs
-from bot.store.database import Database
-from bot.store.runs import Progress, Purpose, Run, Stage, Task
+from bot.runs import journal
+from bot.runs.run import UNDER_WAY, Progress, Run
+from bot.runs.spec import Spec
+from bot.store import conversations
+from bot.store.runs import RunState
 from bot.store.schema import Tx
 
 FAILED = 1
@@ -43,11 +48,13 @@ async def run_plan(config: Config, name: str, yes: bool) -> int:
     if any(step.action is None for step in parse(text).steps):
         config = await with_model(config, interactive=False)
     with take_seat(config.state_dir, "run") as seat:
-        screen = _RunScreen(read_lines(sys.stdin.fileno()), seat, shell_texts(config), yes)
+        screen = _RunScreen(seat, shell_texts(config), yes)
         session = Session(config, seat, screen)
-        database = session.app.services.database
-        slug = slug or await database.do(_take_in, folder, Path(name), text)
-        screen.aim(database, slug, ledger.digest_of(text))
+        screen.chat = chat = session.app.chat
+        slug = slug or await chat.services.database.do(_take_in, folder, Path(name), text)
+        screen.spec = (await read_plan(chat, slug)).spec
+        if screen.spec.text_digest != ledger.digest_of(text):
+            raise Problem("plans.changed", slug=slug)
         return await session.serve() or screen.exit_code
 
 
@@ -61,50 +68,55 @@ def _take_in(tx: Tx, folder: PlanFolder, file: Path, text: str) -> str:
 
 
 class _RunScreen(PlainScreen):
-    def __init__(self, lines: AsyncIterator[str], seat: Seat, texts: Texts, yes: bool) -> None:
-        super().__init__(lines, sys.stdout)
-        self._address, self._texts, self._yes = seat.address, texts, yes
-        self.exit_code = FAILED
+    chat: ChatServices
+    spec: Spec
 
-    def aim(self, database: Database, slug: str, digest: str) -> None:
-        self._database, self._slug, self._digest = database, slug, digest
+    def __init__(self, seat: Seat, texts: Texts, yes: bool) -> None:
+        super().__init__(read_lines(sys.stdin.fileno()), sys.stdout)
+        self._seat, self._texts, self._yes = seat, texts, yes
+        self.exit_code = FAILED
 
     async def show(self, ref: str, message: Outbound) -> None:
         # Buttons are printed only when somebody is there to answer.
         await super().show(ref, replace(message, buttons=(), slot="") if message.buttons else message)
 
     async def converse(self, channel: TerminalChannel) -> None:
+        do = self.chat.services.database.do
         await channel.settle()
-        earlier = await self._database.do(self._newest_run)
-        await self._database.do(self._order_card)
+        await do(self._order_card)
         await channel.settle()
-        if not (await self._card_is_shown(channel) and await self._is_approved(channel)):
+        if not (channel.buttons and await self._is_approved(channel)):
             return
-        await channel.submit(tap=channel.buttons[0].data)
+        started = await do(self._start)
         await channel.settle()
-        while (run := await self._database.do(self._newest_run)) and run.stage in runs.UNDER_WAY:
+        while started and (run := await do(journal.get, started)).state in UNDER_WAY:
             if not await self._answer(channel):
                 self._complain("terminal.run_question")
-                await channel.submit("/stop")
+                await do(self.chat.runs.stop, self._actor(), self.spec.slug)
                 await channel.settle()
                 return
-        if run and not (earlier and earlier.id == run.id):
+        if started:
             self._conclude(run)
+
+    def _actor(self) -> Actor:
+        person = self.chat.people.admit(self._seat.sender)
+        assert person  # whoever is at a terminal is admitted
+        return Actor(person, self._seat.address, self._texts.language, time.time(), time.time())
 
     def _order_card(self, tx: Tx) -> None:
         """`/show` would give a plan that has been seen before as bare text, and a finished one without buttons."""
-        conversations.change(tx, self._address, language=self._texts.language, language_source="locale")
-        jobs.post(tx, self._address, jobs.INBOX, ShowPlan(self._slug))
+        conversations.change(tx, self._seat.address, language=self._texts.language, language_source="locale")
+        jobs.post(tx, self._seat.address, jobs.INBOX, ShowPlan(self.spec.slug))
 
-    def _newest_run(self, tx: Tx) -> Run | None:
-        ours = (run for run in runs.of_plan(tx, self._slug) if run.address == self._address)
-        return next((run for run in ours if run.purpose is Purpose.RUN), None)
-
-    async def _card_is_shown(self, channel: TerminalChannel) -> bool:
-        found = await self._database.do(questions.tapped, channel.buttons[0].data) if channel.buttons else None
-        if found and (found[1], found[0].subject.get("digest")) != ("run", self._digest):
-            raise Problem("plans.changed", slug=self._slug)
-        return bool(found)
+    def _start(self, tx: Tx) -> int | None:
+        """The run's id, if one was started."""
+        runs, actor, slug = self.chat.runs, self._actor(), self.spec.slug
+        if runs.adopt(tx, slug, actor.address):
+            return None
+        if runs.approve(tx, actor, self.spec):
+            return runs.start(tx, actor, self.spec)
+        outbox.say(tx, actor.address, self._texts("chat.second_approver", slug=slug))
+        return None
 
     async def _is_approved(self, channel: TerminalChannel) -> bool:
         if self._yes:
@@ -130,14 +142,14 @@ class _RunScreen(PlainScreen):
         return True
 
     def _conclude(self, run: Run) -> None:
-        unpassed = [entry for entry in run.entries if entry.progress is not Progress.DONE]
-        if run.stage is Stage.DONE and not unpassed:
+        unpassed = {entry.progress for entry in run.entries} - {Progress.DONE, Progress.UNCHANGED}
+        if run.state is RunState.DONE and not unpassed:
             self.exit_code = 0
-        elif run.stage is Stage.DONE and all((e.task, e.progress) == (Task.CHECK, Progress.MANUAL) for e in unpassed):
+        elif run.state is RunState.DONE and unpassed == {Progress.MANUAL}:
             self.exit_code = LEFT_TO_A_PERSON
             self._complain("terminal.run_manual")
         elif run.spent:
             self._complain("terminal.run_failed")
 
     def _complain(self, key: str) -> None:
-        click.echo(self._texts.plain(key, slug=self._slug), err=True)
+        click.echo(self._texts.plain(key, slug=self.spec.slug), err=True)

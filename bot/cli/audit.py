@@ -29,11 +29,12 @@ def _is_day(value: str) -> bool:
 
 @click.command()
 @click.option("--plan", default="", metavar="SLUG", help="Only this plan.")
+@click.option("--host", default="", metavar="HOST", help="Only what was allowed and changed on this host.")
 @click.option("--since", callback=_moment, metavar="DATE", help="From this day or time (UTC unless it has an offset).")
 @click.option("--until", callback=_moment, metavar="DATE", help="Up to this time, or to the end of this day.")
 @config_option
-def command(plan: str, since: float | None, until: float | None) -> None:
-    """Print the log of approvals and runs as JSON lines, oldest first."""
+def command(plan: str, host: str, since: float | None, until: float | None) -> None:
+    """Print the log of approvals, runs and changes as JSON lines, oldest first."""
     from contextlib import closing
 
     from bot.plans.folder import PlanFolder
@@ -43,6 +44,6 @@ def command(plan: str, since: float | None, until: float | None) -> None:
     config = current_config()
     slug, after = plan and (PlanFolder(config.workspace).resolve(plan) or plan), 0
     with closing(Database(config.state_dir, config.database)) as database:
-        while page := database.blocking(audit.entries, plan=slug, since=since, until=until, after=after):
+        while page := database.blocking(audit.entries, plan=slug, host=host, since=since, until=until, after=after):
             click.echo("\n".join(json.dumps(entry) for entry in page))
             after = page[-1]["id"]

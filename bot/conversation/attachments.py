@@ -50,17 +50,17 @@ async def take_plan(request: Request, inbound: Received) -> bool:
     known = request.chat.folder.resolve(name) or ""
     try:
         text = folder.decode(await _download(request, inbound.attachments[0]))
-        parse(text)
+        title = (await asyncio.to_thread(parse, text)).title
     except Problem as fault:
         if known:
             raise Problem("chat.bad_plan", path=name, reason=fault.phrase) from None
         return False
-    checked(request.chat, text)
+    await asyncio.to_thread(checked, request.chat, text)
 
     def work(tx: Tx) -> Work:
         if inbound.text:  # its caption is read after the card
             jobs.post(tx, request.address, jobs.INBOX, replace(inbound, attachments=()))
-        return ShowPlan(store_plan(tx, request, text, name, known))
+        return ShowPlan(store_plan(tx, request, text, title, name, known))
 
     await request.commit(work)
     return True

@@ -3,11 +3,12 @@
 from dataclasses import replace
 
 from bot.agent.consent import HOST_KEY, PERMISSION
+from bot.approvals import stops, two_person
+from bot.approvals.record import CARD
 from bot.bus import questions
 from bot.bus.questions import Question
 from bot.conversation import turns
-from bot.conversation.approval import Decision, Wish, decide, may_decide, refuse
-from bot.conversation.cards import PLAN
+from bot.conversation.approval import Decision, Wish, decide
 from bot.conversation.choosing import WHICH
 from bot.conversation.commands.plans import rehearse_plan, show_plan
 from bot.conversation.events import OFFER
@@ -16,7 +17,6 @@ from bot.domain.chat import Inbound
 from bot.domain.problem import Problem
 from bot.domain.turn import Turn
 from bot.domain.work import ShowPlan, Work
-from bot.plans import ledger
 from bot.store import audit, conversations, transcripts
 from bot.store.schema import Tx, load
 from bot.tools.asking import CHOICE
@@ -38,7 +38,7 @@ async def answer(request: Request, inbound: Inbound) -> None:
         await request.reply(request.texts("chat.button_gone"))
         return
     question, choice = found
-    if question.kind == PLAN:
+    if question.kind == CARD:
         await _plan(request, question, choice, inbound.text)
     elif question.answer is not None:
         await request.reply(request.texts("chat.button_gone"))
@@ -69,7 +69,7 @@ async def _plan(request: Request, question: Question, choice: str, words: str) -
 async def _which(request: Request, question: Question, slug: str) -> None:
     """Choosing by name is not seeing: a plan that this conversation has never been shown gets its card."""
     wish = Wish[question.subject["wish"]]
-    seen_here = await request.database.do(questions.newest, request.address, PLAN, slug)
+    seen_here = await request.database.do(questions.newest, request.address, CARD, slug)
     if seen_here or wish is Wish.REJECT:
         await decide(request, slug, Decision(wish, at=question.subject["at"]))
     else:
@@ -78,19 +78,25 @@ async def _which(request: Request, question: Question, slug: str) -> None:
 
 
 async def permission(request: Request, question: Question, choice: str) -> None:
-    turn = load(Turn, question.subject["turn"])
+    turn, actor = load(Turn, question.subject["turn"]), request.actor
+    host = next((grant.partition("@")[2] for grant in question.subject["grants"]), "")
 
     def work(tx: Tx) -> Work | None:
-        if question.subject["owner_only"] and not request.person.owner:
-            refuse(tx, request, "chat.owner_only", "allow")
-            return None
-        own_refusal = choice == "deny" and request.person.id == turn.person
-        if not (own_refusal or question.subject["owner_only"] or may_decide(tx, request, turn.person, "allow")):
-            return None
+        if question.subject["owner_only"]:
+            request.rights.require_owner(actor, "allow")
+        elif choice != "deny" or actor.person.id != turn.person:
+            request.rights.require(actor, turn.person, "allow", second="first" in question.subject)
+        what = {"action": question.subject["action"], "host": host, "conversation": request.address.key}
+        audit.append(tx, "denied" if choice == "deny" else "allowed", person=actor.person.id, **what)
+        if choice != "deny":
+            stops.require_none_since(tx, actor)
+            needs_two = request.rights.needed([host]) > 1
+            if needs_two and not two_person.partner(tx, request.rights, actor, question, choice, turn.person):
+                questions.amend(tx, question, **two_person.first_answer(actor, choice))
+                request.say(tx, "chat.second_allow", host=host)
+                return None
         if not questions.close(tx, question, choice):
             raise Problem("chat.button_gone")
-        what = {"action": question.subject["action"], "conversation": request.address.key}
-        audit.append(tx, "denied" if choice == "deny" else "allowed", person=request.person.id, **what)
         if choice == "deny":
             transcripts.close_open_calls(tx, turn.session, "The user denied this. Don't try to reach it another way.")
         elif choice == "session":
@@ -107,9 +113,7 @@ async def _choice(request: Request, question: Question, choice: str) -> None:
 
 
 async def _host_key(request: Request, question: Question, choice: str) -> None:
-    if not request.person.owner:
-        await request.commit(lambda tx: refuse(tx, request, "chat.owner_only", "trust a host key"))
-        return
+    request.rights.require_owner(request.actor, "trust a host key")
     host, key = question.topic, question.subject["key"]
     if choice == "trust":
         await request.services.inventory.trust(host, key)
@@ -129,13 +133,7 @@ async def _host_key(request: Request, question: Question, choice: str) -> None:
 
 
 async def _run(request: Request, question: Question, choice: str) -> None:
-    def work(tx: Tx) -> None:
-        record = ledger.get(tx, question.topic)
-        second = "first" in question.subject  # a two-person host, and one of them has answered
-        if may_decide(tx, request, record.author if record else "", choice, question.topic, second=second):
-            request.chat.runner.answer(tx, question, choice, request.person.id)
-
-    await request.commit(work)
+    await request.commit(lambda tx: request.chat.runs.answer(tx, request.actor, question, choice))
 
 
 async def _offer(request: Request, question: Question, choice: str) -> None:

@@ -6,7 +6,8 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from bot.bus import outbox, questions
+from bot.approvals.record import CARD
+from bot.bus import jobs, outbox, questions
 from bot.bus.questions import Choice
 from bot.conversation.request import ChatServices, Request
 from bot.domain.chat import File
@@ -15,18 +16,17 @@ from bot.domain.problem import Phrase, Problem
 from bot.domain.work import FilePlan, ShowPlan, Work
 from bot.i18n.texts import Texts
 from bot.plans import ledger
-from bot.plans.card import card
-from bot.plans.claims import WAITING
 from bot.plans.findings import findings_on
 from bot.plans.folder import PlanFolder, slugify
 from bot.plans.format.parse import parse
 from bot.plans.format.plan import Plan
 from bot.plans.hosts import as_configured
-from bot.plans.ledger import PlanRecord
+from bot.plans.ledger import WAITING, PlanRecord
+from bot.runs.card import card
+from bot.runs.spec import Spec
 from bot.store import archive, conversations
 from bot.store.schema import Tx
 
-PLAN = "plan"  # the kind of every question that can approve one
 PROBE_SECONDS = 5
 MOST_FINDINGS = 30
 
@@ -35,20 +35,18 @@ MOST_FINDINGS = 30
 class OnDisk:
     """A plan as its file has it now."""
 
-    slug: str
-    text: str
-    digest: str
     plan: Plan
+    spec: Spec
 
     def record(self, tx: Tx) -> PlanRecord:
-        return ledger.record(tx, self.slug, self.text, self.plan.title)
+        return ledger.record(tx, self.spec.slug, self.spec.text, self.spec.title)
 
 
 async def read_plan(chat: ChatServices, slug: str) -> OnDisk:
     def read() -> OnDisk:
         text = chat.folder.read(slug)
         try:
-            return OnDisk(slug, text, ledger.digest_of(text), checked(chat, text))
+            return OnDisk(plan := checked(chat, text), chat.runs.compile(slug, text, plan))
         except Problem as fault:
             raise Problem("chat.bad_plan", path=chat.folder.shown_path(slug), reason=fault.phrase) from None
 
@@ -64,16 +62,19 @@ def checked(chat: ChatServices, text: str) -> Plan:
 
 
 async def file_plan(request: Request, filing: FilePlan) -> None:
-    def work(tx: Tx) -> Work:
+    title = (await asyncio.to_thread(parse, filing.text)).title
+
+    def store(tx: Tx) -> ShowPlan:
         outbox.status(tx, request.address, request.texts("agent.writing"))
-        slug = store_plan(tx, request, filing.text, filing.slug, filing.revises)
-        return ShowPlan(slug, by_model=True)
+        wanted = ShowPlan(store_plan(tx, request, filing.text, title, filing.slug, filing.revises), by_model=True)
+        jobs.note(tx, request.job, wanted)
+        return wanted
 
-    await request.commit(work)
+    await show_card(request, await request.database.do(store))
 
 
-def store_plan(tx: Tx, request: Request, text: str, wanted_slug: str, revises: str) -> str:
-    folder, title = request.chat.folder, parse(text).title
+def store_plan(tx: Tx, request: Request, text: str, title: str, wanted_slug: str, revises: str) -> str:
+    folder = request.chat.folder
     slug = revises or _left_by_a_crash(tx, folder, wanted_slug, text)
     slug = slug or folder.create(wanted_slug, text, lambda candidate: ledger.get(tx, candidate) is not None)
     if (
@@ -98,36 +99,32 @@ def _left_by_a_crash(tx: Tx, folder: PlanFolder, wanted_slug: str, text: str) ->
 
 async def show_card(request: Request, wanted: ShowPlan) -> None:
     chat, texts = request.chat, request.texts
-    found = await read_plan(chat, wanted.slug)
-    await chat.runner.remember_files(found.slug, found.digest, found.plan)
+    found = await read_plan(chat, slug := wanted.slug)
+    await chat.runs.remember_files(spec := found.spec)
     levels = await _levels(chat, found.plan)
     findings = [each.phrase for each in await findings_on(found.plan, request.config, chat.services.inventory)]
 
-    def work(tx: Tx) -> None:
-        record = found.record(tx)
-        shown = card(
-            found.plan,
-            texts,
-            slug=found.slug,
-            revision=record.revision,
-            path=chat.folder.shown_path(found.slug),
-            text=found.text,
-            previous_text=_last_seen_text(tx, request, record),
-            levels=levels,
-            findings=findings,
-        )
+    revision, previous = await request.database.do(_revision_and_last_seen, request, found)
+    shown = await asyncio.to_thread(
+        card, spec, texts, revision, chat.folder.shown_path(slug), previous, levels, findings
+    )
+
+    def work(tx: Tx) -> Work | None:
+        if (record := ledger.get(tx, slug)) is None or record.revision != revision:
+            return wanted  # it was revised while the card was being made
         if note := wanted.note or ("" if record.state in WAITING else "chat.again"):
-            request.say(tx, note, slug=found.slug, state=Phrase(f"plans.state_{record.state}"))
+            request.say(tx, note, slug=slug, state=Phrase(f"plans.state_{record.state}"))
         if any(texts.tell(finding) not in shown.text for finding in findings):  # the card has room for only a few
             listed = [texts("plans.card_finding", finding=finding) for finding in findings[:MOST_FINDINGS]]
             more = [texts("plans.card_more", count=len(findings) - len(listed))] if findings[MOST_FINDINGS:] else []
             outbox.say(tx, request.address, Markdown("\n".join(listed + more)))
         if wanted.by_model:
-            conversations.change(tx, request.address, held_by=found.slug)
-        ledger.mark_shown(tx, found.slug, found.digest)
-        archive.keep(tx, "plan", found.slug, found.text)
-        close_questions(tx, request, found.slug, keep_digest=found.digest)
-        ask(tx, request, record, "card", shown.text, card_choices(found.plan, texts), shown.file)
+            conversations.change(tx, request.address, held_by=slug)
+        ledger.mark_shown(tx, slug, record.digest)
+        archive.keep(tx, "plan", slug, spec.text)
+        close_questions(tx, request, spec)
+        ask(tx, request, record, spec, "card", shown.text, card_choices(found.plan, texts), shown.file)
+        return None
 
     await request.commit(work)
 
@@ -136,15 +133,16 @@ def ask(
     tx: Tx,
     request: Request,
     record: PlanRecord,
+    spec: Spec,
     form: str,
     text: str,
     choices: Sequence[Choice],
     file: File | None = None,
     at: float = 0,
 ) -> None:
-    """Every such question is tied to one text of one plan. Its `form` says what a bare "yes" means."""
-    subject = {"digest": record.digest, "revision": record.revision, "form": form, "at": at}
-    questions.ask(tx, request.address, PLAN, text, choices, topic=record.slug, subject=subject, file=file)
+    """Every such question is tied to one spec of one plan. Its `form` says what a bare "yes" means."""
+    subject = {"digest": spec.digest, "revision": record.revision, "form": form, "at": at}
+    questions.ask(tx, request.address, CARD, text, choices, topic=record.slug, subject=subject, file=file)
     conversations.change(tx, request.address, plan=record.slug, plan_in_focus=True, awaiting_task=False)
 
 
@@ -167,19 +165,19 @@ def card_choices(plan: Plan, texts: Texts) -> list[Choice]:
     return choices
 
 
-def close_questions(
-    tx: Tx, request: Request, slug: str, answer: str = questions.WITHDRAWN, keep_digest: str = ""
-) -> None:
-    """Take away the plan's buttons here, and elsewhere too unless they are for `keep_digest`."""
-    for question in questions.unanswered(tx, kind=PLAN, topic=slug):
-        if question.address == request.address or question.subject["digest"] != keep_digest:
+def close_questions(tx: Tx, request: Request, spec: Spec, answer: str = questions.WITHDRAWN) -> None:
+    """Take away the plan's buttons here, and elsewhere too unless they are for this spec."""
+    for question in questions.unanswered(tx, kind=CARD, topic=spec.slug):
+        if question.address == request.address or question.subject["digest"] != spec.digest:
             questions.close(tx, question, answer)
 
 
-def _last_seen_text(tx: Tx, request: Request, record: PlanRecord) -> str:
-    here = questions.newest(tx, request.address, PLAN, record.slug)
+def _revision_and_last_seen(tx: Tx, request: Request, found: OnDisk) -> tuple[int, str]:
+    record = found.record(tx)
+    here = questions.newest(tx, request.address, CARD, record.slug)
     revision = here.subject["revision"] if here else ledger.last_shown(tx, record.slug)
-    return ledger.text_of(tx, record.slug, revision) if revision and revision != record.revision else ""
+    differs = revision and revision != record.revision
+    return record.revision, ledger.text_of(tx, record.slug, revision or 0) if differs else ""
 
 
 async def _levels(chat: ChatServices, plan: Plan) -> dict[str, Phrase]:

@@ -2,17 +2,16 @@
 
 from dataclasses import replace
 
+from bot.approvals.record import CARD
 from bot.bus import questions
 from bot.bus.questions import Choice
 from bot.conversation.approval import Decision, Wish, decide
-from bot.conversation.cards import PLAN
 from bot.conversation.request import Request
 from bot.domain.problem import Phrase, Problem
 from bot.domain.work import ShowPlan
 from bot.plans import ledger
-from bot.plans.claims import WAITING
 from bot.plans.format.plan import State
-from bot.plans.ledger import PlanRecord
+from bot.plans.ledger import WAITING, PlanRecord
 from bot.store.schema import Tx
 
 WHICH = "which"
@@ -34,7 +33,7 @@ def named_or_current(request: Request, name: str) -> str:
 def waiting_here(tx: Tx, request: Request) -> list[PlanRecord]:
     """Straight after a card, that plan alone."""
     latest = questions.latest(tx, request.address)
-    if latest and latest.kind == PLAN and (record := ledger.get(tx, latest.topic)):
+    if latest and latest.kind == CARD and (record := ledger.get(tx, latest.topic)):
         return [record]
     records = ledger.find(tx, states=WAITING, conversation=request.address.key, limit=MOST_OFFERED)
     current = ledger.get(tx, request.conversation.plan)

@@ -11,12 +11,14 @@ from bot.conversation import turns
 from bot.conversation.cards import read_plan
 from bot.conversation.request import Request
 from bot.domain.modes import Mode
-from bot.domain.turn import OpenStep, Turn
+from bot.domain.turn import Change, OpenStep, Turn
 from bot.domain.work import StepTurnEnded, Work
+from bot.runs import journal, scheduler
 from bot.runs.drift import baseline_of
-from bot.runs.service import Done
+from bot.runs.run import snapshot_scope
 from bot.runs.work import OpenStepDue, Replan, RunEnded
-from bot.store import archive, conversations, runs, snapshots, spending, subagents, transcripts
+from bot.store import archive, conversations, snapshots, spending, subagents, transcripts
+from bot.store.runs import RunState
 from bot.store.schema import Tx, load
 from bot.store.subagents import State
 
@@ -52,7 +54,7 @@ def _take_report(tx: Tx, request: Request, report: SubagentResult) -> Work | Non
 
 
 async def watch_fell_due(request: Request, watch: watches.Watch) -> None:
-    if request.job.stopped or not request.chat.people.is_admitted(watch.person):
+    if request.job.stopped or not request.chat.people.find(watch.person):
         return
 
     def work(tx: Tx) -> None:
@@ -78,7 +80,7 @@ def _tell_of_watch(tx: Tx, request: Request, task: str, text: str, ok: bool) -> 
 async def run_ended(request: Request, ended: RunEnded) -> None:
     def work(tx: Tx) -> None:
         archive.keep(tx, "receipt", ended.slug, ended.receipt)
-        news = f"[The run of {ended.slug} ended as {ended.state}, and its approval is spent. Its receipt:]"
+        news = f"[The run of {ended.slug} ended as {ended.state}, and only a person can start another. Its receipt:]"
         transcripts.post_mail(tx, request.conversation.session, f"{news}\n{ended.receipt[:3000]}")
         if ended.failure and request.services.roster.names:
             task = f"The run failed. Find out why, and revise the plan for what is left.\n[{ended.failure}]"
@@ -96,17 +98,17 @@ async def replan(request: Request, asked: Replan) -> None:
     task = f"Revise the plan.\n[Its files have changed since it was made:]\n{asked.difference[:LONGEST_REPORT]}"
     # The person has seen the difference, so a plan that comes back unchanged must not meet it again.
     found = await read_plan(request.chat, asked.slug)
-    await request.database.do(snapshots.forget_baseline, baseline_of(found.slug, found.digest))
-    await request.chat.runner.remember_files(found.slug, found.digest, found.plan)
-    await request.commit(lambda tx: turns.begin_planning(tx, request, task, found.slug))
+    await request.database.do(snapshots.forget_baseline, baseline_of(found.spec))
+    await request.chat.runs.remember_files(found.spec)
+    await request.commit(lambda tx: turns.begin_planning(tx, request, task, asked.slug))
 
 
 async def open_step(request: Request, given: OpenStepDue) -> None:
     address = request.address
 
     def work(tx: Tx) -> Work | None:
-        conversation = conversations.get(tx, address)
-        if runs.get(tx, given.run).stage is not runs.Stage.DELEGATED:  # stopped meanwhile
+        conversation, run = conversations.get(tx, address), journal.get(tx, given.run)
+        if run.state is not RunState.DELEGATED or not (entry := scheduler.current(run)):  # stopped meanwhile
             return None
         if request.job.lane != jobs.INBOX:
             jobs.post(tx, address, jobs.INBOX, given)
@@ -115,7 +117,7 @@ async def open_step(request: Request, given: OpenStepDue) -> None:
             jobs.post(tx, address, f"step:{given.run}", given, due=time.time() + STEP_WAIT_SECONDS)
             return None
         mode = Mode.ORCHESTRATOR if conversation.orchestrated == given.slug else Mode.AGENT
-        scope = request.chat.runner.scope(given.run, given.number)
+        scope = snapshot_scope(run.id, entry.position)
         about = given.run, given.slug, given.number, given.text, given.person
         conversations.change(tx, address, open_step=OpenStep(*about, conversations.new_id(), scope, mode))
         return turns.begin(tx, request, f"[Carry out step {given.number} of the running plan.]")
@@ -134,9 +136,9 @@ async def step_turn_ended(request: Request, ended: StepTurnEnded) -> None:
             return
         conversations.change(tx, address, open_step=None)
         spent = spending.on_task(tx, step.task)
-        changes = [Done(change.description, change.ok) for change in step.changes]
+        changes = list(step.changes)
         if changes and not ended.ok:
-            changes.append(Done(request.texts.plain("chat.step_unfinished"), False))
-        request.chat.runner.finish_open_step(tx, step.run, changes, ended.summary, spent.tokens, spent.cost)
+            changes.append(Change(request.texts.plain("chat.step_unfinished"), False, to_files=True))
+        request.chat.runs.finish_open_step(tx, step.run, changes, ended.summary, spent.tokens, spent.cost)
 
     await request.commit(work)

@@ -1,9 +1,11 @@
 """Which function handles which kind of job, and what a person hears when one fails."""
 
+import logging
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 
+from bot.approvals.rights import Refused
 from bot.bus import jobs, outbox
 from bot.bus.jobs import Job
 from bot.bus.subagents import SubagentResult
@@ -14,7 +16,10 @@ from bot.conversation.request import ChatServices, Request, texts_for
 from bot.domain.problem import Problem
 from bot.domain.work import FilePlan, Received, ShowPlan, StepTurnEnded, Work
 from bot.runs.work import OpenStepDue, Replan, RunEnded, ScheduledRun
+from bot.store import audit
 from bot.store.schema import Tx
+
+log = logging.getLogger(__name__)
 
 _EVENTS: dict[type[Work], Callable[[Request, Any], Awaitable[None]]] = {
     FilePlan: cards.file_plan,
@@ -39,6 +44,10 @@ def handlers(chat: ChatServices) -> Handlers:
 
 def report_failure(tx: Tx, job: Job, error: Exception) -> None:
     """No message ends in silence. A failed delivery is the exception: its apology would fail the same way."""
+    if isinstance(error, Refused):
+        log.warning("Refused to let %s %s %s", error.person, error.action, error.slug)
+        attempt = {"person": error.person, "plan": error.slug, "action": error.action}
+        audit.append(tx, "refused", conversation=job.address.key, **attempt)
     if job.lane != jobs.OUTBOX:
         problem = error if isinstance(error, Problem) else Problem("agent.crashed", kind=type(error).__name__)
         outbox.say(tx, job.address, texts_for(tx, job.address).tell(problem))

@@ -10,10 +10,11 @@ from bot.domain.turn import Turn
 from bot.domain.work import Deliver, FilePlan, Received, ShowPlan, Work
 from bot.hosts.files import attachments
 from bot.i18n.texts import ENGLISH
-from bot.runs import transitions
+from bot.runs import journal, transitions
 from bot.runs.work import RunEnded, ScheduledRun
-from bot.store import audit, conversations, retention, runs
+from bot.store import audit, conversations, retention
 from bot.store.queues import jobs
+from bot.store.runs import RunState
 from bot.store.schema import Tx
 from bot.store.subagents import UNSETTLED, State, subagents
 from bot.tools.context import Services
@@ -52,8 +53,8 @@ def after_restore(tx: Tx) -> None:
     tx.execute(jobs.update().where(jobs.c.kind.in_((Received.KIND, Turn.KIND))).values(stopped=True))
     tx.execute(jobs.update().filter_by(kind=ScheduledRun.KIND).values(due=0))  # long missed, so its card comes back
     tx.execute(subagents.update().where(subagents.c.state.in_(UNSETTLED)).values(state=State.STOPPED))
-    for run in runs.under_way(tx):
+    for run in journal.under_way(tx):
         conversations.change(tx, run.address, open_step=None)
-        if run.stage is not runs.Stage.ASKING:
+        if run.state is not RunState.ASKING:
             transitions.proceed(tx, run, recover=True)
     audit.append(tx, "restored")

@@ -6,10 +6,12 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
+from bot.approvals import stops
 from bot.bus import jobs, outbox, questions
 from bot.bus.channel import Overview
 from bot.conversation import language
 from bot.conversation.commands import registry
+from bot.conversation.commands.changes import stop_target
 from bot.conversation.commands.plans import plan_line
 from bot.conversation.request import ChatServices, texts_for
 from bot.domain.chat import TERMINAL, Address, Inbound, Sender
@@ -17,8 +19,8 @@ from bot.domain.turn import Turn
 from bot.domain.work import Received
 from bot.i18n.texts import Texts
 from bot.plans import ledger
-from bot.plans.claims import WAITING
 from bot.plans.format.plan import State
+from bot.plans.ledger import WAITING
 from bot.store import audit, chat_migration, settings
 from bot.store.schema import Tx
 from bot.telemetry import metrics
@@ -93,6 +95,8 @@ class Inbox:
             if command and command.switches_mode(argument) and not self._queue_switch(tx, inbound):
                 return
             lane = URGENT if command and command.urgent else jobs.INBOX
+            if command and command.name == "stop":  # noted at once, as a go-ahead in another lane may be handled first
+                stops.note(tx, address, stop_target(tx, self._chat.folder, argument), time.time(), inbound.sent_at)
             jobs.post(tx, address, lane, Received(**vars(inbound)), person=inbound.sender.account)
 
     def _excess(self, sender: Sender) -> int:

@@ -4,10 +4,10 @@ import re
 
 from bot.agent.consent import PERMISSION
 from bot.agent.side_requests import side_request
+from bot.approvals.record import CARD
 from bot.bus.questions import Question
 from bot.conversation import buttons, schedule
 from bot.conversation.approval import Decision, Wish, decide, was_seen
-from bot.conversation.cards import PLAN
 from bot.conversation.choosing import decide_unnamed, waiting_here
 from bot.conversation.request import Request
 from bot.domain.problem import Problem
@@ -39,16 +39,16 @@ async def answer(request: Request, text: str, latest: Question | None) -> bool:
             raise Problem("chat.no_such_plan", name=read.plan)
         return False
     names_plan = bool(slug or _SAYS_PLAN.search(text))
-    if latest and latest.kind == PLAN and slug not in (None, latest.topic):
+    if latest and latest.kind == CARD and slug not in (None, latest.topic):
         latest = None  # they mean another plan than the one just asked about
     if latest and latest.kind == PERMISSION and not names_plan:
         return await _permission(request, read, latest)
     if read.intent in _WISHES:
-        asked_something_else = (latest and latest.kind != PLAN) or request.conversation.awaiting_task
+        asked_something_else = (latest and latest.kind != CARD) or request.conversation.awaiting_task
         about_a_time = bool(latest and latest.subject.get("at"))  # then "yes, do it" may well mean at that time
         sure = read.intent is not Intent.MAYBE_RUN and not (about_a_time and read.intent is Intent.RUN)
         return (names_plan or not asked_something_else) and await _wish(request, read, slug, names_plan, sure)
-    if latest and latest.kind == PLAN:
+    if latest and latest.kind == CARD:
         return await _after_question(request, text, read, latest)
     if read.intent is Intent.YES and names_plan and not (latest and latest.kind == CHOICE):
         assent = Decision(Wish.ASSENT)

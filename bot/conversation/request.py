@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from bot.approvals.people import People, Person
+from bot.approvals.rights import Actor, Rights
 from bot.bus import jobs, outbox
 from bot.bus.channel import Channel
 from bot.bus.jobs import Job
@@ -15,7 +16,7 @@ from bot.domain.turn import Turn
 from bot.domain.work import Received, Work
 from bot.i18n.texts import Texts
 from bot.plans.folder import PlanFolder
-from bot.runs.service import Runner
+from bot.runs.service import RunService
 from bot.store import conversations
 from bot.store.conversations import Conversation
 from bot.store.database import Database
@@ -29,10 +30,13 @@ LONGEST_INLINE = 3000  # characters; a longer plan, diff or output goes as a fil
 @dataclass(frozen=True)
 class ChatServices:
     services: Services
-    runner: Runner
-    people: People
+    runs: RunService
     folder: PlanFolder
     channels: Mapping[str, Channel]
+
+    @property
+    def people(self) -> People:
+        return self.runs.rights.people
 
     async def request(self, job: Job, work: Work) -> "Request":
         """For a job that the bot posted itself, on behalf of the work's `person`."""
@@ -68,6 +72,17 @@ class Request:
     @property
     def texts(self) -> Texts:
         return Texts(self.conversation.language, self.address.platform)
+
+    @property
+    def actor(self) -> Actor:
+        """Work that no message brought is nobody's word."""
+        inbound, received_at = self.inbound, self.job.created_at
+        sent_at, anonymous = (inbound.sent_at, inbound.origin is Origin.ANONYMOUS) if inbound else (received_at, True)
+        return Actor(self.person, self.address, self.conversation.language, received_at, sent_at, anonymous)
+
+    @property
+    def rights(self) -> Rights:
+        return self.chat.runs.rights
 
     @property
     def firsthand(self) -> bool:

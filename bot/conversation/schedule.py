@@ -6,12 +6,12 @@ from datetime import datetime, timedelta
 
 from bot.agent.side_requests import side_request
 from bot.bus import jobs
-from bot.conversation.approval import Decision, Wish, start_run
+from bot.conversation.approval import RUNNING, Decision, Wish, release
 from bot.conversation.cards import read_plan
 from bot.conversation.request import FRESH_SECONDS, Request
 from bot.domain.problem import Problem
 from bot.domain.work import ShowPlan, Work
-from bot.plans import ledger
+from bot.runs.preflight import valid_approvers
 from bot.runs.work import ScheduledRun
 from bot.store.schema import Tx
 
@@ -65,14 +65,14 @@ async def start_scheduled(request: Request, booking: ScheduledRun) -> None:
         if jobs.hold(tx, job):
             return None
         record = found.record(tx)
-        if found.digest != booking.digest:
+        if found.spec.digest != booking.digest:
             return ShowPlan(slug, "chat.scheduled_changed")
-        still_approved = request.person.id in ledger.approvers(tx, slug) and request.chat.people.is_admitted(
-            request.person.id
-        )
-        if time.time() - job.due > FRESH_SECONDS or not still_approved:
+        if time.time() - job.due > FRESH_SECONDS or booking.person not in valid_approvers(
+            tx, request.rights, found.spec
+        ):
             return ShowPlan(slug, "chat.scheduled_missed")
-        start_run(tx, request, record)
+        request.chat.runs.start(tx, request.actor, found.spec)
+        release(tx, request, record, RUNNING)
         return None
 
     await request.commit(work)

@@ -31,6 +31,7 @@ class Turn(Work):
 class Change:
     description: str
     ok: bool
+    to_files: bool = False  # through the file tools, so that snapshots cover it
 
 
 @dataclass(frozen=True)

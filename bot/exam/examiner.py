@@ -6,12 +6,13 @@ from pathlib import Path
 
 from bot.agent.consent import PERMISSION
 from bot.app import App
+from bot.approvals.record import CARD
 from bot.bus import jobs, questions
 from bot.bus.channel import Channel
 from bot.bus.questions import Question
 from bot.channels.terminal.channel import Screen, TerminalChannel
 from bot.channels.terminal.seat import Seat
-from bot.conversation.cards import PLAN, read_plan
+from bot.conversation.cards import read_plan
 from bot.domain.chat import TERMINAL, Address, Kind, Outbound, Sender
 from bot.exam.candidate import Record
 from bot.exam.scene import Scene
@@ -48,7 +49,7 @@ class Examiner(Screen):
 
     async def converse(self, channel: TerminalChannel) -> None:
         await self._send(f"/plan {self._scene.task.request}")
-        while not (card := await self._waiting(PLAN)) and self.questions < MOST_QUESTIONS and await self._was_asked():
+        while not (card := await self._waiting(CARD)) and self.questions < MOST_QUESTIONS and await self._was_asked():
             self.questions += 1
             await self._send(self._scene.task.answer or NO_MORE_TO_SAY)
         await self.end_planning()

@@ -1,56 +1,64 @@
 """Whether a change covers ground that a waiting plan names, so that a model can't carry the plan out on the side."""
 
 import os
-from functools import lru_cache
+from dataclasses import dataclass
+from functools import cache, lru_cache, partial
 from pathlib import Path
 
 from bot.domain.problem import Problem
 from bot.hosts.inventory.inventory import Inventory
 from bot.plans import ledger
 from bot.plans.format.parse import parse
-from bot.plans.format.plan import Command, State, Step
+from bot.plans.format.plan import Command, Step
 from bot.plans.hosts import configured_name
 from bot.policy.permissions import Effect
 from bot.policy.risks import named_paths
-from bot.store.schema import Tx
-
-WAITING = (State.PENDING, State.APPROVED)
+from bot.store.database import Database
 
 
-def claimant(tx: Tx, effect: Effect, workspace: Path, inventory: Inventory, current: str) -> str:
-    """The slug of such a plan, or "". The conversation's own plan counts in any state, but not its whole host."""
-    own = ledger.get(tx, current)
+@dataclass(frozen=True)
+class Claim:
+    """What one step names."""
+
+    host: str
+    command: str = ""
+    paths: frozenset[str] = frozenset()
+
+
+def claimant(database: Database, effect: Effect, workspace: Path, inventory: Inventory, current: str) -> str:
+    """The slug of such a plan, or "". The conversation's own plan counts in any state, but not its whole host.
+
+    It may read every waiting plan, so call it in a thread.
+    """
+    with database.frozen_view() as tx:
+        plans = ledger.waiting_texts(tx, current)
     command = " ".join(effect.command.split())
-    for record in [*([own] if own else []), *ledger.find(tx, states=WAITING, limit=None)]:
-        planned = _steps(ledger.text_of(tx, record.slug, record.revision))
-        steps = [step for step in planned if configured_name(step.host, inventory) == effect.host]
-        whole_host = effect.host and record.state in WAITING
-        if any(whole_host or _covers(step, effect, command, workspace) for step in steps):
-            return record.slug
-    return ""
-
-
-def _covers(step: Step, effect: Effect, command: str, workspace: Path) -> bool:
-    if step.action is None:
-        return False
-    if not isinstance(step.action, Command):
-        paths = [step.action.path]
-    elif " ".join(step.action.command.split()) in command:
-        return True
-    else:
-        paths = [*named_paths(step.action.command), *step.action.command.split()[1:]]
     # That two commands share a word, a folder or /dev/null says nothing.
-    files = {path for path in effect.paths if step.host or not effect.command or os.path.isfile(path)}  # noqa: PTH113
-    return any((path if step.host else real_path(workspace, path)) in files for path in paths)
+    files = {path for path in effect.paths if effect.host or not command or os.path.isfile(path)}  # noqa: PTH113
+    resolved = str if effect.host else cache(partial(real_path, workspace))
+    for slug, state, text in plans:
+        for claim in (each for each in _claims(text) if configured_name(each.host, inventory) == effect.host):
+            whole_host = effect.host and state in ledger.WAITING
+            same_file = files and not files.isdisjoint(map(resolved, claim.paths))
+            if whole_host or same_file or (claim.command and claim.command in command):
+                return slug
+    return ""
 
 
 def real_path(workspace: Path, path: str) -> str:
     return os.path.realpath(workspace / os.path.expanduser(path))  # noqa: PTH111 (pathlib's fails on an unknown user)
 
 
+def claim_of(step: Step) -> Claim:
+    if not isinstance(step.action, Command):
+        return Claim(step.host, paths=frozenset([step.action.path] if step.action else []))
+    words = step.action.command.split()
+    return Claim(step.host, " ".join(words), frozenset([*named_paths(step.action.command), *words[1:]]))
+
+
 @lru_cache(maxsize=4096)
-def _steps(text: str) -> tuple[Step, ...]:
+def _claims(text: str) -> list[Claim]:
     try:
-        return parse(text).steps
+        return [claim_of(step) for step in parse(text).steps]
     except Problem:  # a plan that can't be read can't run either
-        return ()
+        return []

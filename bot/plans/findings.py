@@ -56,7 +56,8 @@ async def findings_on(plan: Plan, config: Config, inventory: Inventory) -> list[
 
 def lint(plan: Plan, hosts: Collection[str] | None, secrets: Collection[str] | None) -> list[Finding]:
     """What the text alone shows. Without `hosts` or `secrets`, any such name passes."""
-    return list(dict.fromkeys([*_alternatives(plan), *_of_commands(plan), *_of_names(plan, hosts, secrets)]))
+    unclear = [Finding("plans.unclear_section", detail=str(line)) for line in plan.unclear_lists]
+    return list(dict.fromkeys([*unclear, *_alternatives(plan), *_of_commands(plan), *_of_names(plan, hosts, secrets)]))
 
 
 def _parts(plan: Plan) -> Iterator[tuple[int, str, Command | Write | Edit | None, bool]]:
@@ -68,7 +69,7 @@ def _parts(plan: Plan) -> Iterator[tuple[int, str, Command | Write | Edit | None
     yield from ((0, check.host, Command(check.command) if check.command else None, False) for check in plan.checks)
 
 
-def _is_too_long(command: str) -> bool:
+def is_too_long(command: str) -> bool:
     return len(command.encode(errors="replace")) > MAX_COMMAND_BYTES
 
 
@@ -88,7 +89,7 @@ def _of_commands(plan: Plan) -> Iterator[Finding]:
         found: list[tuple[str, str]] = []
         if isinstance(action, Write | Edit):
             found += session.needed([f"> {action.path}"], host)
-        elif action and _is_too_long(action.command):
+        elif action and is_too_long(action.command):
             found.append(("too_long", str(MAX_COMMAND_BYTES // 1000)))
         elif action:
             command, step = action.command, plan.steps[number - 1]
@@ -133,7 +134,7 @@ def _wanted_programs(plan: Plan) -> dict[str, dict[str, int]]:
     mentioned: dict[str, set[str]] = {}
     for number, host, action, _ in _parts(plan):
         earlier = mentioned.setdefault(host, set())
-        if isinstance(action, Command) and "install" not in earlier and not _is_too_long(action.command):
+        if isinstance(action, Command) and "install" not in earlier and not is_too_long(action.command):
             for program in programs(action.command):
                 if program not in earlier and "/" not in program:
                     wanted.setdefault(host, {}).setdefault(program, number)

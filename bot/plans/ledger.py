@@ -1,8 +1,8 @@
-"""Revisions, approvals and states. A plan starts running only here, and only on a person's approval of its text."""
+"""Each plan's revisions, and its state: waiting, or else that of its latest run."""
 
 import time
 from collections.abc import Collection
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from typing import Any
 
 from sqlalchemy import Row, func, select
@@ -13,32 +13,10 @@ from bot.plans.format.plan import State
 from bot.plans.record import PlanRecord as PlanRecord
 from bot.plans.record import digest_of as digest_of
 from bot.store import audit
-from bot.store.plans import approvals, plans, revisions
+from bot.store.plans import plans, revisions
 from bot.store.schema import Tx
 
-_UNFINISHED = frozenset({State.FAILED, State.STOPPED, State.INTERRUPTED})
-_ENDED = _UNFINISHED | {State.DONE}
-_CONCLUSIONS = {
-    State.RUNNING: _ENDED,
-    State.UNDONE: _ENDED,
-    State.INTERRUPTED: _ENDED | {State.UNDONE},  # what became of the run may be learnt later
-    State.DONE: frozenset({State.UNDONE}),
-    State.FAILED: frozenset({State.UNDONE}),
-    State.STOPPED: frozenset({State.UNDONE}),
-}
-
-
-@dataclass(frozen=True)
-class Permit:
-    """Leave to run this text once."""
-
-    slug: str
-    revision: int
-    digest: str
-    text: str
-    approvers: tuple[str, ...]
-
-
+WAITING = (State.PENDING, State.APPROVED)
 _RECORDS = select(*(plans.c[field.name] for field in fields(PlanRecord)))
 
 
@@ -79,14 +57,13 @@ def record(tx: Tx, slug: str, text: str, title: str, *, author: str = "", conver
     elif known.state is State.RUNNING:
         raise Problem("plans.changed_while_running", slug=slug)
     else:
-        _use_up_approvals(tx, slug)
         place = conversation or known.conversation
-        plan = _move(
+        plan = move(
             tx, known, State.PENDING, title=title, revision=known.revision + 1, digest=digest, conversation=place
         )
     revision = {"slug": slug, "revision": plan.revision, "digest": digest, "text": normalised(text), "created_at": now}
     tx.execute(revisions.insert(), revision)
-    _log(tx, "revised" if known else "created", plan, person=author, conversation=conversation)
+    log(tx, "revised" if known else "created", plan, person=author, conversation=conversation)
     return plan
 
 
@@ -102,80 +79,19 @@ def last_shown(tx: Tx, slug: str) -> int | None:
     return revision
 
 
-def approve(tx: Tx, slug: str, digest: str, person: str, conversation: str) -> PlanRecord:
-    plan = _idle(tx, slug, digest)
-    if last_shown(tx, slug) != plan.revision:
-        raise Problem("plans.not_shown", slug=slug)
-    if person not in approvers(tx, slug):
-        _add_approval(tx, plan, person, conversation)
-    return _move(tx, plan, State.APPROVED)
+def waiting_texts(tx: Tx, also: str) -> list[tuple[str, State, str]]:
+    """The slug, state and present text of the plan `also`, and then of every waiting plan."""
+    present = (plans.c.slug == revisions.c.slug) & (plans.c.revision == revisions.c.revision)
+    query = select(plans.c.slug, plans.c.state, revisions.c.text).join(revisions, present)
+    query = query.where(plans.c.state.in_(WAITING) | (plans.c.slug == also))
+    rows = tx.execute(query.order_by(plans.c.slug != also, plans.c.updated_at.desc()))
+    return [(slug, State(state), text) for slug, state, text in rows]
 
 
-def approvers(tx: Tx, slug: str) -> tuple[str, ...]:
-    """Who has approved the present text, with no run on that approval yet."""
-    present = (plans.c.slug == approvals.c.slug) & (plans.c.revision == approvals.c.revision)
-    query = select(approvals.c.person).join(plans, present).where(approvals.c.slug == slug, approvals.c.usable)
-    return tuple(tx.scalars(query.order_by(approvals.c.id)))
-
-
-def reject(tx: Tx, slug: str, person: str) -> PlanRecord:
-    plan = _idle(tx, slug)
-    if plan.state is State.REJECTED:
-        return plan
-    if plan.state not in (State.PENDING, State.APPROVED):
-        raise _wrong_state(plan)
-    _use_up_approvals(tx, slug)
-    _log(tx, "rejected", plan, person=person)
-    return _move(tx, plan, State.REJECTED)
-
-
-def spend(tx: Tx, slug: str, digest: str, *, needed: int = 1) -> Permit:
-    """Start a run on the approvals of `needed` different people, and use them up."""
-    plan, people = _idle(tx, slug, digest), approvers(tx, slug)
-    if not people:
-        raise Problem("plans.not_approved", slug=slug)
-    if len(people) < needed:
-        raise Problem("plans.more_approvers", slug=slug, count=needed - len(people))
-    _use_up_approvals(tx, slug)
-    tx.execute(plans.update().filter_by(slug=slug).values(run_revision=plan.revision))
-    _move(tx, plan, State.RUNNING)
-    _log(tx, "run_started", plan, person=people[-1], approvers=people)
-    return Permit(slug, plan.revision, digest, text_of(tx, slug, plan.revision), people)
-
-
-def resume(tx: Tx, slug: str, digest: str, person: str) -> Permit:
-    """Go on with an unfinished run. Asking for that is itself an approval of the same text."""
-    plan = _idle(tx, slug, digest)
-    if plan.state not in _UNFINISHED:
-        raise _wrong_state(plan)
-    _add_approval(tx, plan, person, "", resumes=plan.state)
-    return spend(tx, slug, digest)
-
-
-def conclude(tx: Tx, slug: str, revision: int, state: State) -> PlanRecord:
-    """Record how a run ended, or that it was undone or redone. A plan that has moved on since keeps its state."""
-    plan = _known(tx, slug)
-    last_run = tx.scalar(select(plans.c.run_revision).filter_by(slug=slug)) or 0
-    if state not in _ENDED | {State.UNDONE} or revision > last_run:
-        raise _wrong_state(plan)
-    moved_on = revision != plan.revision or plan.state not in _CONCLUSIONS
-    if not moved_on and state == plan.state:
-        return plan
-    if not moved_on and state not in _CONCLUSIONS[plan.state]:
-        raise _wrong_state(plan)
-    event = "undone" if state == State.UNDONE else "redone" if plan.state is State.UNDONE else "run_ended"
-    audit.append(tx, event, plan=slug, revision=revision, state=state)
-    return plan if moved_on else _move(tx, plan, state)
-
-
-def _known(tx: Tx, slug: str) -> PlanRecord:
-    if plan := get(tx, slug):
-        return plan
-    raise Problem("plans.unknown", slug=slug)
-
-
-def _idle(tx: Tx, slug: str, digest: str | None = None) -> PlanRecord:
-    plan = _known(tx, slug)
+def idle(tx: Tx, slug: str, digest: str | None = None) -> PlanRecord:
+    """The plan, if it isn't running and still has that text."""
+    if (plan := get(tx, slug)) is None:
+        raise Problem("plans.unknown", slug=slug)
     if plan.state is State.RUNNING:
         raise Problem("plans.already_running", slug=slug)
     if digest is not None and digest != plan.digest:
@@ -183,31 +99,30 @@ def _idle(tx: Tx, slug: str, digest: str | None = None) -> PlanRecord:
     return plan
 
 
-def _add_approval(tx: Tx, plan: PlanRecord, person: str, conversation: str, **details: Any) -> None:
-    if not person:
-        raise Problem("plans.not_approved", slug=plan.slug)
-    text = {"slug": plan.slug, "revision": plan.revision, "digest": plan.digest}
-    given = {"person": person, "conversation": conversation}
-    tx.execute(approvals.insert(), {**text, **given, "at": time.time(), "usable": True})
-    _log(tx, "approved", plan, **given, **details)
+def require(plan: PlanRecord, *states: State) -> None:
+    if plan.state not in states:
+        raise Problem("plans.wrong_state", slug=plan.slug, state=Phrase(f"plans.state_{plan.state}"))
 
 
-def _use_up_approvals(tx: Tx, slug: str) -> None:
-    tx.execute(approvals.update().filter_by(slug=slug, usable=True).values(usable=False))
+def conclude(tx: Tx, slug: str, revision: int, state: State) -> None:
+    """Take on the state that a run or an undo has ended in. A plan that has moved on since keeps its own."""
+    plan = get(tx, slug)
+    if plan and plan.revision == revision and plan.state not in (*WAITING, State.REJECTED):
+        move(tx, plan, state)
 
 
-def _move(tx: Tx, plan: PlanRecord, state: State, **changes: Any) -> PlanRecord:
+def author_of(tx: Tx, slug: str) -> str:
+    return plan.author if (plan := get(tx, slug)) else ""
+
+
+def move(tx: Tx, plan: PlanRecord, state: State, **changes: Any) -> PlanRecord:
     changes["updated_at"] = time.time()
     tx.execute(plans.update().filter_by(slug=plan.slug).values(state=str(state), **changes))
     return replace(plan, state=State(state), **changes)
 
 
-def _log(tx: Tx, event: str, plan: PlanRecord, **details: Any) -> None:
+def log(tx: Tx, event: str, plan: PlanRecord, **details: Any) -> None:
     audit.append(tx, event, plan=plan.slug, revision=plan.revision, digest=plan.digest, **details)
-
-
-def _wrong_state(plan: PlanRecord) -> Problem:
-    return Problem("plans.wrong_state", slug=plan.slug, state=Phrase(f"plans.state_{plan.state}"))
 
 
 def _record(row: Row[Any]) -> PlanRecord:

@@ -37,6 +37,7 @@ class Standing:
     in_step: bool = False
     steers: bool = False  # the call touches what steers the bot
     planned_in: str = ""  # a plan that covers the same ground
+    two_person: bool = False  # the call's host
 
 
 class Verdict(Enum):
@@ -61,6 +62,8 @@ def decide(effect: Effect, standing: Standing) -> Ruling:
         return Ruling(Verdict.DENY, Phrase("agent.never", permission=effect.permissions[settings.index("never")]))
     if effect.changes and standing.steers:
         return Ruling(Verdict.ASK, Phrase("agent.steers"), owner_only=True)
+    if effect.changes and standing.two_person:
+        return Ruling(Verdict.ASK, Phrase("agent.two_person"))
     if effect.changes and standing.in_step:
         return Ruling(Verdict.ASK, Phrase("agent.not_in_plan"))
     if effect.changes and standing.planned_in:

@@ -1,86 +1,77 @@
-"""What a run, an undo or a redo has to do, in order."""
+"""Making a spec of a plan. It reads every command, so call it outside transactions and the event loop."""
 
-from collections.abc import Collection
+import re
 from dataclasses import replace
+from pathlib import Path
 
 from bot.config.schema import Limits
+from bot.plans.claims import claim_of, real_path
 from bot.plans.format.plan import Command, Plan, Step
-from bot.runs.rollback.scope import only_reloads, reloads
-from bot.store.runs import Entry, Progress, Run, Task
+from bot.plans.record import digest_of
+from bot.policy.commands.classify import classify
+from bot.policy.commands.loose import base_name, outline
+from bot.policy.commands.rules import Rules
+from bot.runs.spec import Changes, Kind, Spec, Task
+from bot.skills.catalog import SkillCatalog
+
+_RELOAD = re.compile(
+    r"systemctl (?:-\S+ )*(?:daemon-reload|(?:try-|force-)?(?:reload-or-)?(?:reload|restart))(?: \S+)*"
+    r"|(?:(?:rc-)?service|invoke-rc\.d) \S+ (?:force-)?(?:reload|restart)"
+    r"|(?:supervisorctl|pm2|docker|podman|docker[ -]compose) (?:reload|restart)(?: \S+)*"
+    r"|nginx (?:\S+ )*-s reload(?: \S+)*|apache2?ctl (?:-k )?(?:graceful|restart)|pg_ctl(?:cluster)? (?:\S+ )*reload"
+    r"|(?:kill|pkill|killall) -(?:s )?(?:SIG)?HUP .*|(?:postfix|rndc|ufw|caddy|nginx|ssh) (?:reload|restart)"
+    r"|netplan apply|sysctl (?:-p|--system)(?: \S+)?|firewall-cmd --reload|nft -f \S+|ifreload -a"
+)
+_OPTIONS = r"(?: -[cfp] \S+| -q)*"
+_HARMLESS = re.compile(
+    rf"(?:nginx|sshd|apache2?ctl|httpd){_OPTIONS} (?:-t|configtest){_OPTIONS}|(?:cd|sleep|cat) \S+|true"
+)
+_SYSTEM_FOLDER = re.compile(r"^(?:/usr(?:/local)?)?/s?bin/")
+_PLACES_FILES = {"ln", "cp", "install", "sed", "a2ensite", "a2enmod", "a2dissite", "a2dismod"}
+_MOVES_FILES = {"mv", "rm", "unlink", "mkdir", "rmdir", "chmod", "chown"}
 
 
-def scope(run: int, number: int) -> str:
-    """Where a step's snapshots are kept."""
-    return f"run:{run}:{number}"
-
-
-def of_plan(plan: Plan, limits: Limits) -> tuple[Entry, ...]:
-    entries = []
-    for number, step in enumerate(plan.steps, 1):
-        command = step.action.command if isinstance(step.action, Command) else ""
-        task = Task.COMMAND if command else Task.FILE if step.action else Task.OPEN
-        entries.append(Entry(0, task, number, step.text, step.host, command, step.timeout or limits.step_seconds))
-    return _numbered([*entries, *of_checks(plan, limits)])
-
-
-def of_checks(plan: Plan, limits: Limits) -> tuple[Entry, ...]:
-    entries = []
+def compile_plan(slug: str, text: str, plan: Plan, limits: Limits, rules: Rules) -> Spec:
+    tasks = [step_task(number, step, limits.step_seconds, rules) for number, step in enumerate(plan.steps, 1)]
     for number, check in enumerate(plan.checks, 1):
-        entry = Entry(0, Task.CHECK, number, check.text, check.host, check.command, limits.command_seconds)
-        entries.append(entry if check.command else replace(entry, progress=Progress.MANUAL))
-    return _numbered(entries)
+        step = Step(check.text, check.host, Command(check.command) if check.command else None, strict=check.strict)
+        tasks.append(replace(step_task(number, step, limits.command_seconds, rules), kind=Kind.CHECK))
+    in_order = tuple(replace(task, wave=wave) for wave, task in enumerate(tasks))
+    return Spec(slug, text, digest_of(text), in_order, plan.title, plan.context, plan.dependencies)
 
 
-def of_undo(run: Run, plan: Plan, undone: Collection[int]) -> tuple[Entry, ...]:
-    """In reverse, except that reloads come last: a service must read its files after they are back.
-
-    The steps in `undone` have had their undo commands run, and a redo did not run those steps again.
-    """
-    backwards: list[Entry] = []
-    last: list[Entry] = []
-    for done in reversed(_tried(run)):
-        step, entry = plan.steps[done.number - 1], _fresh(done)
-        if done.task is not Task.COMMAND:
-            backwards.append(replace(entry, task=Task.RESTORE))
-        if done.number in undone and not (_is_redone(step) or only_reloads(step.undo)):
-            backwards.append(replace(entry, progress=Progress.SKIPPED))
-        elif step.undo and reloads(step):
-            last.insert(0, replace(entry, command=step.undo))
-        elif step.undo:
-            backwards.append(replace(entry, command=step.undo))
-        elif done.task is Task.COMMAND:
-            backwards.append(replace(entry, progress=Progress.MANUAL))
-    return _numbered(backwards + last)
+def steers_the_bot(spec: Spec, catalog: SkillCatalog, workspace: Path) -> bool:
+    local = [task for task in spec.tasks if not task.host]
+    steps = [*(task.step for task in local), *(Step("", action=Command(task.step.undo)) for task in local)]
+    programs = [word for task in local for word in (*task.command.split()[:1], *task.step.undo.split()[:1])]
+    paths = {*programs, *(path for step in steps for path in claim_of(step).paths)}
+    return catalog.steered_by(real_path(workspace, path) for path in paths)
 
 
-def of_redo(run: Run, plan: Plan) -> tuple[Entry, ...]:
-    """Files come back and services reload. Any other command has had its one approved run."""
-    entries = []
-    for done in _tried(run):
-        step, entry = plan.steps[done.number - 1], _fresh(done)
-        if done.task is not Task.COMMAND:
-            entries.append(replace(entry, task=Task.RESTORE))
-        elif _is_redone(step):
-            entries.append(replace(entry, command=step.undo))
-        elif step.undo:
-            entries.append(replace(entry, progress=Progress.MANUAL))
-    return _numbered(entries)
+def step_task(number: int, step: Step, seconds: int, rules: Rules) -> Task:
+    command = step.action.command if isinstance(step.action, Command) else ""
+    kind = Kind.COMMAND if command else Kind.FILE if step.action else Kind.OPEN
+    if command and (classify(command, rules).read_only or _does_only(command, _HARMLESS)):
+        changes = Changes.NOTHING
+    else:
+        changes = Changes.FILES if kind is Kind.FILE else Changes.ANYTHING
+    return Task(kind, number, step, step.timeout or seconds, changes=changes, undo_changes=_undo_changes(step, command))
 
 
-def _is_redone(step: Step) -> bool:
-    """Whether the step's undo command also serves to go forward again."""
-    if not isinstance(step.action, Command):
-        return False
-    return step.undo.strip() == step.action.command.strip() or all(map(only_reloads, (step.undo, step.action.command)))
+def _undo_changes(step: Step, command: str) -> Changes:
+    if not step.undo:
+        return Changes.RELOAD if step.reload else Changes.NOTHING
+    # Doing the same again can only mean "read your files".
+    if step.reload or step.undo.strip() == command.strip() or _does_only(step.undo, _RELOAD, _HARMLESS):
+        return Changes.RELOAD
+    # A marker that is made and removed may well take a host out of service, so removing alone is not enough.
+    programs = {base_name(words[0]) for words in outline(f"{command}\n{step.undo}").commands}
+    only_files = programs & _PLACES_FILES and programs <= _PLACES_FILES | _MOVES_FILES
+    return Changes.FILES if only_files else Changes.ANYTHING
 
 
-def _tried(run: Run) -> list[Entry]:
-    return [entry for entry in run.steps if entry.tries and entry.progress is not Progress.ROLLED_BACK]
-
-
-def _fresh(entry: Entry) -> Entry:
-    return Entry(0, Task.COMMAND, entry.number, entry.text, entry.host, seconds=entry.seconds)
-
-
-def _numbered(entries: list[Entry]) -> tuple[Entry, ...]:
-    return tuple(replace(entry, position=position) for position, entry in enumerate(entries))
+def _does_only(command: str, wanted: re.Pattern[str], beside: re.Pattern[str] | None = None) -> bool:
+    found = outline(command)
+    lines = [_SYSTEM_FOLDER.sub("", " ".join(words)) for words in found.commands]
+    rest = [line for line in lines if not (beside and beside.fullmatch(line))]
+    return bool(rest) and all(map(wanted.fullmatch, rest)) and set(found.targets) <= {"/dev/null"}

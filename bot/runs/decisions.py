@@ -1,84 +1,97 @@
 """What the buttons under a run's questions do."""
 
 from dataclasses import replace
-from typing import Any
 
+from bot.approvals import record, stops, two_person
+from bot.approvals.rights import Actor, Rights
 from bot.bus import jobs, questions
 from bot.bus.questions import Question
-from bot.config.schema import Config
 from bot.domain.chat import Address
 from bot.domain.markdown import escape, fence
 from bot.domain.problem import Problem
-from bot.runs import report, transitions, undo
-from bot.runs.preflight import approvals_needed
+from bot.plans import ledger
+from bot.runs import journal, report, scheduler, transitions, undo, verify
+from bot.runs.run import Purpose, Run
 from bot.runs.work import Replan
-from bot.store import audit, runs
-from bot.store.runs import Purpose, Run, Stage
+from bot.store.runs import RunState
 from bot.store.schema import Tx
 
+_HARMLESS = ("look", "leave", "stop", "cancel", "replan")
 # On a two-person host these take two. Looking, stopping and undoing take one.
-_GOING_ON = ("continue", "retry", "skip", "unguarded", "anyway", "redo")
+_GOING_ON = ("continue", "retry", "skip", scheduler.UNGUARDED, "anyway", "redo", "verify")
 
 
-def answer(tx: Tx, config: Config, question: Question, choice: str, person: str) -> None:
-    run = runs.get(tx, question.subject["run"])
+def answer(tx: Tx, rights: Rights, actor: Actor, question: Question, choice: str) -> None:
+    run = transitions.taken_over(journal.get(tx, question.subject["run"]), actor)
+    author, people = ledger.author_of(tx, run.slug), [actor.person.id]
+    rights.require(actor, author, choice, run.slug, second="first" in question.subject)
+    if choice not in _HARMLESS:
+        stops.require_none_since(tx, actor, run.slug)
     if choice not in question.choices or not questions.close(tx, question, choice):
         raise Problem("runs.answered")
-    place = question.address.key
-    audit.append(
-        tx, "run_answered", person=person, plan=run.slug, revision=run.revision, conversation=place, choice=choice
-    )
-    address = question.address
-    if choice in _GOING_ON and run.purpose is not Purpose.UNDO and approvals_needed(config, run) > 1:
-        first = question.subject.get("first") if question.subject.get("choice") == choice else None
-        if first in (None, person):
-            return _ask_a_second(tx, run, question, choice, person)
-        address = Address.parse(question.subject["place"])
-        run = replace(run, approvers=tuple(dict.fromkeys((*run.approvers, first, person))))
-    if run.stage is Stage.ASKING:
-        _while_asking(tx, replace(run, person=person), question, choice)
-    elif choice in ("undo", "earlier"):
-        target = runs.get(tx, int(question.subject["earlier"])) if choice == "earlier" else run
-        undo.take_back(tx, target, address, run.language, person)
-    elif choice == "redo":
-        transitions.withdraw_questions(tx, run)
-        undo.begin(tx, replace(run, address=address, person=person), Purpose.REDO)
-    elif choice != "leave":
-        transitions.resume(tx, run, choice, person, address)
+    transitions.log(tx, "run_answered", run, choice=choice)
+    home = Address.parse(question.subject.get("place", question.address.key))
+    if choice in _GOING_ON and run.purpose is not Purpose.UNDO and rights.needed(run.spec.hosts) > 1:
+        if not (partner := two_person.partner(tx, rights, actor, question, choice, author)):
+            return _ask_a_second(tx, actor, replace(run, address=home), question, choice)
+        people.insert(0, partner)
+    _carry_out(tx, replace(actor, address=home), replace(run, address=home), question, choice, people)
     return None
 
 
-def _ask_a_second(tx: Tx, run: Run, question: Question, choice: str, person: str) -> None:
+def _carry_out(tx: Tx, actor: Actor, run: Run, question: Question, choice: str, people: list[str]) -> None:
+    if choice in ("verify", "leave"):
+        _close_copies(tx, question)
+        if choice == "verify":
+            verify.post(tx, actor, run, confirmed=True)
+    elif run.state is RunState.ASKING:
+        _while_asking(tx, run, question, choice)
+    elif choice in ("undo", "earlier"):
+        undo.take_back(tx, actor, journal.get(tx, int(question.subject["earlier"])) if choice == "earlier" else run)
+    elif choice == "redo":
+        undo.begin(tx, actor, run, Purpose.REDO)
+    else:
+        if run.purpose is Purpose.RUN and journal.has_run(tx, run.slug, after=run.id):
+            raise Problem("runs.superseded", slug=run.slug)
+        if run.purpose is Purpose.RUN and run.spent:
+            record.resume(tx, ledger.idle(tx, run.slug, run.spec.text_digest), run.spec.digest, people, run.hosts)
+            run = replace(run, approvers=tuple(dict.fromkeys((*run.approvers, *people))))
+        transitions.resume(tx, run, choice)
+
+
+def _ask_a_second(tx: Tx, actor: Actor, run: Run, question: Question, choice: str) -> None:
     """Here, and wherever the plan was approved, since the two may share no chat."""
-    texts, home = report.texts_of(run), Address.parse(question.subject.get("place", question.address.key))
-    subject = {name: value for name, value in question.subject.items() if name != "run"}
-    subject |= {"first": person, "choice": choice, "place": home.key}
-    parts = [report.block(run.current, run, texts, brief=True)] if run.current and choice != "redo" else []
+    texts, person, entry = run.texts, actor.person.id, scheduler.current(run)
+    subject = question.subject | two_person.first_answer(actor, choice) | {"place": run.address.key}
+    del subject["run"]
+    parts = [report.block(entry, run, brief=True)] if entry and choice not in ("redo", "verify") else []
+    parts += [verify.doubtful_checks(run)] if choice == "verify" else []
     parts += [fence(subject["difference"][:1500], "diff")] if "difference" in subject else []
-    parts += [f"{escape(person)}: **{texts(f'runs.choice_{choice}')}**"]
-    text = "\n".join([*parts, texts("plans.more_approvers", slug=run.slug, count=1)])
-    approvals = (each for each in audit.entries(tx, plan=run.slug) if each["event"] == "approved")
-    places = [Address.parse(each["conversation"]) for each in approvals if _is_anothers(each, run, person)]
-    transitions.withdraw_questions(tx, run)
-    for place in dict.fromkeys([home, *(each for each in places if each.route == each.platform)]):
-        transitions.ask(tx, replace(run, address=place), text, list(question.choices), None, **subject)
+    chosen, missing = texts(f"runs.choice_{choice}"), texts("plans.more_approvers", slug=run.slug, count=1)
+    head = f"{escape(person)}: **{chosen}**\n{missing}"
+    text, file = report.fitted(head, "\n".join(parts), f"{run.slug}.md")
+    _close_copies(tx, question)
+    for place in dict.fromkeys([run.address, *record.places_of_others(tx, run.slug, run.revision, person)]):
+        transitions.ask(tx, replace(run, address=place), text, list(question.choices), file, **subject)
 
 
-def _is_anothers(approval: dict[str, Any], run: Run, person: str) -> bool:
-    return bool(approval.get("conversation") and approval["revision"] == run.revision and approval["person"] != person)
+def _close_copies(tx: Tx, question: Question) -> None:
+    for other in questions.unanswered(tx, kind=question.kind, topic=question.topic):
+        if other.choices == question.choices:
+            questions.close(tx, other)
 
 
 def _while_asking(tx: Tx, run: Run, question: Question, choice: str) -> None:
-    if choice == "anyway":
-        transitions.proceed(tx, run)
-    elif choice == "rest":
-        transitions.proceed(tx, replace(run, review=False, decision=""))
+    if choice in ("anyway", "rest"):
+        transitions.proceed(tx, replace(run, review=run.review and choice == "anyway"))
     elif choice in ("step", "undo", "skip"):
-        transitions.proceed(tx, replace(run, decision="skip" if choice == "skip" else "step"))
+        chosen = scheduler.choose(run, "skip" if choice == "skip" else scheduler.ALLOWED)
+        transitions.proceed(tx, journal.record(tx, run, *chosen))
     elif run.spent:
-        transitions.end(tx, run, Stage.STOPPED)
+        transitions.withdraw_questions(tx, run)
+        transitions.end(tx, run, RunState.STOPPED)
     else:
-        transitions.cancel(tx, run, report.texts_of(run)("runs.not_started", slug=run.slug))
+        transitions.cancel(tx, run)
     if choice == "replan":
         transitions.withdraw_questions(tx, run)
         jobs.post(tx, run.address, jobs.INBOX, Replan(run.slug, question.subject["difference"], run.person))

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from bot.domain.problem import Problem
 from bot.hosts.commands import RUN_SCRIPT, SCRIPT
 from bot.hosts.host import Host, Outcome
-from bot.store.runs import Progress
+from bot.runs.run import Progress
 
 TAIL_BYTES = 16_000
 WATCH_SECONDS = 20  # a connection that has gone silent is noticed within about this long

@@ -6,10 +6,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from bot.domain.problem import Problem
-from bot.hosts.files.snapshots import Mask, Snapshots, label
-from bot.plans.format.plan import Edit, Plan, Write
+from bot.hosts.files.snapshots import label
+from bot.runs import journal
+from bot.runs.environment import Environment
+from bot.runs.run import Purpose, Run
+from bot.runs.spec import Spec, Task
 from bot.store import snapshots as store
-from bot.store.database import Database
 
 Place = tuple[str, str]  # host and path
 
@@ -24,32 +26,43 @@ class Drift:
     now: dict[Place, str]
 
 
-def baseline_of(slug: str, digest: str) -> str:
-    return f"plan:{slug}:{digest}"
+def baseline_of(spec: Spec) -> str:
+    return f"plan:{spec.slug}:{spec.digest}"
 
 
-def watched(plan: Plan, finished: Iterable[int] = ()) -> list[Place]:
-    past = set(finished)
-    steps = [step for number, step in enumerate(plan.steps, 1) if number not in past]
-    places = [(step.host, step.action.path) for step in steps if isinstance(step.action, Write | Edit)]
-    places += [(each.host, each.path) for each in plan.dependencies]
+def watched(spec: Spec, tasks: Iterable[Task]) -> list[Place]:
+    places = [(task.host, task.path) for task in tasks if task.path]
+    places += [(each.host, each.path) for each in spec.dependencies]
     return [place for place in dict.fromkeys(places) if not _LOG.search(place[1])]
 
 
-async def remember(database: Database, snapshots: Snapshots, baseline: str, places: list[Place]) -> None:
-    known, found = await database.do(store.remembered, baseline), {}
+def remaining(run: Run) -> list[Place]:
+    return watched(run.spec, (entry.task for entry in run.steps if not entry.settled))
+
+
+async def remember(env: Environment, baseline: str, places: list[Place]) -> None:
+    known, found = await env.database.do(store.remembered, baseline) if places else {}, {}
     for place in places:
         if place not in known:
             with contextlib.suppress(Problem):  # the run says which files it could not compare
-                found[place] = await snapshots.fingerprint(*place)
+                found[place] = await env.snapshots.fingerprint(*place)
     if found:
-        await database.do(store.remember, baseline, found)
+        await env.database.do(store.remember, baseline, found)
 
 
-async def measure(database: Database, snapshots: Snapshots, baseline: str, places: list[Place], mask: Mask) -> Drift:
-    known = await database.do(store.remembered, baseline) if places else {}
-    now = {place: await snapshots.fingerprint(*place) for place in places if place in known}
+async def measure(env: Environment, run: Run) -> Drift:
+    """What a run of the same spec has left in a file is no drift."""
+    places = remaining(run) if run.baseline and run.purpose is Purpose.RUN else []
+    known = await env.database.do(store.remembered, run.baseline) if places else {}
+    now = {place: await env.snapshots.fingerprint(*place) for place in places if place in known}
     changed = [place for place in now if now[place] != known[place]]
-    differences = [await snapshots.compare(label(*place), known[place], now[place], mask) for place in changed]
+    own = _left_by(await env.database.do(journal.of_plan, run.slug), run.spec) if changed else set()
+    changed = [place for place in changed if (place, now[place]) not in own]
+    differences = [await env.snapshots.compare(label(*at), known[at], now[at], env.masker.mask) for at in changed]
     unchecked = [label(*place) for place in places if place not in known]
     return Drift([label(*place) for place in changed], "".join(differences), unchecked, now)
+
+
+def _left_by(runs: list[Run], spec: Spec) -> set[tuple[Place, str]]:
+    entries = (entry for run in runs if run.spec.digest == spec.digest for entry in run.steps)
+    return {((entry.task.host, entry.task.path), entry.left) for entry in entries if entry.left}

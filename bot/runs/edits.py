@@ -1,13 +1,15 @@
 """What a file step makes of a file. A run and a rehearsal both come here."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 
 from bot.config.schema import Limits
 from bot.domain.problem import Problem
 from bot.hosts.files.text import TextFile
 from bot.hosts.host import Host
-from bot.plans.format.plan import Edit, Plan, Write
+from bot.plans.format.plan import Edit, Write
 from bot.policy.secrets import Masker, fill_secrets
+from bot.runs.spec import Kind, Spec, Task
 
 
 async def read(host: Host, path: str, limits: Limits) -> bytes | None:
@@ -20,26 +22,61 @@ async def read(host: Host, path: str, limits: Limits) -> bytes | None:
     return data
 
 
-def apply(plan: Plan, number: int, data: bytes | None, masker: Masker, secrets: Mapping[str, str]) -> bytes:
-    """What step `number` makes of `data`, in the file's own encoding and line endings."""
-    step = plan.steps[number - 1]
-    action = step.action
+def apply(spec: Spec, task: Task, data: bytes | None, masker: Masker, secrets: Mapping[str, str]) -> bytes:
+    """What the task makes of `data`, in the file's own encoding and line endings unless it names others."""
+    action = task.step.action
     assert isinstance(action, Write | Edit)
     if isinstance(action, Write):
         try:
             file = TextFile.decode(data or b"")
         except Problem:  # not text, so there is no style to keep
             file = TextFile.decode(b"")
-        return file.encode(fill_secrets(masker.restore(action.content, file.text), secrets))
+        return file.encode(fill_secrets(masker.restore(action.content, file.text), secrets), action.eol)
     if data is None:
         raise Problem("runs.no_file", path=action.path)
-    file = TextFile.decode(data)
-    old, new = (masker.restore(text, file.text) for text in (action.old, action.new))
-    old = old if old in file.text else fill_secrets(old, secrets)
-    new = fill_secrets(new, secrets)
-    if any(each.host == step.host and not isinstance(each.action, Write | Edit) for each in plan.steps[: number - 1]):
-        old, new = _as_whole_lines(file.text, old, new)
-    return file.encode(_replace_lines(file.text, old, new, action.path))
+    file, here = TextFile.decode(data), [each for each in spec.steps if each.host == task.host]
+    loosely = any(each.kind is not Kind.FILE and each.number < task.number for each in here)
+
+    def lines(edit: Edit, text: str) -> tuple[str, str]:
+        new = fill_secrets(masker.restore(edit.new, text), secrets)
+        try:
+            old = masker.restore(edit.old, text)
+        except Problem:  # the secret is gone from the file, and so are those lines
+            old = edit.old
+        old = old if old in text else fill_secrets(old, secrets)
+        if not loosely:
+            return old, new
+        return _as_whole_lines(text, old, new) if old in text else _as_whole_lines(text, new, old)[::-1]
+
+    # Later edits of an earlier run may have changed the very lines that this one made.
+    whole = rewound = _padded(file.text)[1:]
+    for later in reversed(
+        [each.step.action for each in here if each.path == action.path and each.number > task.number]
+    ):
+        with suppress(Problem):
+            rewound = _rewound(rewound, *lines(later, rewound)) if isinstance(later, Edit) else rewound
+    old, new = lines(action, file.text)
+    in_place = _is_in_place(whole, old, new)
+    if rewound != whole and not in_place:  # a plan that switches a line on and off again ends where it began
+        in_place = _rewound(rewound, *lines(action, rewound)) not in (rewound, whole)
+    return file.encode(file.text if in_place else _replace_lines(file.text, old, new, action.path), action.eol)
+
+
+def _is_in_place(text: str, old: str, new: str) -> bool:
+    """Whether the new lines are there, and the old ones nowhere but among them."""
+    padded = _padded(text)
+    if new and f"\n{new}\n" not in padded:
+        return False
+    return f"\n{old}\n" not in (padded.replace(f"\n{new}\n", "\n\0\n") if f"\n{old}\n" in f"\n{new}\n" else padded)
+
+
+def _rewound(text: str, old: str, new: str) -> str:
+    """The text before an edit that is in place."""
+    return _padded(text).replace(f"\n{new}\n", f"\n{old}\n", 1)[1:] if new and _is_in_place(text, old, new) else text
+
+
+def _padded(text: str) -> str:
+    return f"\n{text}" if text.endswith("\n") else f"\n{text}\n"
 
 
 def _as_whole_lines(text: str, old: str, new: str) -> tuple[str, str]:
@@ -59,7 +96,7 @@ def _as_whole_lines(text: str, old: str, new: str) -> tuple[str, str]:
 
 def _replace_lines(text: str, old: str, new: str, path: str) -> str:
     """Whole lines only: `port = 80` must not match in `port = 8080`."""
-    padded, wanted = f"\n{text}" if text.endswith("\n") else f"\n{text}\n", f"\n{old}\n"
+    padded, wanted = _padded(text), f"\n{old}\n"
     start = padded.find(wanted)
     if start < 0:
         raise Problem("runs.no_match", path=path)

@@ -1,4 +1,4 @@
-"""One stretch of a run, from taking its hosts until it ends or needs somebody."""
+"""One stretch of a run: it starts what the scheduler allows and journals it, until the run ends or needs somebody."""
 
 import asyncio
 import contextlib
@@ -9,259 +9,194 @@ from dataclasses import replace
 from typing import Any
 
 from bot.bus import jobs
-from bot.bus.jobs import Job
+from bot.bus.jobs import Job, LostClaim
 from bot.domain.markdown import fence
-from bot.domain.problem import Phrase, Problem
+from bot.domain.problem import Problem
 from bot.i18n.texts import ENGLISH
-from bot.plans.card import step_text
-from bot.plans.format.parse import parse
-from bot.runs import report, transitions
-from bot.runs.rollback import scope, timer
+from bot.runs import journal, report, scheduler, transitions
+from bot.runs.actions.action import Action
+from bot.runs.actions.kinds import ACTIONS
+from bot.runs.card import step_text
+from bot.runs.environment import Environment
+from bot.runs.rollback import guard, scope
 from bot.runs.rollback.scope import Rescue
-from bot.runs.steps import Steps
+from bot.runs.run import Entry, Progress, Purpose, Run
+from bot.runs.scheduler import Ask, Delegate, End, Start
+from bot.runs.spec import Kind
 from bot.runs.work import OpenStepDue
-from bot.store import runs
-from bot.store.database import Database, StoreTrouble
-from bot.store.runs import Entry, Progress, Purpose, Run, Stage, Task
+from bot.store.database import StoreTrouble
+from bot.store.runs import RunState
 from bot.store.schema import Tx
 
 CLOCK_SLACK_SECONDS = 3600
 CHECKLIST_SECONDS = 1  # quick steps share one edit of the message
 
 
-class Course:
-    def __init__(self, database: Database, steps: Steps, job: Job, run: Run) -> None:
-        self.database, self.steps, self.job, self.run = database, steps, job, run
-        self.plan, self.texts = steps.named(parse(run.text)), report.texts_of(run)
-        self._shown_at = 0.0
-        self._outcome: Entry | None = None  # goes into the same transaction as whatever follows it
+class Executor:
+    def __init__(self, env: Environment, job: Job, run: Run) -> None:
+        self.env, self.job, self.run = env, job, run
+        self._stored = run
+        self._outcomes: list[Entry] = []  # they go into the same transaction as whatever follows them
+        self._writing, self._shown_at = asyncio.Lock(), 0.0
 
-    @property
-    def _rolled_back(self) -> bool:
-        return any(entry.progress is Progress.ROLLED_BACK for entry in self.run.entries)
+    async def write(self, change: Callable[[Tx, Run], Run] = lambda tx, run: run) -> None:
+        """One journal transaction. It fails if another worker has the job; after a stop, only outcomes are kept."""
 
-    async def write(self, turn: Callable[[Tx, Run], Run], *, unless_stopped: bool = False) -> None:
-        """One journal transaction. It fails if another worker has taken the job."""
+        def held(tx: Tx, outcomes: list[Entry]) -> Run | None:
+            newly_stopped = jobs.hold(tx, self.job) and not self.job.stopped
+            run = journal.record(tx, self._stored, *outcomes)
+            return None if newly_stopped else change(tx, run)
 
-        def held(tx: Tx) -> Run | None:
-            stopped = jobs.hold(tx, self.job)
-            if self._outcome:
-                runs.record(tx, self.run, self._outcome)
-            return None if stopped and unless_stopped else turn(tx, self.run)
+        async with self._writing:
+            outcomes = list(self._outcomes)
+            if (run := await self.env.database.do(held, outcomes)) is None:
+                raise LostClaim  # the worker calls again, with `stopped` set
+            del self._outcomes[: len(outcomes)]
+            self._stored, self.run = run, run.having(*self._outcomes)
 
-        if (run := await self.database.do(held)) is None:
-            raise asyncio.CancelledError  # the worker calls again, with `stopped` set
-        self.run, self._outcome = run, None
-
-    async def leave(self, turn: Callable[[Tx, Run], Any], *, unless_stopped: bool = True) -> None:
+    async def leave(self, change: Callable[[Tx, Run], Any]) -> None:
         """The job's last transaction."""
 
         def last(tx: Tx, run: Run) -> Run:
             jobs.finish(tx, self.job)
-            turn(tx, run)
+            change(tx, run)
             return run
 
-        await self.write(last, unless_stopped=unless_stopped)
-
-    async def record(self, entry: Entry) -> None:
-        await self.write(lambda tx, run: runs.record(tx, run, entry))
+        await self.write(last)
 
     async def go(self) -> None:
-        for each in self.run.steps:
-            if each.task is Task.OPEN and each.tries and not each.difference:
-                await self.record(await self.steps.with_difference(self.run, each))
-        if (entry := self.run.current) and not await self._take_up(entry):
-            return await self._end()
-        while (entry := self.run.current) and entry.progress is Progress.WAITING:
-            if self.run.review and entry.task is not Task.CHECK and self.run.decision not in ("step", "unguarded"):
-                return await self.leave(lambda tx, run: self._ask_review(tx, run, entry))
-            if failed := await self._failed_step_behind(entry):
-                return await self.leave(lambda tx, run: self._ask_before_undoing(tx, run, entry, failed))
-            if entry.task is Task.OPEN:
-                return await self.leave(lambda tx, run: self._delegate(tx, run, entry))
-            await self._perform(entry)
-        return await self._end()
+        await self._note_differences()
+        for entry in scheduler.front(self.run):
+            await self._take_up(entry)
+        match await self._work():
+            case Ask(entry):
+                await self.leave(lambda tx, run: self._ask(tx, run, entry))
+            case Delegate(entry):
+                await self.leave(lambda tx, run: _delegate(tx, run, entry))
+            case End(state):
+                await self.leave(lambda tx, run: transitions.end(tx, run, state))
 
-    async def halt(self, stage: Stage, problem: Problem | None = None) -> None:
+    async def halt(self, state: RunState, problem: Problem | None = None) -> None:
         """Find out where the run stands, say so and wait for a person."""
-        if (entry := self.run.current) and entry.in_doubt:
-            await self._look_into(entry, stop=stage is Stage.STOPPED)
-        remark = self.steps.masker.mask(self.texts.tell(problem)) if problem else ""
-        if not self.run.spent and stage is not Stage.INTERRUPTED:
-            text = f"{self.texts('runs.not_started', slug=self.run.slug)} {remark}".strip()
-            failure = self.steps.masker.mask(ENGLISH.tell_plain(problem)) if problem else ""
-            await self.leave(lambda tx, run: transitions.cancel(tx, run, text, failure), unless_stopped=False)
-        elif all(each.settled for each in self.run.entries) and self.run.spent:
-            await self._end()
+        for entry in (each for each in self.run.entries if each.in_doubt):
+            await self._look_into(entry, stop=state is RunState.STOPPED)
+        await self._note_differences()
+        mask = self.env.masker.mask
+        remark, failure = (
+            (mask(self.run.texts.tell(problem)), mask(ENGLISH.tell_plain(problem))) if problem else ("", "")
+        )
+        if not self.run.spent and state is not RunState.INTERRUPTED:
+            await self.leave(lambda tx, run: transitions.cancel(tx, run, remark, failure))
+        elif self.run.spent and all(each.settled for each in self.run.entries):
+            await self.leave(lambda tx, run: transitions.end(tx, run, scheduler.finished(run)))
         else:
-            await self.leave(
-                lambda tx, run: transitions.end(tx, run, stage, remark), unless_stopped=not self.job.stopped
-            )
+            await self.leave(lambda tx, run: transitions.end(tx, run, state, remark))
 
-    async def _take_up(self, entry: Entry) -> bool:
-        """Apply what a person chose for the entry that the run stopped at. False if it is still stuck there."""
-        decision = self.run.decision
+    async def _work(self) -> Ask | Delegate | End:
+        working: set[asyncio.Task[None]] = set()
+        try:
+            while isinstance(next_up := scheduler.schedule(self.run), Start) or working:
+                if isinstance(next_up, Start):
+                    for entry in next_up.entries:
+                        working.add(asyncio.create_task(self._attempt(*await self._intend(entry))))
+                elif self._outcomes:
+                    await self.write()
+                done, working = await asyncio.wait(working, return_when=asyncio.FIRST_COMPLETED)
+                await asyncio.gather(*done)
+        finally:
+            for task in working:
+                task.cancel()
+            await asyncio.gather(*working, return_exceptions=True)
+        return next_up
+
+    async def _intend(self, entry: Entry) -> tuple[Entry, str, Rescue | None]:
+        task, guarded = entry.task, entry.task.host and entry.decision != scheduler.UNGUARDED
+        rescue = await asyncio.to_thread(scope.for_entry, self.run, entry) if guarded else None
+        folder = f"{self.run.folders.get(task.host)}/{entry.position + 1}-{secrets.token_hex(4)}"
+        entry = replace(
+            entry.afresh(),
+            progress=Progress.RUNNING,
+            tries=entry.tries + 1,
+            busy_until=time.time() + task.seconds + self.env.config.limits.rollback_seconds + CLOCK_SLACK_SECONDS,
+            folder=folder if task.kind is Kind.COMMAND else "",
+            timer=f"{folder}-timer" if rescue else "",
+        )
+        await self.write(lambda tx, run: journal.record(tx, run, entry))
+        return entry, folder, rescue
+
+    async def _attempt(self, entry: Entry, folder: str, rescue: Rescue | None) -> None:
+        action, showing = self._action(entry), asyncio.create_task(self._show())
+        try:
+            if rescue and (unarmed := await guard.arm(action, entry, folder, rescue)):
+                self._note(unarmed)
+            else:
+                await self._conclude(await action.start(entry))
+        finally:
+            showing.cancel()
+
+    async def _take_up(self, entry: Entry) -> None:
+        """Apply what a person chose for an entry that the run had stopped at, once the host has been asked."""
         if entry.in_doubt:
             await self._look_into(entry)
             if (entry := self.run.entries[entry.position]).progress is Progress.RUNNING:
                 await self._show()
-                await self._conclude(await self.steps.follow(entry, self.texts))
-                decision = ""  # it was chosen without knowing this outcome
-            if (entry := self.run.entries[entry.position]).timer or self._rolled_back:
-                return False
-        if entry.settled or not decision:
-            return await self._decided("", entry)
-        if decision == "skip":
-            return await self._decided("", replace(entry, progress=Progress.SKIPPED, timer=""))
-        if decision in ("retry", "unguarded") or (entry.task in transitions.REPEATABLE and decision == "continue"):
-            return await self._decided("step" if decision == "retry" else decision, transitions.afresh(entry))
-        return True
-
-    async def _decided(self, decision: str, entry: Entry) -> bool:
-        if (decision, entry) != (self.run.decision, self.run.entries[entry.position]):
-            await self.write(lambda tx, run: runs.update(tx, runs.record(tx, run, entry), decision=decision))
-        return True
+                await self._conclude(await self._action(entry).follow(replace(entry, decision="")))
+        if (entry := self.run.entries[entry.position]).decision:
+            self._note(scheduler.decided(entry))
 
     async def _look_into(self, entry: Entry, *, stop: bool = False) -> None:
         if entry.progress in (Progress.RUNNING, Progress.UNKNOWN):
-            entry = await self.steps.examine(self.run, entry, stop=stop)
-        if entry.progress is Progress.RUNNING:
-            await self.record(entry)
-        else:
-            await self._conclude(entry, patient=False)
-
-    async def _perform(self, entry: Entry) -> None:
-        way_back = None if self.run.decision == "unguarded" else self._rescue(entry)
-        name = f"{self.run.folders.get(entry.host)}/{entry.position + 1}-{secrets.token_hex(4)}"
-        limits = self.steps.config.limits
-        entry = replace(
-            transitions.afresh(entry),
-            progress=Progress.RUNNING,
-            tries=entry.tries + 1,
-            busy_until=time.time() + entry.seconds + limits.rollback_seconds + CLOCK_SLACK_SECONDS,
-            folder=name if entry.task is Task.COMMAND else "",
-            timer=f"{name}-timer" if way_back else "",
-        )
-        await self.write(lambda tx, run: _intend(tx, run, entry), unless_stopped=True)
-        showing = asyncio.create_task(self._show())
-        try:
-            await self._attempt(entry, name, way_back)
-        finally:
-            showing.cancel()
-
-    async def _attempt(self, entry: Entry, name: str, way_back: Rescue | None) -> None:
-        if way_back and (problem := await self._arm(entry, name, way_back)):
-            unarmed = replace(entry, tries=entry.tries - 1, unarmed=True)
-            with contextlib.suppress(Problem):  # it may be ticking although the answer was lost
-                await timer.disarm(self.steps.inventory.get(entry.host), entry.timer)
-                unarmed = replace(unarmed, timer="")
-            why = Phrase("runs.not_armed", reason=problem.phrase)
-            return await self.record(self.steps.troubled(unarmed, why, self.texts))
-        if (entry := await self._act(entry)).timer:
-            return await self._conclude(entry)
-        self.run, self._outcome = self.run.having(entry), entry
-        return None
-
-    async def _act(self, entry: Entry) -> Entry:
-        if entry.task is Task.COMMAND:
-            return await self.steps.command(entry, self.texts)
-        if entry.task is Task.CHECK:
-            return await self.steps.check(entry, self.texts)
-        if entry.task is Task.RESTORE:
-            return await self.steps.restore(self.run, entry, self.plan.steps[entry.number - 1])
-        return await self.steps.file(self.run, entry, self.plan)
-
-    async def _arm(self, entry: Entry, step: str, way_back: Rescue) -> Problem | None:
-        config = self.steps.config
-        if way_back.empty:
-            return Problem("runs.no_way_back")
-        host, seconds, sudo = (
-            self.steps.inventory.get(entry.host),
-            config.limits.rollback_seconds,
-            config.hosts[entry.host].sudo,
-        )
-        try:
-            await timer.arm(host, entry.timer, step, way_back, config.secrets, seconds, sudo)
-        except Problem as problem:
-            return problem
-        return None
+            try:
+                entry = await self._action(entry).observe(entry, stop=stop)
+            except StoreTrouble:
+                raise
+            except Problem as problem:
+                entry = self._action(entry).troubled(entry, problem, Progress.UNKNOWN)
+        await self._conclude(entry, patient=False)
 
     async def _conclude(self, entry: Entry, *, patient: bool = True) -> None:
-        """Record the outcome, and then the verdict of the entry's timer."""
-        await self.record(entry)
-        if not entry.timer:
-            return
-        verdict = await self.steps.verdict(entry, patient=patient)
-        if verdict is None:
-            why = Phrase("runs.locked_out", host=entry.host)
-            await self.record(self.steps.troubled(entry, why, self.texts, entry.progress))
-        elif not verdict.fired:
-            await self.record(replace(entry, timer="", note="" if entry.progress is Progress.DONE else entry.note))
-        else:
-            why = Phrase("runs.rolled_back" if verdict.clean else "runs.rolled_back_partly", host=entry.host)
-            way_back = self._rescue(entry)
-            taken_back = way_back.steps if way_back else ()
-            progress = Progress.ROLLED_BACK if entry.number in taken_back else entry.progress
-            output = self.steps.tail(f"{entry.output}\n{verdict.log}".strip())
-            entry = self.steps.troubled(replace(entry, timer="", output=output), why, self.texts, progress)
-            await self.write(lambda tx, run: _roll_back(tx, runs.record(tx, run, entry), taken_back))
+        """Note the outcome, and then the verdict of the entry's timer."""
+        self._note(entry)
+        if entry.timer and entry.progress is not Progress.RUNNING:
+            await self.write()
+            self._note(*await guard.settle(self._action(entry), entry, patient=patient))
 
-    def _rescue(self, entry: Entry) -> Rescue | None:
-        if self.run.purpose is not Purpose.RUN or entry.task not in (Task.COMMAND, Task.FILE):
-            return None
-        skipped = {each.number for each in self.run.steps if each.progress is Progress.SKIPPED}
-        return scope.for_step(self.plan, entry.number, skipped)
+    async def _note_differences(self) -> None:
+        """The model's account of an open step is taken in a transaction, which can't read the copies."""
+        for entry in self.run.steps:
+            if entry.task.kind is Kind.OPEN and entry.tries and not entry.difference:
+                self._note(await self._action(entry).with_difference(entry))
 
-    async def _end(self) -> None:
-        entry = self.run.current
-        if all(each.settled for each in self.run.entries):
-            stage = Stage.UNDONE if self.run.purpose is Purpose.UNDO else Stage.DONE
-        else:
-            stage = Stage.INTERRUPTED if entry and entry.in_doubt else Stage.FAILED
-        await self.leave(lambda tx, run: transitions.end(tx, run, stage), unless_stopped=False)
+    def _note(self, *entries: Entry) -> None:
+        self._outcomes += entries
+        self.run = self.run.having(*entries)
+
+    def _action(self, entry: Entry) -> Action:
+        return ACTIONS[entry.task.kind](self.env, self.run)
 
     async def _show(self) -> None:
         await asyncio.sleep(self._shown_at + CHECKLIST_SECONDS - time.monotonic())
         self._shown_at = time.monotonic()
         with contextlib.suppress(StoreTrouble):  # the next journal entry will meet it too
-            await self.database.do(transitions.show, self.run)
+            await self.env.database.do(transitions.show, self.run)
 
-    def _ask_review(self, tx: Tx, run: Run, entry: Entry) -> None:
-        transitions.show(tx, run := transitions.pause(tx, run, Stage.ASKING))
-        head = self.texts("runs.review", slug=run.slug, number=entry.number, total=len(run.steps))
-        shown = self.steps.masker.mask(step_text(entry.number, self.plan.steps[entry.number - 1], self.texts))
-        text, file = report.fitted(head, shown, f"{run.slug}-{entry.number}.md")
-        transitions.ask(tx, run, text, ["step", "skip", "rest", "stop"], file)
-
-    async def _failed_step_behind(self, entry: Entry) -> Entry | None:
-        """`mkdir` fails because the folder is there, and its undo would delete what the plan never made."""
-        if self.run.purpose is not Purpose.UNDO or not entry.command or entry.tries or self.run.decision == "step":
-            return None
-        step = (await self.database.do(runs.get, self.run.parent)).steps[entry.number - 1]
-        failed = step.progress in (Progress.FAILED, Progress.SKIPPED)
-        return step if failed and not scope.only_reloads(entry.command) else None
-
-    def _ask_before_undoing(self, tx: Tx, run: Run, entry: Entry, failed: Entry) -> None:
-        run = transitions.pause(tx, run, Stage.ASKING)
-        command = fence(self.steps.masker.mask(entry.command) + "\n", "sh")
-        body = "\n".join([report.block(failed, None, self.texts, brief=True), self.texts("plans.card_undo"), command])
-        text, file = report.fitted(self.texts("runs.what_next", slug=run.slug), body, f"{run.slug}-undo.md")
-        transitions.ask(tx, run, text, ["undo", "skip", "stop"], file)
-
-    def _delegate(self, tx: Tx, run: Run, entry: Entry) -> None:
-        run = _intend(tx, run, replace(entry, progress=Progress.RUNNING, tries=entry.tries + 1))
+    def _ask(self, tx: Tx, run: Run, entry: Entry) -> None:
+        run, texts, task = transitions.pause(tx, run, RunState.ASKING), run.texts, entry.task
         transitions.show(tx, run)
-        runs.update(tx, run, stage=Stage.DELEGATED, lease_until=time.time() + entry.seconds)
-        jobs.post(tx, run.address, jobs.INBOX, OpenStepDue(run.id, run.slug, entry.number, run.text, run.person))
+        if run.purpose is Purpose.RUN:
+            head = texts("runs.review", slug=run.slug, number=task.number, total=len(run.steps))
+            body, names = str(step_text(task, texts)), ["step", "skip", "rest", "stop"]
+        else:
+            parent = replace(journal.get(tx, run.parent), language=run.language)
+            head = texts("runs.confirm_undo", slug=run.slug)
+            body = f"{report.block(parent.entries[task.source], parent, brief=True)}\n{fence(task.command, 'sh')}"
+            names = ["undo" if run.purpose is Purpose.UNDO else "step", "skip", "stop"]
+        text, file = report.fitted(head, self.env.masker.mask(body), f"{run.slug}-{task.number}.md")
+        transitions.ask(tx, run, text, names, file)
 
 
-def _intend(tx: Tx, run: Run, entry: Entry) -> Run:
-    run = runs.record(tx, run, entry)
-    return runs.update(tx, run, decision="") if run.decision else run
-
-
-def _roll_back(tx: Tx, run: Run, numbers: tuple[int, ...]) -> Run:
-    for entry in run.steps:
-        if entry.number in numbers:
-            run = runs.record(tx, run, replace(entry, progress=Progress.ROLLED_BACK))
-    return run
+def _delegate(tx: Tx, run: Run, entry: Entry) -> None:
+    run = journal.record(tx, run, replace(entry.afresh(), progress=Progress.RUNNING, tries=entry.tries + 1))
+    transitions.show(tx, run)
+    journal.update(tx, run, state=RunState.DELEGATED, lease_until=time.time() + entry.task.seconds)
+    jobs.post(tx, run.address, jobs.INBOX, OpenStepDue(run.id, run.slug, entry.task.number, run.spec.text, run.person))

@@ -9,19 +9,18 @@ import time
 from sqlalchemy import select
 
 from bot.hosts.inventory.inventory import Inventory
-from bot.runs import detached, transitions
+from bot.runs import detached, journal, transitions
 from bot.runs.rollback import timer
+from bot.runs.run import Entry, Progress, Run
 from bot.runs.work import Advance
-from bot.store import runs
 from bot.store.queues import jobs
-from bot.store.runs import Entry, Progress, Run
 from bot.store.schema import Tx
 
 Leftover = tuple[Run, Entry]
 
 
 def holder(tx: Tx, run: Run) -> Run | None:
-    others = (other for other in runs.holders(tx) if other.id != run.id and set(other.hosts) & set(run.hosts))
+    others = (other for other in journal.holders(tx) if other.id != run.id and other.hosts & run.hosts)
     return next((other for other in others if other.lease_until > time.time() or is_attended(tx, other)), None)
 
 
@@ -36,18 +35,18 @@ def is_attended(tx: Tx, run: Run) -> bool:
 def leftovers(tx: Tx, run: Run) -> list[Leftover]:
     """Other runs' steps on these hosts that nobody has seen end."""
     now = time.time()
-    others = (other for other in runs.busy(tx, now) if other.id != run.id)
+    others = (other for other in journal.busy(tx, now) if other.id != run.id)
     return [
         (other, entry)
         for other in others
         for entry in other.entries
-        if entry.in_doubt and entry.busy_until > now and entry.host in run.hosts
+        if entry.in_doubt and entry.busy_until > now and entry.task.host in run.hosts
     ]
 
 
 async def still_at_work(inventory: Inventory, found: list[Leftover]) -> Run | None:
     for other, entry in found:
-        host = inventory.get(entry.host)
+        host = inventory.get(entry.task.host)
         if entry.folder and (await detached.look(host, entry.folder)).progress is Progress.RUNNING:
             return other
         if entry.timer and await timer.is_ticking(host, entry.timer):

@@ -1,227 +1,208 @@
-"""The way in to runs. A request is a row and a job; the work happens in the job, and its results go to the outbox."""
+"""The one way in to runs, for chat, command line and schedule alike. Rights are checked here.
 
-import contextlib
-import logging
+A request is a row and a job. The work happens in the job, and its results go to the outbox.
+"""
+
+import secrets
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 
-from bot.bus import jobs
-from bot.bus.jobs import Job, LostClaim
+from bot.approvals import record, stops
+from bot.approvals.rights import Actor
+from bot.bus import jobs, outbox, questions
 from bot.bus.questions import Question
 from bot.bus.worker import Handlers
-from bot.config.schema import Config
 from bot.domain.chat import Address
 from bot.domain.problem import Problem
-from bot.hosts.files.snapshots import Snapshots
-from bot.hosts.inventory.inventory import Inventory
-from bot.hosts.sandbox.shell import ReadOnlyShell
-from bot.i18n.texts import Texts
+from bot.domain.turn import Change
 from bot.plans import ledger
-from bot.plans.format.parse import parse
 from bot.plans.format.plan import Plan
-from bot.policy.secrets import Masker
-from bot.runs import compile, decisions, detached, drift, locks, preflight, report, transitions, undo
-from bot.runs.executor import Course
-from bot.runs.rehearsal import Rehearsal
-from bot.runs.steps import Steps
-from bot.runs.verify import Errands, post
-from bot.runs.work import Advance, Rehearse, Tidy, UndoEdits, Verify
-from bot.store import audit, runs
-from bot.store.database import Database, StoreTrouble
-from bot.store.runs import Progress, Purpose, Run, Stage, Task
+from bot.runs import advance, decisions, drift, journal, locks, rehearsal, scheduler, transitions, undo, verify
+from bot.runs.actions.open import OpenStep
+from bot.runs.compile import compile_plan, steers_the_bot
+from bot.runs.environment import Environment
+from bot.runs.preflight import valid_approvers
+from bot.runs.run import Progress, Run, blank_journal
+from bot.runs.spec import Kind, Spec
+from bot.runs.work import Advance, Rehearse, ScheduledRun, Tidy, UndoEdits, Verify
+from bot.store import audit
+from bot.store.runs import RunState
 from bot.store.schema import Tx
 
-log = logging.getLogger(__name__)
-
-STALE_SECONDS = 15 * 60  # a go-ahead that no worker took up for this long is asked about again
 HANDOVER_SECONDS = 10
 
 
-@dataclass(frozen=True)
-class Done:
-    """A change that really ran during an open step."""
-
-    description: str
-    ok: bool
-
-
-@dataclass(frozen=True)
-class Active:
-    slug: str
-    step: int
-    steps: int
-
-
-class Runner:
-    scope = staticmethod(compile.scope)
-
-    def __init__(
-        self,
-        config: Config,
-        database: Database,
-        inventory: Inventory,
-        masker: Masker,
-        snapshots: Snapshots,
-        shell: ReadOnlyShell,
-    ) -> None:
-        self._config, self._database = config, database
-        self._steps = Steps(config, inventory, masker, snapshots)
-        errands = Errands(database, self._steps, Rehearsal(config, inventory, masker, shell))
+class RunService:
+    def __init__(self, env: Environment) -> None:
+        self._env, self.rights = env, env.rights
         self.handlers: Handlers = {
-            Advance: self._advance,
-            Tidy: self._tidy,
-            Verify: errands.verify,
-            Rehearse: errands.rehearse,
-            UndoEdits: errands.undo_edits,
+            Advance: partial(advance.advance, env),
+            Tidy: partial(advance.tidy, env),
+            Verify: partial(verify.verify, env),
+            Rehearse: partial(rehearsal.rehearse, env),
+            UndoEdits: partial(undo.undo_edits, env),
         }
 
-    async def remember_files(self, slug: str, digest: str, plan: Plan) -> None:
-        await drift.remember(
-            self._database,
-            self._steps.snapshots,
-            drift.baseline_of(slug, digest),
-            drift.watched(self._steps.named(plan)),
-        )
+    def compile(self, slug: str, text: str, plan: Plan) -> Spec:
+        """It blocks."""
+        env = self._env
+        spec = compile_plan(slug, text, plan, env.config.limits, env.rules)
+        return replace(spec, steers_the_bot=steers_the_bot(spec, env.catalog, env.config.workspace))
 
-    def start(
-        self, tx: Tx, slug: str, digest: str, address: Address, texts: Texts, person: str, *, review: bool = False
-    ) -> None:
-        if self.adopt(tx, slug, address):
-            return
-        for other in runs.of_plan(tx, slug):
-            if other.stage is Stage.ASKING and not other.spent:
-                transitions.pause(tx, replace(other, ended_at=time.time()), Stage.CANCELLED)
-            elif other.stage in runs.UNDER_WAY:
-                raise Problem("runs.already_running", slug=slug)
-        if not (record := ledger.get(tx, slug)) or record.digest != digest:
-            raise Problem("plans.changed", slug=slug)
-        text = ledger.text_of(tx, slug, record.revision)
-        entries = compile.of_plan(self._steps.named(parse(text)), self._config.limits)
-        hosts = tuple(dict.fromkeys(entry.host for entry in entries if entry.task is not Task.CHECK))
-        run = Run(0, slug, digest, address, texts.language, person, text, time.time(), Stage.WORKING)
-        run = replace(run, review=review, revision=record.revision, hosts=hosts, entries=entries)
-        transitions.proceed(tx, runs.add(tx, replace(run, baseline=drift.baseline_of(slug, digest))))
+    async def remember_files(self, spec: Spec) -> None:
+        await drift.remember(self._env, drift.baseline_of(spec), drift.watched(spec, spec.tasks))
+
+    def require_approver(self, tx: Tx, actor: Actor, spec: Spec) -> None:
+        second = self.rights.needed(spec.hosts) > 1
+        self.rights.require(actor, ledger.author_of(tx, spec.slug), "approve", spec.slug, second=second)
+        if spec.steers_the_bot:
+            self.rights.require_owner(actor, "approve", spec.slug, "chat.owner_must_approve")
+
+    def approve(self, tx: Tx, actor: Actor, spec: Spec) -> bool:
+        """Returns whether the spec now has all the approvals that it needs."""
+        self.require_approver(tx, actor, spec)
+        record.approve(tx, actor, ledger.idle(tx, spec.slug, spec.text_digest), spec.digest)
+        return len(valid_approvers(tx, self.rights, spec)) >= self.rights.needed(spec.hosts)
+
+    def start(self, tx: Tx, actor: Actor, spec: Spec, *, review: bool = False) -> int | None:
+        """The approvals are spent only once the run has its hosts, and its files are as they were.
+
+        Returns the run's id, or None if there was an abandoned one to report on instead.
+        """
+        stops.require_none_since(tx, actor, spec.slug)
+        if actor.person.id not in valid_approvers(tx, self.rights, spec):
+            raise Problem("plans.not_approved", slug=spec.slug)
+        self._close_cards(tx, spec.slug, "run")
+        self._unschedule(tx, spec.slug)
+        if self.adopt(tx, spec.slug, actor.address):
+            return None
+        for other in journal.under_way(tx, spec.slug):
+            if other.state is RunState.ASKING and not other.spent:
+                transitions.pause(tx, replace(other, ended_at=time.time()), RunState.CANCELLED)
+        transitions.require_idle(tx, spec.slug)
+        run = Run(0, spec, blank_journal(spec), actor.address, actor.language, actor.person.id, time.time())
+        run = replace(
+            run, revision=ledger.idle(tx, spec.slug).revision, review=review, baseline=drift.baseline_of(spec)
+        )
+        return transitions.proceed(tx, journal.add(tx, run)).id
+
+    def schedule(self, tx: Tx, actor: Actor, spec: Spec, at: float) -> None:
+        stops.require_none_since(tx, actor, spec.slug)
+        self.hold_back(tx, actor, spec.slug)
+        self._close_cards(tx, spec.slug, "schedule")
+        jobs.post(
+            tx, actor.address, f"later:{spec.slug}", ScheduledRun(spec.slug, spec.digest, actor.person.id), due=at
+        )
+        ledger.log(tx, "scheduled", ledger.idle(tx, spec.slug), person=actor.person.id, due=at)
+
+    def hold_back(self, tx: Tx, actor: Actor, slug: str) -> bool:
+        """Call off a run that is booked, or that still waits for its hosts. Returns whether one was booked."""
+        for run in journal.under_way(tx, slug):
+            if not run.spent:
+                transitions.stop(tx, run)
+        if booked := self._unschedule(tx, slug):
+            audit.append(tx, "schedule_cancelled", person=actor.person.id, plan=slug)
+        return booked
+
+    def reject(self, tx: Tx, actor: Actor, slug: str) -> None:
+        if (plan := ledger.idle(tx, slug)).author != actor.person.id:
+            self.rights.require(actor, plan.author, "reject", slug)
+        record.reject(tx, plan, actor.person.id)
+        self.hold_back(tx, actor, slug)
+        self._close_cards(tx, slug, "reject")
+
+    def stop(self, tx: Tx, actor: Actor, slug: str = "") -> bool:
+        """Stop one plan anywhere, or every plan here, and say what that means. False if nothing was going on."""
+        stops.note(tx, actor.address, slug, actor.received_at, actor.sent_at)
+        left_running = [run for run in journal.busy(tx, time.time()) if _is_left_running(run)]
+        runs = [run for run in (*journal.under_way(tx, slug), *left_running) if slug in ("", run.slug)]
+        booked = jobs.waiting(tx, lane=slug and f"later:{slug}", kind=ScheduledRun)
+        everywhere = slug and (
+            actor.person.owner or self.rights.still_counts(actor.person.id, ledger.author_of(tx, slug))
+        )
+        if everywhere:
+            stops.note(tx, None, slug, actor.received_at, actor.sent_at)
+        elif slug and {*(run.address for run in runs), *(job.address for job in booked)} - {actor.address}:
+            self.require(tx, actor, slug, "stop")
+        runs = [run for run in runs if everywhere or run.address == actor.address]
+        for run in runs:
+            transitions.log(tx, "stop_asked", transitions.taken_over(run, actor))
+            transitions.stop(tx, run)
+            if run.spent or run.address != actor.address:
+                outbox.say(tx, actor.address, actor.texts("runs.stopping", slug=run.slug))
+        slugs = [job.read(ScheduledRun).slug for job in booked if everywhere or job.address == actor.address]
+        for each in slugs:
+            self.hold_back(tx, actor, each)
+            outbox.say(tx, actor.address, actor.texts("chat.schedule_cancelled", slug=each))
+        return any([self._stop_checks(tx, actor, slug), runs, slugs])
+
+    def undo(self, tx: Tx, actor: Actor, slug: str) -> None:
+        self.require(tx, actor, slug, "undo")
+        stops.require_none_since(tx, actor, slug)
+        if not self.adopt(tx, slug, actor.address):
+            undo.request(tx, actor, slug)
+
+    def undo_edits(self, tx: Tx, actor: Actor, scope: str, editor: str) -> None:
+        self.rights.require(actor, editor, "undo")
+        stops.require_none_since(tx, actor)
+        jobs.post(tx, actor.address, UndoEdits.KIND, UndoEdits(scope, actor.language, person=actor.person.id))
+
+    def verify(self, tx: Tx, actor: Actor, slug: str) -> None:
+        self.require(tx, actor, slug, "verify")
+        stops.require_none_since(tx, actor, slug)
+        verify.request(tx, actor, slug)
+
+    def rehearse(self, tx: Tx, actor: Actor, slug: str, plan: Plan) -> None:
+        jobs.post(tx, actor.address, f"{Rehearse.KIND}:{secrets.token_hex(4)}", Rehearse(slug, plan, actor.language))
+
+    def answer(self, tx: Tx, actor: Actor, question: Question, choice: str) -> None:
+        decisions.answer(tx, self.rights, actor, question, choice)
+
+    def require(self, tx: Tx, actor: Actor, slug: str, action: str) -> None:
+        self.rights.require(actor, ledger.author_of(tx, slug), action, slug)
 
     def adopt(self, tx: Tx, slug: str, address: Address) -> bool:
         """Report here on a run whose process is gone, such as a closed terminal's. False if the plan has none."""
-        for run in runs.of_plan(tx, slug):
-            if run.stage not in runs.UNDER_WAY or run.address == address or locks.is_attended(tx, run):
-                continue
+        for run in journal.under_way(tx, slug):
             job = transitions.job_of(tx, run)
-            if (job and not job.attempts and time.time() - job.created_at < HANDOVER_SECONDS) or (
-                not job and run.address.route == run.address.platform
-            ):
-                continue
-            jobs.withdraw(tx, [job.id] if job else [])
-            transitions.proceed(tx, replace(run, address=address, round=run.round + 1), recover=True)
-            return True
+            just_posted = job and not job.attempts and time.time() - job.created_at < HANDOVER_SECONDS
+            waits_in_a_chat = not job and run.address.route == run.address.platform
+            if not (run.address == address or just_posted or waits_in_a_chat or locks.is_attended(tx, run)):
+                jobs.withdraw(tx, [job.id] if job else [])
+                transitions.proceed(tx, replace(run, address=address, round=run.round + 1), recover=True)
+                return True
         return False
 
-    def answer(self, tx: Tx, question: Question, choice: str, person: str) -> None:
-        decisions.answer(tx, self._config, question, choice, person)
-
-    def stop(self, tx: Tx, address: Address) -> bool:
-        errands = [job.id for kind in (Verify, Rehearse) for job in jobs.waiting(tx, address, kind=kind)]
-        left_running = [
-            run
-            for run in runs.busy(tx, time.time())
-            if run.stage is Stage.INTERRUPTED and any(entry.progress is Progress.RUNNING for entry in run.entries)
-        ]
-        here = [run for run in (*runs.under_way(tx), *left_running) if run.address == address]
-        for run in here:
-            if not transitions.job_of(tx, run):
-                transitions.proceed(tx, run)
-        jobs.stop(tx, errands + [job.id for run in here if (job := transitions.job_of(tx, run))])
-        return bool(here or errands)
-
-    def active(self, tx: Tx, address: Address) -> list[Active]:
-        return [
-            Active(
-                run.slug,
-                min(run.current.position + 1, len(run.steps)) if run.current else len(run.steps),
-                len(run.steps),
-            )
-            for run in runs.under_way(tx)
-            if run.address == address
-        ]
-
     def finish_open_step(
-        self, tx: Tx, run: int, changes: Sequence[Done], summary: str, tokens: int, cost: float
+        self, tx: Tx, run_id: int, changes: Sequence[Change], summary: str, tokens: int, cost: float
     ) -> None:
-        """The step is done if its last change went well. After a stop, only the account of it is kept."""
-        found = runs.get(tx, run)
-        entry, texts, mask = found.current, report.texts_of(found), self._steps.masker.mask
-        found = runs.update(tx, found, tokens=found.tokens + tokens, cost=found.cost + cost)
-        if entry is None or entry.task is not Task.OPEN:
-            return
-        lines = [
-            texts("runs.did" if each.ok else "runs.tried", change=mask(each.description)[:300]) for each in changes
-        ]
-        lines += [texts("runs.model_said", summary=" ".join(mask(summary).split())[:300])] if summary.strip() else []
-        entry = replace(entry, note="\n".join(lines))
-        if found.stage is not Stage.DELEGATED:
-            runs.record(tx, found, entry)
-            return
-        progress = Progress.NOT_RUN if not changes else Progress.DONE if changes[-1].ok else Progress.FAILED
-        found = runs.record(tx, found, replace(entry, progress=progress, tries=entry.tries - (not changes)))
-        transitions.proceed(tx, replace(found, lease_until=time.time() + HANDOVER_SECONDS))
+        run = journal.get(tx, run_id)
+        run = journal.update(tx, run, tokens=run.tokens + tokens, cost=run.cost + cost)
+        if (entry := scheduler.current(run)) and entry.task.kind is Kind.OPEN:
+            run = journal.record(tx, run, OpenStep(self._env, run).accounted(entry, changes, summary))
+            if run.state is RunState.DELEGATED:
+                transitions.proceed(tx, replace(run, lease_until=time.time() + HANDOVER_SECONDS))
 
-    def undo(self, tx: Tx, slug: str, address: Address, texts: Texts, person: str) -> None:
-        if self.adopt(tx, slug, address):
-            return
-        if any(run.stage in runs.UNDER_WAY for run in runs.of_plan(tx, slug)):
-            raise Problem("runs.already_running", slug=slug)
-        undo.request(tx, slug, address, texts, person)
+    def _stop_checks(self, tx: Tx, actor: Actor, slug: str) -> bool:
+        """Verifying and rehearsing, which have no run of their own."""
+        verifying, rehearsing = (jobs.waiting(tx, actor.address, kind=kind) for kind in (Verify, Rehearse))
+        ids = [job.id for job in verifying if slug in ("", journal.get(tx, job.read(Verify).run).slug)]
+        ids += [job.id for job in rehearsing if slug in ("", job.read(Rehearse).slug)]
+        jobs.stop(tx, ids)
+        return bool(ids)
 
-    def verify(self, tx: Tx, slug: str, address: Address, texts: Texts) -> None:
-        run = next((each for each in runs.of_plan(tx, slug) if each.spent and each.purpose is Purpose.RUN), None)
-        if run is None:
-            raise Problem("runs.never_ran", slug=slug)
-        if not any(entry.task is Task.CHECK and entry.command for entry in run.entries):
-            raise Problem("runs.no_checks", slug=slug)
-        audit.append(tx, "verify_started", plan=slug, revision=run.revision, conversation=address.key)
-        post(tx, address, Verify(run.id, texts.language))
+    def _unschedule(self, tx: Tx, slug: str) -> bool:
+        booked = [job.id for job in jobs.waiting(tx, lane=f"later:{slug}") if not job.stopped]
+        jobs.stop(tx, booked)  # one that has just fallen due is already a worker's
+        jobs.withdraw(tx, booked)
+        return bool(booked)
 
-    def rehearse(self, tx: Tx, slug: str, plan: Plan, address: Address, texts: Texts) -> None:
-        post(tx, address, Rehearse(slug, plan, texts.language))
+    def _close_cards(self, tx: Tx, slug: str, answer: str) -> None:
+        for question in questions.unanswered(tx, kind=record.CARD, topic=slug):
+            questions.close(tx, question, answer)
 
-    def undo_edits(self, tx: Tx, scope: str, address: Address, texts: Texts) -> None:
-        jobs.post(tx, address, "run_undo_edits", UndoEdits(scope, texts.language))
 
-    async def _advance(self, job: Job, work: Advance) -> None:
-        run = await self._database.do(runs.get, work.run)
-        course = Course(self._database, self._steps, job, run)
-        if job.stopped:
-            return await course.halt(Stage.STOPPED)
-        if job.attempts > 1 or work.recover or time.time() - job.created_at > STALE_SECONDS:
-            return await course.halt(Stage.INTERRUPTED)
-        try:
-            if await preflight.admit(course):
-                await course.go()
-        except (StoreTrouble, LostClaim):
-            raise
-        except Problem as problem:
-            await course.halt(Stage.FAILED, problem)
-        except Exception:
-            log.exception("The run of %s broke off", run.slug)
-            await course.halt(Stage.INTERRUPTED)
-        return None
-
-    async def _tidy(self, job: Job, work: Tidy) -> None:
-        """Note the files of a run that waits, and remove folders that nothing needs any more."""
-        run = await self._database.do(runs.get, work.run)
-        plan = self._steps.named(parse(run.text))
-        if run.purpose is Purpose.RUN and run.spent and run.baseline and run.stage not in (Stage.DONE, Stage.WORKING):
-            places = preflight.remaining_files(plan, run)
-            await drift.remember(self._database, self._steps.snapshots, run.baseline, places)
-        if run.stage in runs.UNDER_WAY:
-            return
-        folders = [
-            (host, folder) for host, folder in run.folders.items() if not preflight.needs_folder(plan, run, host)
-        ]
-        if run.stage is Stage.UNDONE:
-            folders += (await self._database.do(runs.get, run.parent)).folders.items()
-        for host, folder in folders:
-            with contextlib.suppress(Problem):
-                await detached.remove_folder(self._steps.inventory.get(host), folder)
+def _is_left_running(run: Run) -> bool:
+    return run.state is RunState.INTERRUPTED and any(entry.progress is Progress.RUNNING for entry in run.entries)

@@ -1,24 +1,27 @@
-"""The turns that a run takes. Each is stored in one transaction together with what is said about it."""
+"""A run's changes of state. Each is stored in one transaction together with what is said about it."""
 
 import secrets
 import time
 from dataclasses import replace
+from typing import Any
 
+from bot.approvals.rights import Actor
 from bot.bus import jobs, outbox, questions
 from bot.bus.jobs import Job
 from bot.bus.questions import Choice
-from bot.domain.chat import Address, File
+from bot.domain.chat import File
 from bot.domain.problem import Problem
 from bot.plans import ledger
 from bot.plans.format.plan import State
-from bot.runs import report
+from bot.runs import history, journal, report, scheduler
+from bot.runs.run import RESUMABLE, Purpose, Run
 from bot.runs.work import Advance, RunEnded, Tidy
-from bot.store import audit, runs
-from bot.store.runs import Entry, Progress, Purpose, Run, Stage, Task
+from bot.store import audit
+from bot.store.runs import RunState
 from bot.store.schema import Tx
 
 QUESTION = "run"
-REPEATABLE = (Task.CHECK, Task.RESTORE)  # one that was cut short is part of going on
+STALE_SECONDS = 15 * 60
 _STYLES = {"continue": "primary", "step": "primary", "replan": "primary", "anyway": "danger", "unguarded": "danger"}
 
 
@@ -27,48 +30,56 @@ def lane(run: Run) -> str:
 
 
 def job_of(tx: Tx, run: Run) -> Job | None:
-    return next(iter(jobs.waiting(tx, run.address, lane=lane(run), kind=Advance)), None)
+    """The newest, since one that was stopped may still be waiting for its last call."""
+    return next(reversed(jobs.waiting(tx, run.address, lane=lane(run), kind=Advance)), None)
+
+
+def is_stale(job: Job) -> bool:
+    """A go-ahead is asked about again if a crash cut into it, or if no worker took it up for long."""
+    return job.attempts > 1 or time.time() - job.created_at > STALE_SECONDS
+
+
+def taken_over(run: Run, actor: Actor) -> Run:
+    return replace(run, person=actor.person.id, address=actor.address, language=actor.language)
+
+
+def require_idle(tx: Tx, slug: str) -> None:
+    if journal.under_way(tx, slug):
+        raise Problem("runs.already_running", slug=slug)
 
 
 def proceed(tx: Tx, run: Run, *, recover: bool = False) -> Run:
     """Hand the run to a worker. With `recover`, only to find out where it stands."""
     withdraw_questions(tx, run)
     jobs.post(tx, run.address, lane(run), Advance(run.id, recover))
-    return runs.update(tx, run, stage=Stage.WORKING)
+    return journal.update(tx, run, state=RunState.WORKING)
 
 
-def resume(tx: Tx, run: Run, decision: str, person: str, address: Address) -> Run:
-    """Go on after a failure, a stop or a crash, because this person said so."""
-    if any(other.stage in runs.UNDER_WAY for other in runs.of_plan(tx, run.slug)):
-        raise Problem("runs.already_running", slug=run.slug)
-    if run.purpose is Purpose.RUN and _is_superseded(tx, run):
-        raise Problem("runs.superseded", slug=run.slug)
-    if run.purpose is Purpose.RUN and run.spent:
-        permit = ledger.resume(tx, run.slug, run.digest, person)
-        run = replace(run, approvers=tuple(dict.fromkeys((*run.approvers, *permit.approvers))))
-    if decision == "retry" and run.current is None:
-        again = [each for each in run.entries if not each.settled or (each.task is Task.CHECK and each.command)]
-        for entry in again:
-            run = runs.record(tx, run, afresh(entry))
-        decision = ""
-    run = replace(run, decision=decision, person=person, address=address, round=run.round + 1)
-    return proceed(tx, run, recover=decision == "look")
+def resume(tx: Tx, run: Run, decision: str) -> None:
+    """Go on after a failure, a stop or a crash, because a person said so."""
+    require_idle(tx, run.slug)
+    run = journal.record(tx, replace(run, round=run.round + 1), *scheduler.choose(run, decision))
+    proceed(tx, run, recover=decision == "look")
 
 
-def afresh(entry: Entry) -> Entry:
-    blank = Entry(entry.position, entry.task, entry.number, entry.text, entry.host, entry.command, entry.seconds)
-    return replace(blank, tries=entry.tries)
+def stop(tx: Tx, run: Run) -> None:
+    """Once this is stored, no further task can record its intent."""
+    if run.spent and not job_of(tx, run):
+        proceed(tx, run)
+    jobs.stop(tx, [job.id] if (job := job_of(tx, run)) else [])
+    if not run.spent:
+        cancel(tx, run)
 
 
 def show(tx: Tx, run: Run) -> None:
     outbox.say(tx, run.address, report.checklist(run), slot=f"run:{run.id}:{run.round}")
 
 
-def ask(tx: Tx, run: Run, text: str, names: list[str], file: File | None = None, **subject: str) -> None:
-    texts = report.texts_of(run)
-    choices = [Choice(name, texts.plain(f"runs.choice_{name}"), _STYLES.get(name, "")) for name in names]
-    about = {"run": run.id, **subject}
-    questions.ask(tx, run.address, QUESTION, text, choices, topic=run.slug, subject=about, file=file)
+def ask(tx: Tx, run: Run, text: str, names: list[str], file: File | None = None, **subject: Any) -> None:
+    choices = [Choice(name, run.texts.plain(f"runs.choice_{name}"), _STYLES.get(name, "")) for name in names]
+    questions.ask(
+        tx, run.address, QUESTION, text, choices, topic=run.slug, subject=subject | {"run": run.id}, file=file
+    )
 
 
 def withdraw_questions(tx: Tx, run: Run) -> None:
@@ -77,73 +88,62 @@ def withdraw_questions(tx: Tx, run: Run) -> None:
         questions.close(tx, question)
 
 
-def pause(tx: Tx, run: Run, stage: Stage) -> Run:
+def pause(tx: Tx, run: Run, state: RunState) -> Run:
     """Free the hosts while a person thinks, and note the files so that a change meanwhile is seen."""
     jobs.post(tx, run.address, lane(run), Tidy(run.id))
     baseline = run.baseline or new_baseline(run)
-    return runs.update(tx, run, stage=stage, holding=False, lease_until=0, decision="", baseline=baseline)
+    return journal.update(tx, run, state=state, holding=False, lease_until=0, baseline=baseline)
 
 
 def new_baseline(run: Run) -> str:
     return f"run:{run.id}:{secrets.token_hex(4)}"
 
 
-def cancel(tx: Tx, run: Run, text: str, failure: str = "") -> None:
+def cancel(tx: Tx, run: Run, remark: str = "", failure: str = "") -> None:
     """End a run that has changed nothing. Its approval is left unspent."""
-    run = pause(tx, replace(run, receipt=text, ended_at=time.time()), Stage.CANCELLED)
+    withdraw_questions(tx, run)
+    text = f"{run.texts('runs.not_started', slug=run.slug)} {remark}".strip()
+    run = pause(tx, replace(run, receipt=text, ended_at=time.time()), RunState.CANCELLED)
     outbox.say(tx, run.address, text)
     _announce(tx, run, failure)
 
 
-def end(tx: Tx, run: Run, stage: Stage, remark: str = "") -> None:
-    run = replace(run, stage=stage, ended_at=time.time())
-    run = pause(tx, replace(run, receipt="\n\n".join(filter(None, [report.receipt(run), remark]))), stage)
-    latest = not _is_superseded(tx, run)
-    if latest:
-        _conclude(tx, run)
+def end(tx: Tx, run: Run, state: RunState, remark: str = "") -> None:
+    run = pause(tx, replace(run, ended_at=time.time()), state)
+    is_latest = run.purpose is not Purpose.RUN or not journal.has_run(tx, run.slug, after=run.id)
+    plan_state, earlier = _conclude(tx, run) if is_latest and run.spent else (None, None)
+    head = report.headline(run, partly=plan_state is State.PARTLY_UNDONE, earlier=bool(earlier))
+    run = journal.update(tx, run, receipt=report.receipt(run, head, remark))
     if any(entry.tries for entry in run.entries):
         show(tx, run)
-    text, file = report.receipt_message(run)
-    outbox.say(tx, run.address, f"{text}\n\n{remark}" if file and remark else text, file)
-    if latest and stage in runs.RESUMABLE and (names := _ways_on(run)):
-        texts, entry = report.texts_of(run), run.current
-        where = report.line(entry, run, texts) if entry else ""
-        ask(tx, run, f"{where}\n{texts('runs.what_next', slug=run.slug)}".strip(), names)
+    outbox.say(tx, run.address, *report.receipt_message(run, head, remark))
+    what_next = run.texts("runs.what_next", slug=run.slug)
+    if is_latest and state in RESUMABLE and (names := scheduler.ways_on(run)):
+        where = report.line(entry, run) if (entry := scheduler.current(run)) else ""
+        ask(tx, run, f"{where}\n{what_next}".strip(), names)
+    elif earlier:
+        ask(tx, run, what_next, ["earlier", "leave"], earlier=earlier.id)
     _announce(tx, run, report.failure(run))
 
 
-def _is_superseded(tx: Tx, run: Run) -> bool:
-    return any(other.id > run.id and other.spent for other in runs.of_plan(tx, run.slug))
+def log(tx: Tx, event: str, run: Run, **details: Any) -> None:
+    about = {"person": run.person, "plan": run.slug, "revision": run.revision, "conversation": run.address.key}
+    audit.append(tx, event, **about, **details)
 
 
-def _ways_on(run: Run) -> list[str]:
-    entry = run.current
-    undo = ["undo"] if run.purpose is Purpose.RUN and any(each.tries for each in run.steps) else []
-    if any(each.progress is Progress.ROLLED_BACK for each in run.entries):
-        return []  # the same steps would lock us out again
-    if entry is None:
-        return ["continue" if all(each.settled for each in run.entries) else "retry", *undo]
-    if entry.progress in (Progress.WAITING, Progress.RUNNING) or entry.task in REPEATABLE:
-        return ["continue", *undo, "leave"]
-    if entry.timer:
-        return ["look", *undo]
-    if entry.in_doubt:
-        return ["look", "retry", "skip", *undo]
-    return ["retry", *(["unguarded"] if entry.unarmed else []), "skip", *undo]
-
-
-def _conclude(tx: Tx, run: Run) -> None:
+def _conclude(tx: Tx, run: Run) -> tuple[State | None, Run | None]:
+    """Give the plan its state. Returns that and, after an undo, an earlier run that is still in place."""
     if run.purpose is Purpose.RUN:
-        if run.spent:
-            ledger.conclude(tx, run.slug, run.revision, State(run.stage))
-        return
-    outcome = {"purpose": run.purpose, "state": run.stage}
-    audit.append(tx, "undo_ended", person=run.person, plan=run.slug, revision=run.revision, **outcome)
-    if run.stage is Stage.UNDONE:
-        ledger.conclude(tx, run.slug, run.revision, State.UNDONE)
-    elif run.stage is Stage.DONE and (plan := ledger.get(tx, run.slug)) and plan.state is State.UNDONE:
-        ledger.conclude(tx, run.slug, run.revision, State(runs.get(tx, run.parent).stage))
+        log(tx, "run_ended", run, state=run.state)
+        ledger.conclude(tx, run.slug, run.revision, State(run.state))
+        return State(run.state), None
+    log(tx, "undo_ended", run, purpose=run.purpose, state=run.state)
+    runs = journal.of_plan(tx, run.slug)
+    if state := history.state_after(runs, run):
+        log(tx, "undone" if run.purpose is Purpose.UNDO else "redone", run, state=state)
+        ledger.conclude(tx, run.slug, history.forward(runs)[0].revision, state)
+    return state, next(iter(history.in_place(runs)), None) if run.state is RunState.UNDONE else None
 
 
 def _announce(tx: Tx, run: Run, failure: str) -> None:
-    jobs.post(tx, run.address, jobs.INBOX, RunEnded(run.slug, run.stage, run.receipt, failure, run.person))
+    jobs.post(tx, run.address, jobs.INBOX, RunEnded(run.slug, run.state, run.receipt, failure, run.person))

@@ -3,70 +3,75 @@
 import time
 from dataclasses import replace
 
-from bot.domain.chat import Address
+from bot.approvals.rights import Actor
+from bot.bus import jobs
+from bot.bus.jobs import Job
 from bot.domain.problem import Problem
 from bot.i18n.texts import Texts
-from bot.plans.format.parse import parse
-from bot.runs import compile, transitions
-from bot.store import audit, runs
-from bot.store.runs import Progress, Purpose, Run, Stage, Task
+from bot.runs import history, journal, report, scheduler, transitions
+from bot.runs.environment import Environment
+from bot.runs.run import RESUMABLE, Progress, Purpose, Run, blank_journal
+from bot.runs.work import UndoEdits
+from bot.store import audit, snapshots
 from bot.store.schema import Tx
 
 
-def request(tx: Tx, slug: str, address: Address, texts: Texts, person: str) -> None:
-    history = runs.of_plan(tx, slug)
-    changed = [run for run in history if run.purpose is Purpose.RUN and any(entry.tries for entry in run.steps)]
-    if not changed:
+def request(tx: Tx, actor: Actor, slug: str) -> None:
+    transitions.require_idle(tx, slug)
+    runs = journal.of_plan(tx, slug)
+    if (target := history.to_undo(runs)) is None:
         raise Problem("runs.nothing_to_undo", slug=slug)
-    target, *earlier = changed
-    last = _last_reversal(history, target)
-    if not (last and last.stage is Stage.UNDONE):
-        return take_back(tx, target, address, texts.language, person)
+    if not history.is_undone(runs, target):
+        return take_back(tx, actor, target)
     # The same command sent twice must not quietly put the change back.
-    before = next((run for run in earlier if not _is_undone(history, run)), None)
+    earlier, text = history.in_place(runs), actor.texts("runs.already_undone", slug=slug)
+    offers = {"redo": not all(task.is_manual for task in history.redo_tasks(target)), "earlier": earlier}
+    if not (names := [name for name, possible in offers.items() if possible]):
+        raise Problem("runs.already_undone", slug=slug)
     transitions.withdraw_questions(tx, target)
-    names, subject = (["redo", "earlier", "leave"], {"earlier": str(before.id)}) if before else (["redo", "leave"], {})
-    here = replace(target, address=address, language=texts.language)
-    return transitions.ask(tx, here, texts("runs.already_undone", slug=slug), names, None, **subject)
+    here = transitions.taken_over(target, actor)
+    return transitions.ask(tx, here, text, [*names, "leave"], earlier=earlier[0].id if earlier else 0)
 
 
-def take_back(tx: Tx, run: Run, address: Address, language: str, person: str) -> None:
-    last = _last_reversal(runs.of_plan(tx, run.slug), run)
-    if last and last.purpose is Purpose.UNDO and last.stage in runs.RESUMABLE:
-        # Its finished undo commands must not run again.
-        for entry in last.entries:
-            if entry.progress in (Progress.FAILED, Progress.TIMED_OUT, Progress.STOPPED):
-                last = runs.record(tx, last, transitions.afresh(entry))
-        transitions.resume(tx, replace(last, language=language), "continue", person, address)
+def take_back(tx: Tx, actor: Actor, run: Run) -> None:
+    last = history.last_reversal(journal.of_plan(tx, run.slug), run)
+    if last and last.purpose is Purpose.UNDO and last.state in RESUMABLE:  # what it has finished must not run again
+        entry = scheduler.current(last)
+        again = entry and (entry.failed or entry.progress is Progress.STOPPED)
+        transitions.resume(tx, transitions.taken_over(last, actor), "retry" if again else "continue")
     else:
-        begin(tx, replace(run, address=address, language=language, person=person), Purpose.UNDO)
+        begin(tx, actor, run, Purpose.UNDO)
 
 
-def begin(tx: Tx, of: Run, purpose: Purpose) -> None:
-    history, plan = runs.of_plan(tx, of.slug), parse(of.text)
-    if any(other.stage in runs.UNDER_WAY for other in history):
-        raise Problem("runs.already_running", slug=of.slug)
-    entries = (
-        compile.of_undo(of, plan, _undone_steps(history, of)) if purpose is Purpose.UNDO else compile.of_redo(of, plan)
-    )
-    if not entries:
+def begin(tx: Tx, actor: Actor, of: Run, purpose: Purpose) -> None:
+    transitions.require_idle(tx, of.slug)
+    undoing = purpose is Purpose.UNDO
+    if not (tasks := history.undo_tasks(journal.of_plan(tx, of.slug), of) if undoing else history.redo_tasks(of)):
         raise Problem("runs.nothing_to_undo", slug=of.slug)
-    run = Run(0, of.slug, of.digest, of.address, of.language, of.person, of.text, time.time(), Stage.WORKING, purpose)
-    run = replace(run, parent=of.id, spent=True, revision=of.revision, hosts=of.hosts, entries=entries)
-    asked = {"person": of.person, "conversation": of.address.key, "purpose": purpose}
-    audit.append(tx, "undo_started", plan=of.slug, revision=of.revision, **asked)
-    transitions.proceed(tx, runs.add(tx, run))
+    spec = replace(of.spec, tasks=tuple(tasks))
+    run = Run(0, spec, blank_journal(spec), actor.address, actor.language, actor.person.id, time.time(), of.revision)
+    run = replace(run, purpose=purpose, parent=of.id, spent=True)
+    transitions.log(tx, "undo_started", run, purpose=purpose, hosts=sorted(run.hosts))
+    transitions.proceed(tx, journal.add(tx, run))
 
 
-def _last_reversal(history: list[Run], run: Run) -> Run | None:
-    return next((other for other in history if other.parent == run.id), None)
+async def undo_edits(env: Environment, job: Job, work: UndoEdits) -> None:
+    """The edits that a conversation made in Agent mode. They have snapshots, but no journal."""
+    texts = Texts(work.language, job.address.platform)
 
+    def intend(tx: Tx) -> bool:
+        """The direction is fixed first, or a second attempt would undo the undo."""
+        changes = snapshots.of(tx, work.scope)
+        files = changes or snapshots.of(tx, work.scope, snapshots.Standing.REVERSAL)
+        if not changes and env.rights.needed(file.host for file in files) > 1:
+            raise Problem("runs.redo_needs_two")
+        about = {"person": work.person, "conversation": job.address.key, "purpose": "undo" if changes else "redo"}
+        for host, path in dict.fromkeys((file.host, file.path) for file in files):
+            audit.append(tx, "change_started", host=host, action=path, **about)
+        jobs.note(tx, job, replace(work, redo=not changes))
+        return not changes
 
-def _undone_steps(history: list[Run], run: Run) -> set[int]:
-    entries = (entry for other in history if other.parent == run.id for entry in other.entries)
-    return {entry.number for entry in entries if entry.task is Task.COMMAND and entry.progress is Progress.DONE}
-
-
-def _is_undone(history: list[Run], run: Run) -> bool:
-    last = _last_reversal(history, run)
-    return bool(last and last.stage is Stage.UNDONE)
+    redo = await env.database.do(intend) if work.redo is None else work.redo
+    body = report.restored(await env.snapshots.restore(work.scope, redo=redo), texts)
+    head = texts("runs.no_edits" if not body else "runs.edits_redone" if redo else "runs.edits_undone")
+    await env.reply(job, *report.fitted(head, body, "undo.md"))

@@ -32,6 +32,8 @@ class Verify(Work):
     KIND = "run_verify"
     run: int
     language: str
+    person: str = ""
+    confirmed: bool = False  # the checks that may write were shown, and allowed
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,7 @@ class UndoEdits(Work):
     scope: str
     language: str
     redo: bool | None = None  # fixed by the first attempt, or a second would undo the undo
+    person: str = ""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Who approved and ran what. Entries are only ever added."""
+"""Who approved, ran and changed what. Entries are only ever added."""
 
 import time
 from datetime import UTC, datetime
@@ -22,27 +22,42 @@ audit = Table(
     Column("host", Words, nullable=False, server_default="", index=True),
     sqlite_autoincrement=True,
 )
+_COLUMNS = {"person": "", "plan": "", "revision": 0, "conversation": "", "host": ""}
 
 
-def append(
-    tx: Tx, event: str, *, person: str = "", plan: str = "", revision: int = 0, conversation: str = "", **details: Any
-) -> None:
-    about = {"person": person, "plan": plan, "revision": revision, "conversation": conversation}
+def append(tx: Tx, event: str, **details: Any) -> None:
+    """`person`, `plan`, `revision`, `conversation` and `host` have columns of their own."""
+    about = {name: details.pop(name, blank) for name, blank in _COLUMNS.items()}
     tx.execute(audit.insert(), {"at": time.time(), "event": event, "details": details, **about})
 
 
 def entries(
-    tx: Tx, *, plan: str = "", since: float | None = None, until: float | None = None, after: int = 0, limit: int = 1000
+    tx: Tx,
+    *,
+    plan: str = "",
+    host: str = "",
+    since: float | None = None,
+    until: float | None = None,
+    after: int = 0,
+    limit: int = 1000,
 ) -> list[dict[str, Any]]:
     """Oldest first. For the next page, pass the last entry's id as `after`."""
     query = select(audit).where(audit.c.id > after)
     if plan:
         query = query.where(audit.c.plan == plan)
+    if host:
+        query = query.where(audit.c.host == host)
     if since is not None:
         query = query.where(audit.c.at >= since)
     if until is not None:
         query = query.where(audit.c.at < until)
     return [_entry(row) for row in tx.execute(query.order_by(audit.c.id).limit(limit))]
+
+
+def last_person(tx: Tx, plan: str, events: tuple[str, ...]) -> str | None:
+    """Who was behind the newest of these events."""
+    query = select(audit.c.person).where(audit.c.plan == plan, audit.c.event.in_(events))
+    return tx.scalars(query.order_by(audit.c.id.desc()).limit(1)).first()
 
 
 def _entry(row: Row[Any]) -> dict[str, Any]:

@@ -5,7 +5,7 @@ import time
 from sqlalchemy import case, func, select
 
 from bot.store.queues import jobs, workers
-from bot.store.runs import Stage, runs
+from bot.store.runs import RunState, runs
 from bot.store.schema import Tx
 from bot.store.spending import spending
 from bot.telemetry.metrics import Key, key
@@ -19,7 +19,7 @@ def read(tx: Tx) -> dict[Key, float]:
         key("workers"): tx.execute(select(func.count()).select_from(workers)).scalar_one(),
         key("tokens_today"): float(tokens or 0),
         key("cost_today_dollars"): float(cost or 0),
-        **{key("runs", stage=stage): stages.get(stage, 0) for stage in Stage},
+        **{key("runs", stage=stage): stages.get(stage, 0) for stage in RunState},
         **_queues(tx),
     }
 

@@ -1,4 +1,4 @@
-"""The tables of plans, their revisions and their approvals. Only `bot.plans.ledger` writes them."""
+"""The tables of plans, their revisions and their approvals. `plans.ledger` and `approvals.record` write them."""
 
 from sqlalchemy import Boolean, Column, Double, Index, Integer, Table, Text
 
@@ -16,7 +16,7 @@ plans = Table(
     Column("conversation", Text, nullable=False),
     Column("updated_at", Double, nullable=False, index=True),
     Column("shown_revision", Integer),
-    Column("run_revision", Integer),
+    Column("run_revision", Integer),  # of format 0001; each run now holds its own
     Index(None, "state", "updated_at"),
     Index(None, "conversation", "updated_at"),
     Index(None, "author", "updated_at"),
@@ -42,5 +42,5 @@ approvals = Table(
     Column("person", Text, nullable=False),
     Column("conversation", Text, nullable=False),
     Column("at", Double, nullable=False),
-    Column("usable", Boolean, nullable=False),  # until a run spends it, or a revision or rejection voids it
+    Column("usable", Boolean, nullable=False),  # until a run spends it, or a rejection voids it
 )

@@ -124,7 +124,9 @@ async def test_with_approvers_set_the_author_cannot_approve(bot):
     await bot.start(telegram=bot.telegram.config(approvers=[3]))
     await bot.tap(await bot.propose(), "Run now")
     assert bot.count() == 0
-    await bot.say("/execute record", chat=3)
+    card = (await bot.say("/execute record", chat=3)).last
+    assert bot.count() == 0
+    await bot.tap(card, "Run now")
     assert bot.count() == 1
 
 

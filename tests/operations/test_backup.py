@@ -8,11 +8,12 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from click.testing import CliRunner
 
+from bot.approvals.rights import Actor
 from bot.bus import jobs
 from bot.cli.main import main
+from bot.conversation.cards import read_plan
 from bot.domain.chat import Address, Sender
 from bot.domain.work import Received
-from bot.i18n.texts import ENGLISH
 from bot.plans import ledger
 from bot.runs.work import ScheduledRun
 from bot.store import settings
@@ -67,11 +68,11 @@ async def test_nothing_in_a_backup_starts_by_itself(bot):
     slow = {"text": "Wait.", "command": f"echo x >> {bot.server}/begun; sleep 1"}
     bot.telegram.tap(await bot.propose("half", slow, bot.counted("half")), "Run now")
     await until(lambda: bot.count("begun"))
-    runner = bot.app.chat.runner
+    runs, spec = bot.app.chat.runs, (await read_plan(bot.app.chat, "queued")).spec
     await bot.stop()
 
     def queue(tx):
-        runner.start(tx, "queued", ledger.get(tx, "queued").digest, HERE, ENGLISH, "telegram:1")
+        runs.start(tx, Actor(runs.rights.people.find("telegram:1"), HERE, "en", time.time(), time.time()), spec)
         go = Received("x", HERE, Sender("telegram", "1"), time.time(), "/execute typed")
         jobs.post(tx, HERE, jobs.INBOX, go)
         timed = ScheduledRun("timed", ledger.get(tx, "timed").digest, "telegram:1")

@@ -4,7 +4,11 @@ from datetime import UTC, datetime
 import pytest
 from click.testing import CliRunner
 
+from bot.approvals import record
+from bot.approvals.people import Person
+from bot.approvals.rights import Actor
 from bot.cli.main import main
+from bot.domain.chat import Address
 from bot.plans import ledger
 from bot.plans.folder import PlanFolder
 
@@ -15,9 +19,9 @@ TEXT = "# Tidy\n## Steps\n1. List.\n```sh host=web1\nls\n```\n"
 def planbot(tmp_path, database):
     def file_plans(tx):
         for slug in ("kept", "edited", "deleted"):
-            digest = ledger.record(tx, folder.create(slug, TEXT), TEXT, "Tidy", author="a").digest
-            ledger.mark_shown(tx, slug, digest)
-            ledger.approve(tx, slug, digest, "a", "chat")
+            plan = ledger.record(tx, folder.create(slug, TEXT), TEXT, "Tidy", author="a")
+            ledger.mark_shown(tx, slug, plan.digest)
+            record.approve(tx, Actor(Person("a"), Address("telegram", "1"), "en", 0, 0), plan, plan.digest)
 
     config = tmp_path / "config.yaml"
     config.write_text(f"workspace: {tmp_path / 'workspace'}\nstate_dir: {tmp_path / 'state'}\n")

@@ -6,6 +6,7 @@ import pytest
 
 from bot.config.load import parse_config
 from bot.hosts.inventory.inventory import Inventory
+from bot.i18n.texts import ENGLISH
 from bot.plans import findings
 from bot.plans.findings import findings_on, lint
 from bot.plans.format.parse import parse
@@ -187,3 +188,10 @@ async def test_the_lint_leaves_the_event_loop_free_and_waits_for_no_silent_host(
             assert await findings_on(Plan("T", "", (step("id", host="mute"),)), config, inventory) == []
     await inventory.close()
     assert threads and threading.current_thread() not in threads
+
+
+@pytest.mark.parametrize("rest", ["## Steps if it fails\n- B", "## Další kroky\n1. B", "## Database\n2. B"])
+def test_a_later_list_that_may_be_meant_as_steps_opens_as_context_with_a_finding(rest):
+    plan = parse(f"# T\n## Steps\n1. A\n{rest}\n")
+    assert len(plan.steps) == 1 and plan.context.endswith("B")
+    assert ENGLISH.tell(lint(plan, None, None)[0].phrase).startswith("Line 4: the list under this heading will not run")

@@ -174,9 +174,6 @@ def test_details_and_notes_are_not_steps():
     [
         ("nothing", "no_steps", 2),
         ("1.", "empty", 3),
-        ("1. A\n## Steps if it fails\n- B", "unclear_section", 4),
-        ("1. A\n## Další kroky\n1. B", "unclear_section", 4),
-        ("1. A\n## Database\n2. B", "unclear_section", 4),
         ("1. A\n```sh\n\n```", "empty", 4),
         ("1. A\n```sh\nls\n2. B\n```sh\nls\n```", "unclosed", 4),
         ("1. A\n```python\nprint()\n```", "unknown_fence", 4),

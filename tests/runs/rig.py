@@ -1,47 +1,66 @@
-"""A runner with a real worker and database, and a chat that only takes notes."""
+"""The run service with a real worker and database, and a chat that only takes notes."""
 
 import asyncio
 import contextlib
+import time
 
+from bot.approvals.record import CARD
+from bot.approvals.rights import Actor, Rights
 from bot.bus import jobs, questions
 from bot.bus.worker import Worker
-from bot.config.schema import Config
+from bot.config.schema import Config, Limits
 from bot.domain.chat import Address, Kind
 from bot.domain.work import Deliver
 from bot.hosts.files.snapshots import Snapshots
 from bot.hosts.inventory.inventory import Inventory
 from bot.hosts.sandbox.shell import ReadOnlyShell
-from bot.i18n.texts import ENGLISH
 from bot.plans import ledger
+from bot.plans.format.parse import parse
 from bot.plans.format.plan import Command, Plan, Step
 from bot.plans.format.render import render
+from bot.plans.hosts import as_configured
 from bot.policy.commands.rules import load_rules
 from bot.policy.secrets import Masker
-from bot.runs.service import Runner
+from bot.runs import journal
+from bot.runs.compile import compile_plan
+from bot.runs.environment import Environment
+from bot.runs.run import Run, blank_journal
+from bot.runs.service import RunService
 from bot.runs.work import OpenStepDue, Replan, RunEnded
-from bot.store import runs
+from bot.skills.catalog import SkillCatalog
 from bot.store.database import Database
 
 CHAT = Address("telegram", "1")
 AUTHOR = "telegram:1"
+A_CARD = "A card."
+TELEGRAM = {"token": "1:a", "allow": [1, 2], "approvers": [1, 2]}
 
 
 def sh(command, host="", **more):
     return Step("Run it.", host, Command(command), **more)
 
 
+def compiled(*steps, checks=(), plan=None, text=""):
+    return compile_plan("a_b", text, plan or Plan("A plan", "", steps, checks), Limits(), load_rules())
+
+
+def unstarted(spec):
+    return Run(1, spec, blank_journal(spec), CHAT, "en", AUTHOR, 0)
+
+
 class Rig:
     def __init__(self, folder, database=None, routes=("telegram",), **settings):
         self.config = Config.model_validate(
-            {"workspace": folder / "workspace", "state_dir": folder / "state", **settings}
+            {"workspace": folder / "workspace", "state_dir": folder / "state", "telegram": TELEGRAM, **settings}
         )
         self.config.workspace.mkdir(parents=True, exist_ok=True)
         self.database, self.routes = database or Database(self.config.state_dir), routes
         self.inventory = Inventory(self.config)
         self.masker = Masker(self.config.secret_values(), b"key")
         self.snapshots = Snapshots(self.config, self.database, self.inventory)
-        shell = ReadOnlyShell(self.inventory, load_rules())
-        self.runner = Runner(self.config, self.database, self.inventory, self.masker, self.snapshots, shell)
+        rules, catalog = load_rules(), SkillCatalog(self.config.workspace)
+        hosts = self.inventory, ReadOnlyShell(self.inventory, rules), rules, self.masker, self.snapshots
+        self.runs = RunService(Environment(self.config, self.database, *hosts, catalog, Rights(self.config)))
         self.do = self.database.do
         self.messages, self.inbox, self.failures, self._working = [], [], [], None
 
@@ -56,10 +75,10 @@ class Rig:
         assert not self.failures
 
     def boot(self):
-        handlers = {**self.runner.handlers, Deliver: self._deliver}
+        handlers = {**self.runs.handlers, Deliver: self._deliver}
         handlers |= dict.fromkeys((OpenStepDue, RunEnded, Replan), self._receive)
-        worker = Worker(self.database, self.routes, handlers, lambda tx, job, error: self.failures.append(error))
-        self._working = asyncio.create_task(worker.run())
+        self.worker = Worker(self.database, self.routes, handlers, lambda tx, job, error: self.failures.append(error))
+        self._working = asyncio.create_task(self.worker.run())
 
     async def shut_down(self):
         self._working.cancel()
@@ -71,16 +90,32 @@ class Rig:
         text = render(plan, workspace=self.config.workspace)
         record = await self.do(ledger.record, slug, text, plan.title, author=AUTHOR)
         await self.do(ledger.mark_shown, slug, record.digest)
-        await self.runner.remember_files(slug, record.digest, plan)
+        await self.runs.remember_files(await self.spec(slug))
         return plan
 
-    async def start(self, slug="plan", person=AUTHOR, address=CHAT, texts=ENGLISH, **options):
-        def approve_and_start(tx):
-            digest = ledger.get(tx, slug).digest
-            ledger.approve(tx, slug, digest, person, address.key)
-            self.runner.start(tx, slug, digest, address, texts, person, **options)
+    async def spec(self, slug="plan"):
+        text = await self.do(lambda tx: ledger.text_of(tx, slug, ledger.get(tx, slug).revision))
+        return self.runs.compile(slug, text, as_configured(parse(text), self.inventory))
 
-        await self.do(approve_and_start)
+    def actor(self, person=AUTHOR, address=CHAT, language="en"):
+        return Actor(self.runs.rights.people.find(person), address, language, time.time(), time.time())
+
+    async def approve(self, slug="plan", person=AUTHOR, address=CHAT):
+        spec = await self.spec(slug)
+
+        def show_and_approve(tx):
+            card = questions.ask(tx, address, CARD, A_CARD, [], topic=slug, subject={"digest": spec.digest})
+            questions.close(tx, card)
+            return self.runs.approve(tx, self.actor(person, address), spec)
+
+        return await self.do(show_and_approve)
+
+    async def start(self, slug="plan", person=AUTHOR, address=CHAT, language="en", **options):
+        await self.approve(slug, person, address)
+        await self.do(self.runs.start, self.actor(person, address, language), await self.spec(slug), **options)
+
+    async def stop(self, slug="", address=CHAT):
+        return await self.do(self.runs.stop, self.actor(address=address), slug)
 
     async def run(self, *steps, slug="plan", **parts):
         await self.file(*steps, slug=slug, **parts)
@@ -88,7 +123,7 @@ class Rig:
         return await self.settled(slug)
 
     async def undo(self, slug="plan"):
-        await self.do(self.runner.undo, slug, CHAT, ENGLISH, AUTHOR)
+        await self.do(self.runs.undo, self.actor(), slug)
         return await self.settled(slug)
 
     async def choices(self, slug="plan"):
@@ -97,7 +132,7 @@ class Rig:
 
     async def tap(self, choice, slug="plan", wait=True):
         (question,) = await self.do(questions.unanswered, topic=slug)
-        await self.do(self.runner.answer, question, choice, AUTHOR)
+        await self.do(self.runs.answer, self.actor(), question, choice)
         return await self.settled(slug) if wait else None
 
     async def settled(self, slug="plan"):
@@ -105,7 +140,7 @@ class Rig:
         async with asyncio.timeout(90):
             while [job for job in await self.do(jobs.waiting) if job.address.route in self.routes]:
                 await asyncio.sleep(0.02)
-        return next(iter(await self.do(runs.of_plan, slug)), None)
+        return next(iter(await self.do(journal.of_plan, slug)), None)
 
     async def state(self, slug="plan"):
         return (await self.do(ledger.get, slug)).state
@@ -118,7 +153,7 @@ class Rig:
         return [job.payload for job in self.inbox if job.kind == kind]
 
     async def _deliver(self, job, work):
-        if (message := work.message).kind is not Kind.CLOSE:
+        if (message := work.message).kind is not Kind.CLOSE and message.text != A_CARD:
             self.messages.append(message)
 
     async def _receive(self, job, work):

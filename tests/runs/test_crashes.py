@@ -4,15 +4,17 @@ import multiprocessing
 import os
 import shutil
 import signal
+import time
 from pathlib import Path
 
 import pytest
 
 from bot.plans.format.plan import Check, Edit, Step
 from bot.runs import detached
+from bot.store.queues import jobs
 from tests.fakes.waiting import until
 from tests.runs import dying
-from tests.runs.rig import CHAT, Rig, lines, progress, sh
+from tests.runs.rig import TELEGRAM, Rig, lines, progress, sh
 
 
 @pytest.fixture(scope="module")
@@ -54,10 +56,10 @@ async def test_killed_at_every_journal_point_no_step_runs_twice_and_the_report_i
             assert progress(run)[:5] == ["done" if count else "waiting" for count in before]
             assert run.receipt.count("**not started**") == progress(run).count("waiting")
             reports.add(tuple(progress(run)))
-            if run.stage != "done":
-                assert run.stage == "interrupted" and run.receipt in rig.said
+            if run.state != "done":
+                assert run.state == "interrupted" and run.receipt in rig.said
                 run = await rig.tap("continue")
-            assert (run.stage, await rig.state()) == ("done", "done")
+            assert (run.state, await rig.state()) == ("done", "done")
             assert [lines(mark).count("x") for mark in marks] == [1] * 5
         if bot.exitcode != -signal.SIGKILL:
             break
@@ -84,13 +86,70 @@ async def test_a_step_goes_on_when_the_bot_is_killed(tmp_path, web1, remote, pro
             assert progress(await rig.tap("look")) == ["unknown", "waiting"]
             assert progress(await rig.tap("skip")) == ["skipped", "done"]
         elif fate == "stopped":
-            assert await rig.do(rig.runner.stop, CHAT)
+            assert await rig.stop()
             assert (progress(await rig.settled()), await rig.state()) == (["stopped", "waiting"], "stopped")
         else:
             await rig.tap("continue", wait=False)
             (remote / "go").touch()
             assert "upgraded" in (await rig.settled()).receipt
         assert len(lines(remote / "began")) == 1
+
+
+async def test_a_go_ahead_that_has_waited_long_for_a_worker_is_asked_about_again(tmp_path, remote):
+    rig = await started(tmp_path, {}, sh(f"echo x >> {remote}/ran"))
+    await rig.do(lambda tx: tx.execute(jobs.update().values(created_at=time.time() - 3600)))
+    async with rig:
+        assert ((await rig.settled()).state, lines(remote / "ran")) == ("interrupted", [])
+        assert ((await rig.tap("continue")).state, lines(remote / "ran")) == ("done", ["x"])
+
+
+async def test_a_worker_that_has_lost_its_run_to_another_starts_nothing_more(rig, remote):
+    await rig.file(
+        sh(f"touch {remote}/began; until [ -e {remote}/go ]; do sleep 0.05; done"), sh(f"touch {remote}/next")
+    )
+    await rig.start()
+    await until((remote / "began").exists)
+    await rig.do(lambda tx: tx.execute(jobs.update().filter_by(kind="run").values(claims=jobs.c.claims + 1)))
+    (remote / "go").touch()
+    await until(lambda: not any(lane.startswith("run:") for _, lane in rig.worker._running))
+    assert not (remote / "next").exists()
+
+
+async def test_no_step_starts_after_a_stop_even_if_the_worker_has_not_heard_of_it(rig, remote, monkeypatch):
+    monkeypatch.setattr("bot.bus.jobs.stopped_ids", lambda tx, worker: set())
+    await rig.file(
+        sh(f"touch {remote}/began; until [ -e {remote}/go ]; do sleep 0.05; done"), sh(f"touch {remote}/next")
+    )
+    await rig.start()
+    await until((remote / "began").exists)
+    await rig.stop()
+    (remote / "go").touch()
+    assert (progress(await rig.settled()), await rig.state()) == (["done", "waiting"], "stopped")
+
+
+async def test_checks_that_a_crash_cut_into_are_not_repeated_unasked(rig, remote):
+    check = Check("Slow.", "", f"echo x >> {remote}/ran; until [ -e {remote}/go ]; do sleep 0.05; done")
+    (remote / "go").touch()
+    await rig.run(sh("true"), checks=[check])
+    (remote / "go").unlink()
+    await rig.do(rig.runs.verify, rig.actor(), "plan")
+    await rig.tap("verify", wait=False)
+    await until(lambda: len(lines(remote / "ran")) == 2)
+    await rig.shut_down()
+    (remote / "go").touch()
+    rig.boot()
+    await rig.settled()
+    assert len(lines(remote / "ran")) == 2 and "were interrupted" in rig.messages[-1].text
+
+
+@pytest.mark.parametrize(
+    ("rights", "said"), [({"allow": [2]}, "no longer on my list"), ({"approvers": [2]}, "no unused approval")]
+)
+async def test_a_go_ahead_lapses_with_its_givers_rights(tmp_path, remote, rights, said):
+    (await started(tmp_path, {}, sh(f"touch {remote}/ran"))).database.close()
+    async with Rig(tmp_path, telegram=TELEGRAM | rights) as rig:
+        assert (await rig.settled()).state == "cancelled"
+        assert said in rig.said and not (remote / "ran").exists()
 
 
 async def test_a_command_starts_once_and_never_after_it_was_reported_as_not_started(rig, remote):

@@ -1,9 +1,8 @@
 import pytest
 
-from bot.i18n.texts import ENGLISH
 from bot.plans.format.plan import Edit, Step, Write
 from tests.fakes.sshd import program
-from tests.runs.rig import CHAT, sh
+from tests.runs.rig import sh
 
 
 async def rehearse(rig, folder, *steps):
@@ -11,7 +10,7 @@ async def rehearse(rig, folder, *steps):
         return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
 
     before = tree()
-    await rig.do(rig.runner.rehearse, "plan", await rig.file(*steps), CHAT, ENGLISH)
+    await rig.do(rig.runs.rehearse, rig.actor(), "plan", await rig.file(*steps))
     await rig.settled()
     assert tree() == before
     return rig.messages[-1].text

@@ -1,11 +1,11 @@
 import pytest
 
-from bot.plans.format.plan import Edit, Plan, Step, Write
+from bot.plans.format.plan import Edit, Step, Write
 from bot.runs import detached
 from bot.runs.rollback import scope, timer
 from tests.fakes.sshd import Sshd, make_key
 from tests.fakes.waiting import until
-from tests.runs.rig import Rig, lines, progress, sh
+from tests.runs.rig import Rig, compiled, lines, progress, sh, unstarted
 
 
 @pytest.fixture
@@ -40,7 +40,7 @@ async def test_the_timer_lets_us_back_in_after_a_reload_locks_us_out(rig, server
 async def test_a_change_that_leaves_the_way_in_open_is_kept(rig, server):
     logins = server.logins
     run = await rig.run(*change_sshd(server, "MaxAuthTries 5"))
-    assert run.stage == "done" and server.logins >= logins + 2
+    assert run.state == "done" and server.logins >= logins + 2
     assert "MaxAuthTries 5" in server.config_file.read_text()
 
 
@@ -61,7 +61,7 @@ async def test_a_step_with_no_way_back_needs_a_second_yes(rig, server):
     (server.home / "nmcli").chmod(0o755)
     await rig.run(sh(f"{server.home}/nmcli connection down x", "web1"))
     assert not lines(server.home / "ran") and "undo command" in rig.said
-    assert ((await rig.tap("unguarded")).stage, lines(server.home / "ran")) == ("done", ["x"])
+    assert ((await rig.tap("unguarded")).state, lines(server.home / "ran")) == ("done", ["x"])
 
 
 async def test_the_timer_restores_roots_files_and_settings_and_runs_commands_as_the_account(tmp_path):
@@ -73,7 +73,7 @@ async def test_the_timer_restores_roots_files_and_settings_and_runs_commands_as_
             (home / "keys").mkdir(mode=0o700)
             setting = scope.Setting(f"cat {home}/rules", f"cat > {home}/rules")
             command = "echo $(id -u) {{secret:word}} > who"
-            way_back = scope.Rescue((1,), ("file", "new", "keys"), (setting,), (command,))
+            way_back = scope.Rescue((1,), ("file", "new", "keys"), (setting,), ((command, True),))
             folder = await detached.make_folder(host, str(home), "")
             await timer.arm(host, f"{folder}/timer", f"{folder}/1", way_back, {"word": "sesame"}, 2, sudo=True)
             for name in ("file", "rules", "new"):
@@ -87,7 +87,8 @@ async def test_the_timer_restores_roots_files_and_settings_and_runs_commands_as_
 
 
 def way_back(*steps):
-    return scope.for_step(Plan("", "", steps), len(steps), set())
+    run = unstarted(compiled(*steps))
+    return scope.for_entry(run, run.entries[-1])
 
 
 @pytest.mark.parametrize(
@@ -106,11 +107,11 @@ def test_the_timer_saves_the_file_that_the_command_really_changes(command, file)
 def test_the_way_back_acts_only_on_what_the_plan_touched():
     edit, reload = Step("", "a", Write("/etc/ssh/sshd_config", "")), sh("sshd -t && sudo systemctl reload ssh", "a")
     found = way_back(sh("make", "a", undo="make clean"), edit, Step("", "a", Write("/etc/motd", "")), reload)
-    assert (found.steps, found.paths, found.settings) == ((2, 4), ("/etc/ssh/sshd_config",), ())
-    assert found.commands == ("{ sudo systemctl reload ssh || sudo systemctl restart ssh; }",)
+    assert (found.positions, found.paths, found.settings) == ((1, 3), ("/etc/ssh/sshd_config",), ())
+    assert found.commands == (("{ sudo systemctl reload ssh || sudo systemctl restart ssh; }", False),)
     assert way_back(edit, sh("./apply", "a", undo="./drop-database")).commands == ()
     assert way_back(edit, reload, sh("make", "a")) is None
     assert way_back(edit, sh("systemctl reload ssh-unrelated", "b")) is None
     assert way_back(sh("sudo iptables -P INPUT DROP", "a")).settings[0].restore == "iptables-restore"
-    assert way_back(sh("sudo ip link set eth0 down", "a")).commands == ("sudo ip link set eth0 up",)
+    assert way_back(sh("sudo ip link set eth0 down", "a")).commands == (("sudo ip link set eth0 up", False),)
     assert "/etc/ufw/user.rules" in way_back(sh("sudo ufw deny 22", "a")).paths

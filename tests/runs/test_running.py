@@ -7,10 +7,10 @@ import pytest
 from bot.bus import questions
 from bot.domain.chat import Address
 from bot.domain.problem import Problem
-from bot.i18n.texts import ENGLISH, Texts
-from bot.plans import ledger
+from bot.domain.turn import Change
 from bot.plans.format.plan import Check, Dependency, Edit, Step, Write
-from bot.runs.service import Active, Done
+from bot.runs.run import snapshot_scope
+from bot.store import audit
 from tests.fakes.waiting import until
 from tests.runs.rig import AUTHOR, CHAT, Rig, lines, progress, sh
 
@@ -57,7 +57,7 @@ async def test_a_run_works_on_postgres_too(either_database, tmp_path):
     run = await rig.run(Step("Write.", "", Write("a", "1\n")), sh(r"printf 'a\0b\377'; exit 3"))
     undone = await rig.undo()
     await rig.shut_down()
-    assert (progress(run), undone.stage) == (["done", "failed"], "undone")
+    assert (progress(run), undone.state) == (["done", "failed"], "undone")
     assert not (rig.config.workspace / "a").exists()
 
 
@@ -74,30 +74,83 @@ async def test_a_failure_ends_the_run_until_a_person_retries_or_skips(rig, remot
     assert (progress(run), lines(ran)) == (["done", "skipped", "done"], ["1", "2", "2", "3"])
 
 
+@BOTH
+@pytest.mark.parametrize("command", ["(exit 3) | cat", "(exit 3)\ntrue"])
+async def test_a_failing_line_or_part_of_a_pipe_fails_a_step_and_a_check_unless_they_opt_out(rig, host, command):
+    checks = [Check("Lenient.", host, command, strict=False), Check("Strict.", host, command)]
+    run = await rig.run(sh(command, host, strict=False), sh("yes | head -1", host), sh(command, host), checks=checks)
+    assert progress(run) == ["done", "done", "failed", "waiting", "waiting"]
+    assert "Step 3" in run.receipt.splitlines()[0] and "exit code 3" in run.receipt.splitlines()[0]
+    assert progress(run := await rig.tap("skip"))[3:] == ["done", "failed"]
+    assert "Steps skipped: 3." in run.receipt.splitlines()[0]
+
+
+@BOTH
+@pytest.mark.parametrize(
+    "edits",
+    [
+        [("port = 80", "port = 81")],
+        [("port = 80", "port = 80\ntls = on")],
+        [("debug = on", "")],
+        [("port = 80", "port = 81"), ("port = 81", "port = 82")],
+    ],
+)
+async def test_a_second_run_finds_its_change_in_place_and_undo_goes_back_to_the_start(rig, remote, host, edits):
+    (ini := remote / "shop.ini").write_text(original := "port = 80\ndebug = on\n")
+    steps = [Step("Edit.", host, Edit(str(ini), old, new)) for old, new in edits]
+    await rig.run(*steps, Step("Add.", host, Write(f"{remote}/new", "x\n")))
+    changed = ini.read_text()
+    await rig.start()
+    run = await rig.settled()
+    assert (set(progress(run)), await rig.state(), ini.read_text()) == ({"unchanged"}, "done", changed)
+    await rig.undo()
+    assert (ini.read_text(), lines(remote / "new"), await rig.state()) == (original, [], "undone")
+
+
+@BOTH
+async def test_file_steps_set_modes_and_line_ends_and_keep_a_secret_private(rig, remote, host):
+    (script := remote / "run.sh").write_bytes(b"#!/bin/sh\r\nexit 1\r\n")
+    await rig.run(
+        Step("Repair.", host, Edit(str(script), "exit 1", "exit 0", eol="lf", mode=0o750)),
+        Step("Store.", host, Write(f"{remote}/env", "DB={{secret:db}}\n")),
+    )
+    assert (script.read_bytes(), script.stat().st_mode & 0o777) == (b"#!/bin/sh\nexit 0\n", 0o750)
+    assert (remote / "env").stat().st_mode & 0o777 == 0o600
+
+
+async def test_each_change_is_on_record_under_its_host(rig, remote):
+    await rig.run(sh(f"touch {remote}/a", "web1", undo=f"rm {remote}/a"), sh("true"), sh(f"rmdir {remote}", "web1"))
+    entries = [each["details"] for each in await rig.do(audit.entries, host="web1")]
+    assert [(each["action"], each["outcome"], each["approvers"]) for each in entries] == [
+        (f"touch {remote}/a", "done", [AUTHOR]),
+        (f"rmdir {remote}", "failed", [AUTHOR]),
+    ]
+
+
 async def test_a_failed_check_fails_the_run_and_can_be_repeated(rig, remote):
     checks = [Check("There.", "", f"test -e {remote}/ok"), Check("Other.", "", "true")]
     run = await rig.run(sh(f"echo x >> {remote}/ran"), checks=checks)
     assert (progress(run), await rig.state()) == (["done", "failed", "done"], "failed")
     (remote / "ok").touch()
-    assert ((await rig.tap("retry")).stage, lines(remote / "ran")) == ("done", ["x"])
+    assert ((await rig.tap("retry")).state, lines(remote / "ran")) == ("done", ["x"])
     (remote / "ok").unlink()
     await rig.file(sh("true"), checks=[Check("Never approved.", "", f"touch {remote}/unapproved")])
-    await rig.do(rig.runner.verify, "plan", CHAT, ENGLISH)
+    await rig.do(rig.runs.verify, rig.actor(), "plan")
     await rig.settled()
     assert "Checks passed: 1 of 2" in rig.messages[-1].text and not (remote / "unapproved").exists()
 
 
 async def test_nothing_runs_without_an_unspent_approval(rig, remote):
     await rig.file(sh(f"echo x >> {remote}/ran"), checks=[Check("Fine.", "", "true")])
-    digest = (await rig.do(ledger.get, "plan")).digest
+    spec = await rig.spec()
     with pytest.raises(Problem, match="never_ran"):
-        await rig.do(rig.runner.verify, "plan", CHAT, ENGLISH)
-    await rig.do(rig.runner.start, "plan", digest, CHAT, ENGLISH, AUTHOR)
-    assert ((await rig.settled()).stage, lines(remote / "ran")) == ("cancelled", [])
-    await rig.start()
-    await rig.settled()
-    await rig.do(rig.runner.start, "plan", digest, CHAT, ENGLISH, AUTHOR)
-    await rig.settled()
+        await rig.do(rig.runs.verify, rig.actor(), "plan")
+    for _ in range(2):
+        with pytest.raises(Problem, match="not_approved"):
+            await rig.do(rig.runs.start, rig.actor(), spec)
+        if not lines(remote / "ran"):
+            await rig.start()
+            await rig.settled()
     assert (lines(remote / "ran"), await rig.state()) == (["x"], "done")
 
 
@@ -120,16 +173,20 @@ async def test_an_old_button_does_not_run_a_revised_plan(rig, remote):
     assert lines(remote / "ran") == ["x"]
 
 
-@pytest.mark.parametrize("last", [sh("true", "web9"), sh("echo {{secret:nope}}"), sh("echo [masked:abcdef]")])
+@pytest.mark.parametrize(
+    "last",
+    ids=["host", "secret", "mask", "length"],
+    argvalues=[sh("true", "web9"), sh("echo {{secret:nope}}"), sh("echo [masked:abcdef]"), sh("echo " + "x" * 200_000)],
+)
 async def test_a_wrong_name_in_the_last_step_stops_the_first(rig, remote, last):
     run = await rig.run(sh(f"touch {remote}/ran"), last)
-    assert (run.stage, await rig.state(), (remote / "ran").exists()) == ("cancelled", "approved", False)
+    assert (run.state, await rig.state(), (remote / "ran").exists()) == ("cancelled", "approved", False)
     assert rig.told("run_ended")[0]["failure"]
 
 
 async def test_a_two_person_host_needs_two_however_it_is_spelt(tmp_path, web1, remote):
     async with Rig(tmp_path, hosts={"web1": {**web1.config, "two_person": True}}) as rig:
-        assert (await rig.run(sh(f"echo x >> {remote}/ran", "WEB1"))).stage == "cancelled"
+        assert (await rig.run(sh(f"echo x >> {remote}/ran", "WEB1"))).state == "cancelled"
         await rig.start(person="telegram:2")
         assert f"{AUTHOR}, telegram:2" in (await rig.settled()).receipt
         assert lines(remote / "ran") == ["x"]
@@ -141,7 +198,7 @@ async def test_going_on_on_a_two_person_host_takes_two_even_in_separate_chats(tm
 
         async def tap(person, address):
             (question,) = await rig.do(questions.unanswered, address)
-            await rig.do(rig.runner.answer, question, choice, person)
+            await rig.do(rig.runs.answer, rig.actor(person, address), question, choice)
             await rig.settled()
 
         other = Address("telegram", "2")
@@ -189,9 +246,8 @@ async def test_stop_ends_the_step_on_the_host(rig, remote):
     await rig.file(held(remote, "web1"), sh(f"touch {remote}/next"))
     await rig.start()
     (pid,) = await until(lambda: lines(remote / "began"))
-    assert await rig.do(rig.runner.active, CHAT) == [Active("plan", 1, 2)]
-    assert not await rig.do(rig.runner.stop, Address("telegram", "2"))
-    assert await rig.do(rig.runner.stop, CHAT)
+    assert not await rig.stop(address=Address("telegram", "2"))
+    assert await rig.stop()
     assert (progress(await rig.settled()), await rig.state()) == (["stopped", "waiting"], "stopped")
     assert not alive(pid)
 
@@ -208,7 +264,7 @@ async def test_a_step_outlives_its_connection(rig, remote, web1):
 async def test_a_service_that_a_step_starts_stays_up(rig, remote):
     run = await rig.run(sh(f"sleep 30 & echo $! > {remote}/pid", "web1"))
     (pid,) = lines(remote / "pid")
-    assert run.stage == "done" and alive(pid)
+    assert run.state == "done" and alive(pid)
     os.kill(int(pid), 9)
 
 
@@ -216,14 +272,14 @@ async def test_drift_is_shown_and_run_anyway_covers_only_what_was_shown(rig, rem
     ini, needed, log = remote / "shop.ini", remote / "needed", remote / "app.log"
     for file in (ini, needed, log):
         file.write_text("port = 80\nworkers = 2\n")
-    plan = await rig.file(
+    await rig.file(
         sh(f"echo x >> {remote}/ran"),
         Step("Move.", "web1", Edit(str(ini), "port = 80", "port = 81")),
         dependencies=[Dependency(str(needed), "web1"), Dependency(str(log), "web1")],
     )
     ini.write_text("port = 80\nworkers = 16\n")
     log.write_text("more\n")
-    await rig.runner.remember_files("plan", (await rig.do(ledger.get, "plan")).digest, plan)
+    await rig.runs.remember_files(await rig.spec())
     await rig.start()
     await rig.settled()
     assert "+workers = 16" in rig.said and "app.log" not in rig.said
@@ -231,7 +287,7 @@ async def test_drift_is_shown_and_run_anyway_covers_only_what_was_shown(rig, rem
     needed.unlink()
     await rig.tap("anyway")
     assert "needed" in rig.messages[-1].text and not lines(remote / "ran")
-    assert ((await rig.tap("anyway")).stage, ini.read_text()) == ("done", "port = 81\nworkers = 16\n")
+    assert ((await rig.tap("anyway")).state, ini.read_text()) == ("done", "port = 81\nworkers = 16\n")
 
 
 async def test_a_second_run_waits_for_the_host_and_then_sees_what_the_first_did(rig, remote):
@@ -259,8 +315,8 @@ async def test_a_step_left_running_keeps_its_host_and_a_waiting_question_does_no
     await rig.start("second")
     await until(lambda: "waits until" in rig.said)
     (remote / "go").touch()
-    assert (await rig.settled("second")).stage == "done" and not (remote / "next").exists()
-    assert ((await rig.tap("continue", "first")).stage, len(lines(remote / "began"))) == ("done", 1)
+    assert (await rig.settled("second")).state == "done" and not (remote / "next").exists()
+    assert ((await rig.tap("continue", "first")).state, len(lines(remote / "began"))) == ("done", 1)
 
 
 async def test_a_closed_terminals_run_frees_its_host_and_can_be_taken_over(tmp_path, remote):
@@ -271,8 +327,8 @@ async def test_a_closed_terminals_run_frees_its_host_and_can_be_taken_over(tmp_p
         await until((remote / "began").exists)
     (remote / "go").touch()
     async with Rig(tmp_path) as rig:
-        assert (await rig.run(sh("true"), slug="other")).stage == "done"
-        assert await rig.do(rig.runner.adopt, "plan", CHAT)
+        assert (await rig.run(sh("true"), slug="other")).state == "done"
+        assert await rig.do(rig.runs.adopt, "plan", CHAT)
         assert (progress(await rig.settled()), await rig.state()) == (["done", "waiting"], "interrupted")
 
 
@@ -284,15 +340,15 @@ async def test_review_asks_before_each_step(rig, remote):
     (first,) = await rig.do(questions.unanswered)
     await rig.tap("step")
     with pytest.raises(Problem, match="answered"):
-        await rig.do(rig.runner.answer, first, "step", AUTHOR)
+        await rig.do(rig.runs.answer, rig.actor(), first, "step")
     await rig.tap("skip")
     assert lines(remote / "ran") == ["1"]
-    assert ((await rig.tap("rest")).stage, lines(remote / "ran")) == ("done", ["1", "3", "4"])
+    assert ((await rig.tap("rest")).state, lines(remote / "ran")) == ("done", ["1", "3", "4"])
 
 
 async def test_an_open_step_in_which_nothing_ran_is_not_run_whatever_the_model_says(rig, remote):
     run = await rig.run(Step("Tidy up."), sh(f"touch {remote}/next"))
-    await rig.do(rig.runner.finish_open_step, run.id, [], "All done!", 10, 0.0)
+    await rig.do(rig.runs.finish_open_step, run.id, [], "All done!", 10, 0.0)
     run = await rig.settled()
     assert (progress(run), await rig.state()) == (["not_run", "waiting"], "failed")
     assert "**not run**" in run.receipt
@@ -301,8 +357,8 @@ async def test_an_open_step_in_which_nothing_ran_is_not_run_whatever_the_model_s
 async def test_an_open_steps_changes_stand_beside_the_plan_and_can_be_undone(rig, remote):
     await rig.run(Step("Tidy up."))
     (task,) = rig.told("open_step")
-    await rig.snapshots.change(rig.runner.scope(task["run"], task["number"]), "", f"{remote}/deploy.sh", b"new\n")
-    await rig.do(rig.runner.finish_open_step, task["run"], [Done("write deploy.sh", True)], "", 1200, 0.5)
+    await rig.snapshots.change(snapshot_scope(task["run"], 0), "", f"{remote}/deploy.sh", b"new\n")
+    await rig.do(rig.runs.finish_open_step, task["run"], [Change("write deploy.sh", True)], "", 1200, 0.5)
     run = await rig.settled()
     assert all(part in run.receipt for part in ("Tidy up", "write deploy.sh", "+new", "1200", "$0.5", "is done"))
     await rig.undo()
@@ -311,15 +367,15 @@ async def test_an_open_steps_changes_stand_beside_the_plan_and_can_be_undone(rig
 
 async def test_a_run_stopped_in_an_open_step_does_not_go_on(rig, remote):
     run = await rig.run(Step("Tidy up."), sh(f"touch {remote}/next"))
-    assert await rig.do(rig.runner.stop, CHAT)
+    assert await rig.stop()
     await rig.settled()
-    await rig.do(rig.runner.finish_open_step, run.id, [Done("x", True)], "", 0, 0.0)
+    await rig.do(rig.runs.finish_open_step, run.id, [Change("x", True)], "", 0, 0.0)
     assert (progress(await rig.settled()), await rig.state()) == (["stopped", "waiting"], "stopped")
 
 
 async def test_a_long_plan_keeps_to_short_messages_in_its_language(rig):
     await rig.file(*(Step("Zapiš " + "dlouhý " * 40, "", Write(f"f{n}", "x\n" * 20)) for n in range(25)), sh("exit 9"))
-    await rig.start(texts=Texts("cs", "telegram"))
+    await rig.start(language="cs")
     await rig.settled()
     assert max(len(message.text) for message in rig.messages) < 3500
     (receipt,) = (message for message in rig.messages if message.file)

@@ -8,14 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bot.domain.problem import Problem
-from bot.i18n.texts import ENGLISH
-from bot.plans.format.plan import Check, Edit, Plan, Step, Write
+from bot.plans.format.plan import Check, Edit, Step, Write
 from bot.policy.secrets import Masker
 from bot.runs import edits
 from bot.store.snapshots import snapshots as table
 from tests.fakes.sshd import Sshd, program
 from tests.fakes.waiting import free_port, until
-from tests.runs.rig import CHAT, Rig, lines, progress, sh
+from tests.runs.rig import Rig, compiled, lines, progress, sh
 
 
 def answers(port):
@@ -44,7 +43,7 @@ async def test_nginx_moves_to_another_port_and_back(rig, remote):
             sh(reload, "web1", undo=reload),
             checks=[Check("It answers.", "web1", curl)],
         )
-        assert (run.stage, answers(new)) == ("done", b"shop")
+        assert (run.state, answers(new)) == ("done", b"shop")
         await rig.undo()
         assert (conf.read_bytes(), await rig.state()) == (original, "undone")
         await until(lambda: answers(old) and not answers(new))
@@ -60,7 +59,7 @@ async def test_undo_goes_backwards_keeps_hand_edits_and_names_what_it_cannot_rev
         Step("Edit.", "web1", Write(f"{remote}/edited", "new\n")),
         sh("true", undo=f"echo a >> {remote}/order"),
         sh("true", undo=f"cat {remote}/deep/er/new >> {remote}/order"),
-        sh("true"),
+        sh(f"touch {remote}/lasting"),
         sh("false"),
         sh("true", undo=f"echo never >> {remote}/order"),
     )
@@ -69,6 +68,7 @@ async def test_undo_goes_backwards_keeps_hand_edits_and_names_what_it_cannot_rev
     assert (lines(remote / "order"), lines(remote / "edited")) == (["x", "a"], ["by", "hand"])
     assert not (remote / "deep").exists()
     assert "someone has edited it since" in run.receipt and "no undo command" in run.receipt
+    assert run.receipt.startswith("**plan** is partly undone. Steps left as they are: 2, 5.")
 
 
 async def test_an_undo_is_undone_only_on_request(rig, remote):
@@ -77,19 +77,21 @@ async def test_an_undo_is_undone_only_on_request(rig, remote):
     await rig.undo()
     assert not (remote / "a").exists()
     await rig.tap("redo")
-    assert (lines(remote / "a"), lines(remote / "ran"), await rig.state()) == (["x"], ["x"], "done")
+    assert (lines(remote / "a"), lines(remote / "ran"), await rig.state()) == (["x"], ["x"], "partly_undone")
     await rig.undo()
     assert not (remote / "a").exists()
 
 
 @pytest.mark.parametrize("ending", ["", " && echo restart"])
 async def test_an_undo_command_runs_once_for_one_run_of_its_step(rig, remote, ending):
-    reload = f"echo reload >> {remote}/reloads"
-    await rig.run(sh("true", undo=f"echo x >> {remote}/undone{ending}"), sh(reload, undo=f"sleep 0; {reload}"))
+    await rig.run(sh("true", undo=f"echo x >> {remote}/undone{ending}"), sh(f"echo x >> {remote}/reloads", reload=True))
     await rig.undo()
     await rig.undo()
     await rig.tap("redo")
-    assert progress(await rig.undo()) == ["skipped", "done"]
+    assert len(lines(remote / "reloads")) == 2, "a reload without the commands around it is asked about"
+    await rig.tap("step")
+    await rig.undo()
+    assert progress(await rig.tap("undo")) == ["done"]
     assert (lines(remote / "undone"), len(lines(remote / "reloads")), await rig.state()) == (["x"], 4, "undone")
 
 
@@ -100,27 +102,79 @@ async def test_a_failed_steps_undo_command_is_asked_about(rig, remote, choice, s
     await rig.tap("undo")
     assert data.exists() and "File exists" in rig.messages[-1].text and f"rmdir {data}" in rig.messages[-1].text
     await rig.tap(choice)
-    assert (data.exists(), (remote / "undone").exists(), await rig.state()) == (survives, True, "undone")
+    assert (data.exists(), (remote / "undone").exists(), await rig.state()) == (
+        survives,
+        True,
+        "partly_undone" if survives else "undone",
+    )
 
 
 async def test_undo_reaches_the_run_before(rig, remote):
     for content in ("1\n", "2\n"):
         await rig.run(Step("Write.", "", Write(f"{remote}/a", content)))
     await rig.undo()
-    assert lines(remote / "a") == ["1"]
+    assert (lines(remote / "a"), await rig.state()) == (["1"], "partly_undone")
+    assert "An earlier run is still in place" in rig.said and await rig.choices() == ("earlier", "leave")
     await rig.undo()
     await rig.tap("earlier")
-    assert not (remote / "a").exists()
+    assert (lines(remote / "a"), await rig.state()) == ([], "undone")
 
 
-async def test_a_second_undo_repeats_only_what_failed(rig, remote):
+async def test_an_undo_stops_at_a_failure_and_a_second_goes_on_from_there(rig, remote):
     with pytest.raises(Problem, match="nothing_to_undo"):
         await rig.undo()
-    await rig.run(sh("true", undo=f"echo x >> {remote}/ran"), sh("true", undo=f"test -e {remote}/ok"))
-    assert (progress(await rig.undo()), await rig.state()) == (["failed", "done"], "done")
+    await rig.run(
+        *(
+            sh("true", undo=undo)
+            for undo in (f"echo a >> {remote}/ran", f"test -e {remote}/ok", f"echo c >> {remote}/ran")
+        )
+    )
+    assert (progress(await rig.undo()), await rig.state()) == (["done", "failed", "waiting"], "partly_undone")
     (remote / "ok").touch()
     await rig.undo()
-    assert (lines(remote / "ran"), await rig.state()) == (["x"], "undone")
+    assert (lines(remote / "ran"), await rig.state()) == (["c", "a"], "undone")
+
+
+async def test_upgrades_are_undone_to_the_first_version_although_each_undo_restarts(rig, remote):
+    def move(to):
+        return f"echo {to} > {remote}/version && echo restart {to} >> {remote}/log"
+
+    await rig.run(sh(move(2), undo=move(1)), sh(move(3), undo=move(2)))
+    run = await rig.undo()
+    assert (lines(remote / "version"), await rig.state()) == (["1"], "undone")
+    assert run.receipt.index("In this order") < run.receipt.index("Step 2") < run.receipt.index("Step 1")
+
+
+async def test_each_host_restarts_on_its_old_file_while_it_is_out_of_service(rig, remote):
+    steps, log = [], remote / "log"
+    for name, host in (("a", ""), ("b", "web1")):
+        (remote / name).write_text("old\n")
+        drain, enable = f"echo drain-{name} >> {log}", f"echo enable-{name} >> {log}"
+        restart = sh(f"echo restart-{name}-$(cat {remote}/{name}) >> {log}", host, reload=True)
+        edit = Step("Edit.", host, Edit(f"{remote}/{name}", "old", "new"))
+        steps += [sh(drain, host, undo=enable), edit, restart, sh(enable, host, undo=drain)]
+    await rig.run(*steps)
+    log.unlink()
+    await rig.undo()
+    assert lines(log) == ["drain-b", "restart-b-old", "enable-b", "drain-a", "restart-a-old", "enable-a"]
+
+
+async def test_a_step_that_says_it_has_no_undo_is_left_without_alarm(rig, remote):
+    await rig.run(sh(f"touch {remote}/dump", no_undo=True), Step("New.", "", Write(f"{remote}/a", "x\n")))
+    run = await rig.undo()
+    assert run.receipt.startswith("The undo of **plan** has finished.\n") and "as the plan says" in run.receipt
+    assert (await rig.state(), (remote / "dump").exists()) == ("undone", True)
+
+
+async def test_a_run_with_no_way_back_is_not_called_undone(rig, remote):
+    await rig.run(sh(f"touch {remote}/lasting"))
+    assert (await rig.undo()).receipt.startswith("Nothing of **plan** was taken back.")
+    assert await rig.state() == "done"
+
+
+async def test_a_failing_part_of_a_pipe_fails_an_undo(rig, remote):
+    await rig.run(sh("true", undo=f"cat {remote}/no-dump | cat"))
+    assert progress(await rig.undo()) == ["failed"]
 
 
 async def test_roots_file_is_changed_and_restored_through_sudo(tmp_path):
@@ -146,7 +200,7 @@ async def test_edits_can_be_shown_undone_and_redone(rig, remote, host):
         await rig.snapshots.change("chat", host, str(path), data)
     difference = await rig.snapshots.diff("chat", str)
     assert "+2" in difference and "+1\n" not in difference
-    await rig.do(rig.runner.undo_edits, "chat", CHAT, ENGLISH)
+    await rig.do(rig.runs.undo_edits, rig.actor(), "chat", "")
     await rig.settled()
     assert (link.read_bytes(), link.is_symlink(), script.stat().st_mode & 0o777) == (b"\0\1", True, 0o750)
     assert folder.is_dir() and not await rig.snapshots.pending("chat") and rig.said.count("Restored") == 4
@@ -186,9 +240,8 @@ def test_an_edit_replaces_one_whole_line_or_refuses(content, ending):
         return "".join(row + ending for row in rows).encode()
 
     def apply():
-        return edits.apply(
-            Plan("", "", (Step("", action=Edit("f", "a", "x\ny")),)), 1, saved(content), Masker((), b""), {}
-        )
+        spec = compiled(Step("", action=Edit("f", "a", "x\ny")))
+        return edits.apply(spec, spec.tasks[0], saved(content), Masker((), b""), {})
 
     if content.count("a") == 1:
         at = content.index("a")
@@ -200,7 +253,7 @@ def test_an_edit_replaces_one_whole_line_or_refuses(content, ending):
 
 @pytest.mark.parametrize("text", [b"port = 8080\n", b"# port = 80\n", b"a = port = 80\nb = port = 80\n"])
 def test_an_edit_after_a_command_never_cuts_a_word_or_lands_in_a_comment(text):
-    plan = Plan("", "", (sh("install it"), Step("", action=Edit("f", "port = 80", "port = 81"))))
-    assert edits.apply(plan, 2, b"  port = 80;\n", Masker((), b""), {}) == b"  port = 81;\n"
+    spec = compiled(sh("install it"), Step("", action=Edit("f", "port = 80", "port = 81")))
+    assert edits.apply(spec, spec.tasks[1], b"  port = 80;\n", Masker((), b""), {}) == b"  port = 81;\n"
     with pytest.raises(Problem):
-        edits.apply(plan, 2, text, Masker((), b""), {})
+        edits.apply(spec, spec.tasks[1], text, Masker((), b""), {})

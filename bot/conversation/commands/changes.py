@@ -3,18 +3,18 @@
 from bot.bus import jobs
 from bot.bus import subagents as subagent_bus
 from bot.conversation import turns
-from bot.conversation.approval import may_decide
 from bot.conversation.choosing import named
 from bot.conversation.commands.command import Command
-from bot.conversation.commands.plans import may_act_on
 from bot.conversation.request import LONGEST_INLINE, Request
 from bot.domain.chat import File
 from bot.domain.markdown import fence
 from bot.domain.turn import Turn
 from bot.plans import ledger
-from bot.plans.claims import WAITING
+from bot.plans.folder import PlanFolder
 from bot.plans.format.plan import State
-from bot.store import conversations, runs, snapshots, subagents
+from bot.plans.ledger import WAITING
+from bot.runs import journal
+from bot.store import conversations, snapshots, subagents
 from bot.store.schema import Tx
 from bot.tools.background import stop_all
 from bot.tools.context import edits_scope
@@ -32,18 +32,27 @@ def stop_work(tx: Tx, request: Request) -> bool:
     return any([turns.abandon(tx, address), earlier, working])
 
 
+def stop_target(tx: Tx, folder: PlanFolder, name: str) -> str:
+    """The plan that `/stop NAME` means. With no such plan it is "", so everything here stops."""
+    if not name or journal.under_way(tx, name):  # its file may be gone
+        return name
+    return folder.resolve(name) or ""
+
+
 async def stop(request: Request, name: str) -> None:
-    if slug := request.chat.folder.resolve(name) if name else None:
-        await request.commit(lambda tx: _stop_run(tx, request, slug))
+    if slug := await request.database.do(stop_target, request.chat.folder, name):
+        await request.commit(lambda tx: _stop_plan(tx, request, slug))
         return
     in_background = stop_all(request.services, request.address.key)
 
     def work(tx: Tx) -> None:
-        running = request.chat.runner.stop(tx, request.address)
+        answered = request.chat.runs.stop(tx, request.actor)
         working = stop_work(tx, request) or in_background
-        if running or working:
-            request.say(tx, "chat.stopping_run" if running else "chat.stopped")
-        elif elsewhere := ledger.find(tx, states=(State.RUNNING,), limit=1):
+        if answered:
+            return
+        if working:
+            request.say(tx, "chat.stopped")
+        elif elsewhere := journal.under_way(tx):
             request.say(tx, "chat.running_elsewhere", slug=elsewhere[0].slug)
         else:
             request.say(tx, "chat.nothing_to_stop")
@@ -51,16 +60,14 @@ async def stop(request: Request, name: str) -> None:
     await request.commit(work)
 
 
-def _stop_run(tx: Tx, request: Request, slug: str) -> None:
-    run = next((each for each in runs.under_way(tx) if each.slug == slug), None)
-    if run is None:
-        request.say(tx, "chat.nothing_to_stop")
-    elif run.address == request.address or request.person.owner or may_act_on(tx, request, slug, "stop"):
-        request.chat.runner.stop(tx, run.address)
-        if conversations.get(tx, run.address).open_step:
-            jobs.stop(tx, [job.id for job in jobs.waiting(tx, run.address, lane=jobs.INBOX, kind=Turn)])
-            turns.abandon(tx, run.address)
-        request.say(tx, "chat.stopping_run")
+def _stop_plan(tx: Tx, request: Request, slug: str) -> None:
+    places = [run.address for run in journal.under_way(tx, slug)]
+    if not request.chat.runs.stop(tx, request.actor, slug):
+        request.say(tx, "chat.not_running", slug=slug)
+    for place in places:
+        if (step := conversations.get(tx, place).open_step) and step.slug == slug:
+            jobs.stop(tx, [job.id for job in jobs.waiting(tx, place, lane=jobs.INBOX, kind=Turn)])
+            turns.abandon(tx, place)
 
 
 async def diff(request: Request, _argument: str) -> None:
@@ -77,7 +84,8 @@ async def keep(request: Request, _argument: str) -> None:
     def work(tx: Tx) -> None:
         if not snapshots.of(tx, scope):
             request.say(tx, "chat.no_edits")
-        elif may_decide(tx, request, request.conversation.editor, "keep"):
+        else:
+            request.rights.require(request.actor, request.conversation.editor, "keep")
             snapshots.forget(tx, scope, *snapshots.Standing)
             request.say(tx, "chat.kept")
 
@@ -85,17 +93,16 @@ async def keep(request: Request, _argument: str) -> None:
 
 
 async def undo(request: Request, name: str) -> None:
-    slug, scope, runner = named(request, name) if name else "", edits_scope(request.address.key), request.chat.runner
+    slug, scope = named(request, name) if name else "", edits_scope(request.address.key)
 
     def work(tx: Tx) -> None:
         target = slug or _changed_last(tx, request, scope)
         if target is None:
             request.say(tx, "chat.nothing_to_undo")
-        elif not target:
-            if may_decide(tx, request, request.conversation.editor, "undo"):
-                runner.undo_edits(tx, scope, request.address, request.texts)
-        elif may_act_on(tx, request, target, "undo"):
-            runner.undo(tx, target, request.address, request.texts, request.person.id)
+        elif target:
+            request.chat.runs.undo(tx, request.actor, target)
+        else:
+            request.chat.runs.undo_edits(tx, request.actor, scope, request.conversation.editor)
 
     await request.commit(work)
 

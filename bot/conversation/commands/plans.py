@@ -6,7 +6,7 @@ from datetime import datetime
 
 from bot.bus import jobs, outbox
 from bot.conversation import cards, schedule, turns
-from bot.conversation.approval import Decision, Wish, cancel_schedule, decide, may_decide
+from bot.conversation.approval import Decision, Wish, decide
 from bot.conversation.choosing import decide_unnamed, named, named_or_current
 from bot.conversation.commands.command import Command
 from bot.conversation.request import LONGEST_INLINE, Request
@@ -16,11 +16,9 @@ from bot.domain.problem import Phrase, Problem
 from bot.domain.work import ShowPlan, Work
 from bot.i18n.texts import Texts
 from bot.plans import ledger
-from bot.plans.claims import WAITING
-from bot.plans.ledger import PlanRecord
+from bot.plans.ledger import WAITING, PlanRecord
 from bot.plans.listing import Listed, listing
 from bot.runs.work import ScheduledRun
-from bot.store import audit
 from bot.store.schema import Tx
 
 MOST_LISTED = 20
@@ -54,17 +52,17 @@ async def show(request: Request, name: str) -> None:
 
 async def show_plan(request: Request, slug: str) -> None:
     found, texts = await cards.read_plan(request.chat, slug), request.texts
-    file = File(f"{slug}.md", found.text) if len(found.text) > LONGEST_INLINE else None
+    file = File(f"{slug}.md", found.spec.text) if len(found.spec.text) > LONGEST_INLINE else None
 
     def work(tx: Tx) -> Work | None:
         record = found.record(tx)
         if ledger.last_shown(tx, slug) != record.revision:
             return ShowPlan(slug)
         line = plan_line(record, texts)
-        text = line if file else f"{line}\n\n{fence(found.text, 'markdown')}"
+        text = line if file else f"{line}\n\n{fence(found.spec.text, 'markdown')}"
         if record.state in WAITING:
-            cards.close_questions(tx, request, slug, keep_digest=found.digest)
-            cards.ask(tx, request, record, "text", text, cards.card_choices(found.plan, texts), file)
+            cards.close_questions(tx, request, found.spec)
+            cards.ask(tx, request, record, found.spec, "text", text, cards.card_choices(found.plan, texts), file)
         else:
             outbox.say(tx, request.address, text, file)
         return None
@@ -103,17 +101,12 @@ async def rehearse(request: Request, name: str) -> None:
 
 async def rehearse_plan(request: Request, slug: str) -> None:
     found = await cards.read_plan(request.chat, slug)
-    await request.commit(lambda tx: request.chat.runner.rehearse(tx, slug, found.plan, request.address, request.texts))
+    await request.commit(lambda tx: request.chat.runs.rehearse(tx, request.actor, slug, found.plan))
 
 
 async def verify(request: Request, name: str) -> None:
     slug = named_or_current(request, name)
-
-    def work(tx: Tx) -> None:
-        if may_act_on(tx, request, slug, "verify"):
-            request.chat.runner.verify(tx, slug, request.address, request.texts)
-
-    await request.commit(work)
+    await request.commit(lambda tx: request.chat.runs.verify(tx, request.actor, slug))
 
 
 async def scheduled(request: Request, _argument: str) -> None:
@@ -127,18 +120,12 @@ async def cancel(request: Request, name: str) -> None:
     slug = named_or_current(request, name)
 
     def work(tx: Tx) -> None:
-        if may_act_on(tx, request, slug, "cancel"):
-            if not cancel_schedule(tx, slug):
-                raise Problem("chat.not_scheduled", slug=slug)
-            audit.append(tx, "schedule_cancelled", person=request.person.id, plan=slug)
-            request.say(tx, "chat.schedule_cancelled", slug=slug)
+        request.chat.runs.require(tx, request.actor, slug, "cancel")
+        if not request.chat.runs.hold_back(tx, request.actor, slug):
+            raise Problem("chat.not_scheduled", slug=slug)
+        request.say(tx, "chat.schedule_cancelled", slug=slug)
 
     await request.commit(work)
-
-
-def may_act_on(tx: Tx, request: Request, slug: str, action: str) -> bool:
-    record = ledger.get(tx, slug)
-    return may_decide(tx, request, record.author if record else "", action, slug)
 
 
 COMMANDS = (

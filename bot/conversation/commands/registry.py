@@ -3,7 +3,6 @@
 import difflib
 import re
 
-from bot.conversation.approval import refuse
 from bot.conversation.commands import changes, memory, modes, own, plans, sessions, settings, status
 from bot.conversation.commands.command import Command
 from bot.conversation.request import Request
@@ -90,9 +89,9 @@ async def obey(request: Request, inbound: Inbound) -> bool:
     command, argument = spoken(inbound, request.chat.folder)
     if command is None:
         return await _obey_own(request, inbound.text)
-    if command.owner_only and not request.person.owner:
-        await request.commit(lambda tx: refuse(tx, request, "chat.owner_only", command.name))
-    elif command.firsthand and not request.firsthand:
+    if command.owner_only:
+        request.rights.require_owner(request.actor, command.name)
+    if command.firsthand and not request.firsthand:
         await request.reply(request.texts("chat.type_it"))
     else:
         await command.run(request, argument)

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from bot.conversation import language as languages
-from bot.conversation.approval import refuse
 from bot.conversation.commands.command import Command
 from bot.conversation.request import Request
 from bot.domain.markdown import Markdown, code
@@ -18,10 +17,8 @@ THINKING = ("off", "low", "medium", "high")
 
 async def _set(request: Request, text: str, **fields: str) -> None:
     """Models and thinking cost the owner money, so only an owner changes them."""
-    if request.person.owner:
-        await request.change(text, **fields)
-    else:
-        await request.commit(lambda tx: refuse(tx, request, "chat.owner_only", "change settings"))
+    request.rights.require_owner(request.actor, "change settings")
+    await request.change(text, **fields)
 
 
 def model_name(request: Request) -> str:

@@ -13,6 +13,7 @@ from bot.domain.modes import Mode
 from bot.domain.problem import Phrase, Problem
 from bot.domain.turn import Turn
 from bot.plans import ledger
+from bot.runs import journal
 from bot.store import spending, subagents
 from bot.store.schema import Tx
 from bot.store.spending import Spent
@@ -35,8 +36,9 @@ async def status(request: Request, _argument: str) -> None:
             lines.append(texts("chat.yolo_on"))
         if record := ledger.get(tx, conversation.plan):
             lines.append(plan_line(record, texts))
-        for run in request.chat.runner.active(tx, request.address):
-            lines.append(texts("chat.status_run", slug=run.slug, step=run.step, steps=run.steps))
+        for run in (each for each in journal.under_way(tx) if each.address == request.address):
+            step = min(sum(entry.settled for entry in run.steps) + 1, len(run.steps))
+            lines.append(texts("chat.status_run", slug=run.slug, step=step, steps=len(run.steps)))
         if jobs.waiting(tx, request.address, lane=jobs.INBOX, kind=Turn):
             lines.append(texts("chat.status_working"))
         if working := subagents.find(tx, request.address):

@@ -32,13 +32,14 @@ class Item:
     rest: list[Text | Fence] = field(default_factory=list)
 
 
-def sections_of(found: list[Block]) -> tuple[Heading, dict[Section, list[Block]]]:
-    """The title, and each section's blocks. A section of the writer's own counts as context."""
+def sections_of(found: list[Block]) -> tuple[Heading, dict[Section, list[Block]], list[int]]:
+    """The title, each section's blocks, and unclear headings' lines. A section of the writer's own is context."""
     title = next((block for block in found if isinstance(block, Heading)), None)
     if title is None or not unescaped(title.text) or (title.level > 1 and section_named(title.text)):
         raise Problem("plans.no_title", line=title.line if title else 1)
     sections: dict[Section, list[Block]] = {section: [] for section in Section}
     current, level, numbered = Section.CONTEXT, 6, False
+    unclear: list[int] = []
     for index, block in enumerate(found):
         if block is title:
             continue
@@ -49,9 +50,11 @@ def sections_of(found: list[Block]) -> tuple[Heading, dict[Section, list[Block]]
         if isinstance(block, Heading) and (block.level <= level or current is Section.CONTEXT):
             is_step = current is Section.STEPS and not numbered and _marked(block)
             first = _first_item(found, index + 1) if sections[Section.STEPS] else None
-            current = current if is_step else _section_under(block, current, first)
+            under = current if is_step else _section_under(block, current, first)
+            unclear += [] if under else [block.line]
+            current = under or Section.CONTEXT
         sections[current].append(block)
-    return title, sections
+    return title, sections, unclear
 
 
 def _opens_section(heading: Heading, level: int) -> bool:
@@ -65,7 +68,7 @@ def _first_item(found: list[Block], start: int) -> Item | None:
     return None
 
 
-def _section_under(heading: Heading, current: Section, first: Item | None) -> Section:
+def _section_under(heading: Heading, current: Section, first: Item | None) -> Section | None:
     """For a heading that is not just a section's name. `first` opens its list, if that comes after some steps."""
     words = words_of(heading.text)
     rest = " ".join(word for word in words if word not in WORDS["part"])
@@ -76,9 +79,8 @@ def _section_under(heading: Heading, current: Section, first: Item | None) -> Se
     of_steps, counts_on = [SECTIONS.get(word) is Section.STEPS for word in words], (first.number or 0) > 1
     if any(of_steps) and counts_on:
         return Section.STEPS
-    if (counts_on and first.indent >= 0) or any(of_steps if first.number else of_steps[:1]):
-        raise Problem("plans.unclear_section", line=heading.line)
-    return Section.CONTEXT
+    is_unclear = (counts_on and first.indent >= 0) or any(of_steps if first.number else of_steps[:1])
+    return None if is_unclear else Section.CONTEXT
 
 
 def items_of(section: list[Block]) -> tuple[list[Block], list[Item]]:

@@ -23,7 +23,7 @@ def parse(text: str) -> Plan:
         raise Problem("plans.too_long", limit=MAX_LINES)
     found = blocks(text)
     relied_on = {block.line: block for block in found if isinstance(block, Fence) and _kind(block) is Kind.DEPENDS}
-    title, sections = sections_of([block for block in found if block.line not in relied_on])
+    title, sections, unclear = sections_of([block for block in found if block.line not in relied_on])
     before_steps, steps = items_of(sections[Section.STEPS])
     before_checks, checks = items_of(sections[Section.CHECKS])
     context = _context([*sections[Section.CONTEXT], *before_steps])
@@ -36,6 +36,7 @@ def parse(text: str) -> Plan:
         tuple(map(_step, steps)),
         (*([Check(remark)] if remark else []), *map(_check, checks)),
         tuple(dependency for fence in relied_on.values() for dependency in _dependencies(fence)),
+        tuple(unclear),
     )
 
 

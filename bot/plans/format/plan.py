@@ -69,6 +69,7 @@ class Plan:
     steps: tuple[Step, ...]
     checks: tuple[Check, ...] = ()
     dependencies: tuple[Dependency, ...] = ()
+    unclear_lists: tuple[int, ...] = ()  # the lines of headings whose list may be meant as steps, and is context
 
 
 class State(StrEnum):

@@ -4,10 +4,13 @@ import posixpath
 import re
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import filterfalse
 
-from bot.plans.format.plan import Command, Plan, Step
+from bot.plans.format.plan import Command, Step
 from bot.policy.commands.loose import outline
 from bot.policy.risks import command_risks, named_paths, path_risks, programs
+from bot.runs.run import Entry, Progress, Purpose, Run
+from bot.runs.spec import Changes, Kind, Task
 
 
 @dataclass(frozen=True)
@@ -20,10 +23,10 @@ class Setting:
 
 @dataclass(frozen=True)
 class Rescue:
-    steps: tuple[int, ...]  # the numbers of those that it takes back
+    positions: tuple[int, ...]  # of the entries that it takes back
     paths: tuple[str, ...]
     settings: tuple[Setting, ...]
-    commands: tuple[str, ...]
+    commands: tuple[tuple[str, bool], ...]  # each with whether it is strict
 
     @property
     def empty(self) -> bool:
@@ -49,7 +52,6 @@ _RELOAD = re.compile(
     r"(?<![\w./-])(?:(?:daemon-|force-|try-|--)?(?:reload|restart)|reload-or-restart|graceful|-?(?:SIG)?HUP"
     r"|netplan apply|nft -f|sysctl (?:-p|--system)|ifreload)(?![\w./-])"
 )
-_BESIDE_A_RELOAD = re.compile(r"(?:sudo (?:-\w+ )*)?\S+ (?:-t|configtest)|cd \S+|sleep \d+|true")
 # Only a command that does one thing is reversed or repeated without being told how.
 _PLAIN = re.compile(r"[^;&|\n]*")
 _SERVICE = re.compile(r"(?:sudo (?:-\w+ )*)?(?:systemctl|service|rc-service) ")
@@ -64,41 +66,44 @@ _OPPOSITES = (
 )
 
 
-def reloads(step: Step) -> bool:
+def _reloads(step: Step) -> bool:
     """Whether the step makes a service read its files, so that going back means doing it again afterwards."""
     if not isinstance(step.action, Command):
         return False
-    return step.undo.strip() == step.action.command.strip() or bool(_RELOAD.search(step.undo or step.action.command))
-
-
-def only_reloads(command: str) -> bool:
-    """Whether it can safely run again: each part reloads a service or tests its settings."""
-    parts = [part.strip() for part in re.split(r"&&|\|\||;|\n", command) if part.strip()]
-    return bool(_RELOAD.search(command)) and all(
-        (_RELOAD.search(part) and "--restart" not in part) or _BESIDE_A_RELOAD.fullmatch(part) for part in parts
+    return (
+        step.reload
+        or step.undo.strip() == step.action.command.strip()
+        or bool(_RELOAD.search(step.undo or step.action.command))
     )
 
 
-def for_step(plan: Plan, number: int, skipped: set[int]) -> Rescue | None:
-    """None if the step can't lock anyone out. A changed file stays a danger until something has reloaded it."""
-    host, unloaded = plan.steps[number - 1].host, False
-    involved: dict[int, Step] = {}
-    if not host:
+def for_entry(run: Run, entry: Entry) -> Rescue | None:
+    """None if the entry can't lock anyone out. A changed file stays a danger until something has reloaded it."""
+    host, unloaded = entry.task.host, False
+    involved: dict[int, Task] = {}
+    if not host or run.purpose is not Purpose.RUN or entry.task.kind not in (Kind.COMMAND, Kind.FILE):
         return None
-    for each, step in enumerate(plan.steps[:number], 1):
-        if step.host != host or step.action is None or each in skipped:
+    for each in run.entries[: entry.position + 1]:
+        step = each.task.step
+        if step.host != host or step.action is None or each.progress is Progress.SKIPPED:
             continue
-        if _locks_out(step) or (involved and reloads(step)):
-            involved[each], unloaded = step, not reloads(step)
-    if number not in involved and not (unloaded and isinstance(plan.steps[number - 1].action, Command)):
+        if _locks_out(step) or (involved and _reloads(step)):
+            involved[each.position], unloaded = each.task, not _reloads(step)
+    if entry.position not in involved and not (unloaded and entry.task.command):
         return None
-    steps = list(involved.values())
+    tasks, steps = list(involved.values()), [task.step for task in involved.values()]
     names = {word for step in steps for word in _programs(step)}
     paths = [path for step in steps for path in _paths(step)] + (list(_UFW_FILES) if "ufw" in names else [])
     settings = [each for pattern, each in _SETTINGS.items() if any(re.fullmatch(pattern, name) for name in names)]
-    ordered = [step for step in reversed(steps) if not reloads(step)] + [step for step in steps if reloads(step)]
-    commands = filter(None, (step.undo or _reversal(step) for step in ordered))
+    ordered = [task.step for task in (*filterfalse(_waits, reversed(tasks)), *filter(_waits, tasks))]
+    commands = [(step.undo, step.undo_strict) if step.undo else (_reversal(step), False) for step in ordered]
+    commands = [each for each in commands if each[0]]
     return Rescue(tuple(involved), tuple(dict.fromkeys(paths)), tuple(settings), tuple(commands))
+
+
+def _waits(task: Task) -> bool:
+    """Whether its way back does nothing but reload, and so comes after the rest."""
+    return task.undo_changes is Changes.RELOAD if task.step.undo else _reloads(task.step)
 
 
 @lru_cache(maxsize=512)  # every step asks about all before it
@@ -146,6 +151,6 @@ def _reversal(step: Step) -> str:
         return " && ".join(f"{{ {part} || {re.sub(r' reload(?= |$)', ' restart', part)}; }}" for part in again)
     if not _PLAIN.fullmatch(command):
         return ""
-    if _RELOAD.search(command):
+    if step.reload or _RELOAD.search(command):
         return command
     return next((re.sub(old, new, command, count=1) for old, new in _OPPOSITES if re.match(old, command)), "")

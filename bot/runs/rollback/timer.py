@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from bot.hosts.host import Host
+from bot.policy.commands.strict import strict
 from bot.policy.secrets import shell_with_secrets
 from bot.runs.detached import DETACH, RUNNING, WATCH_SECONDS, trouble
 from bot.runs.rollback.scope import Rescue
@@ -101,10 +102,12 @@ def _filled(rescue: Rescue, secrets: Mapping[str, str]) -> tuple[list[str], dict
     """The commands with their secrets in variables, numbered apart since they share one environment."""
     commands: list[str] = []
     env: dict[str, str] = {}
-    for index, each in enumerate(rescue.commands):
+    for index, (each, strictly) in enumerate(rescue.commands):
         command, own = shell_with_secrets(each, secrets)
         env |= {f"{name}_{index}": value for name, value in own.items()}
-        commands.append("".join(f'{name}="${name}_{index}"\n' for name in own) + command)
+        commands.append(
+            "".join(f'{name}="${name}_{index}"\n' for name in own) + (strict(command) if strictly else command)
+        )
     return commands, env
 
 

@@ -1,4 +1,4 @@
-"""The approval card. It is built from the parsed file, so it shows what would run and nothing else."""
+"""The approval card. It is built from the spec, so it shows what would run and nothing else."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,10 +11,9 @@ from bot.domain.problem import Phrase
 from bot.i18n.texts import Texts
 from bot.plans.format.characters import visible
 from bot.plans.format.difference import diff_lines
-from bot.plans.format.plan import Check, Command, Edit, Plan, Step, Write
-from bot.policy.commands.classify import classify
-from bot.policy.commands.rules import load_rules
+from bot.plans.format.plan import Command, Edit, Step, Write
 from bot.policy.risks import Risk, command_risks, path_risks
+from bot.runs.spec import Changes, Spec, Task
 
 # In UTF-16 units, as Telegram counts. One message holds 4,096.
 LENGTH = 3300
@@ -28,41 +27,38 @@ class Card:
 
 
 def card(
-    plan: Plan,
+    spec: Spec,
     texts: Texts,
-    *,
-    slug: str,
     revision: int,
     path: str,
-    text: str,
     previous_text: str = "",
     levels: Mapping[str, Phrase] = MappingProxyType({}),
     findings: Sequence[Phrase] = (),
 ) -> Card:
-    light = len(plan.steps) == 1
+    light = len(spec.steps) == 1
     head = [
-        texts("plans.card_title", title=_clipped(plan.title, _TITLE), revision=revision),
-        "" if light else _lines_within(_places(plan, texts), _PLACES, texts),
-        _risk_summary(plan, texts, light),
+        texts("plans.card_title", title=_clipped(spec.title, _TITLE), revision=revision),
+        "" if light else _lines_within(_places(spec, texts), _PLACES, texts),
+        _risk_summary(spec, texts, light),
         _lines_within([_finding(finding, texts) for finding in findings], _FINDINGS, texts),
-        _difference(previous_text, text, texts),
-        "" if light else escape(_clipped(plan.context, _CONTEXT)),
+        _difference(previous_text, spec.text, texts),
+        "" if light else escape(_clipped(spec.context, _CONTEXT)),
     ]
-    body = [step_text(number, step, texts) for number, step in enumerate(plan.steps, 1)]
-    body += [_check_text(check, texts, first=not index) for index, check in enumerate(plan.checks)]
-    notes = _lines_within(_notes(plan, levels, texts), _NOTES, texts)
+    body, checks = [step_text(task, texts) for task in spec.steps], [check_text(task, texts) for task in spec.checks]
+    body += [_lines(texts("plans.card_checks"), checks[0]), *checks[1:]] if checks else []
+    notes = _lines_within(_notes(spec, levels, texts), _NOTES, texts)
     question = texts("plans.card_light_question" if light else "plans.card_question", path=path)
     whole = _paragraphs(*head, *body, notes, question)
     if _length(whole) <= LENGTH:
         return Card(whole, None)
     attached = texts("plans.card_attached")
     shown = _first_within(body, LENGTH - _length(_paragraphs(*head, attached, notes, question)))
-    name = PurePosixPath(path).name or f"{slug}.md"
-    return Card(_paragraphs(*head, *shown, attached, notes, question), File(name, text))
+    name = PurePosixPath(path).name or f"{spec.slug}.md"
+    return Card(_paragraphs(*head, *shown, attached, notes, question), File(name, spec.text))
 
 
-def step_text(number: int, step: Step, texts: Texts) -> Markdown:
-    place = _place(step.host, texts)
+def step_text(task: Task, texts: Texts) -> Markdown:
+    step, place = task.step, _place(task.host, texts)
     match step.action:
         case Command(command):
             action = [texts("plans.card_command", place=place), fence(command + "\n", "sh")]
@@ -75,26 +71,47 @@ def step_text(number: int, step: Step, texts: Texts) -> Markdown:
             action = [texts("plans.card_write", place=place, path=path), fence(content.replace("\r\n", "\n"))]
         case None:
             action = [texts("plans.card_open", place=place)]
-    timeout = texts("plans.card_timeout", seconds=step.timeout) if step.timeout else ""
     undo = [texts("plans.card_undo"), fence(step.undo + "\n", "sh")] if step.undo else []
-    heading = f"**{number}.** {escape(_one_line(step.text))}".rstrip()
-    return _lines(heading, _flags(_step_risks(step), texts), timeout, *action, *undo)
+    undo += [] if step.undo_strict else [texts("plans.card_not_strict")]
+    heading = f"**{task.number}.** {escape(_one_line(step.text))}".rstrip()
+    return _lines(heading, _flags(_step_risks(step), texts), *_settings(step, texts), *action, *undo)
 
 
-def _check_text(check: Check, texts: Texts, first: bool) -> Markdown:
-    heading = texts("plans.card_checks") if first else ""
-    line = f"• {escape(_one_line(check.text))}".rstrip()
-    if not check.command:
-        return _lines(heading, f"{line} {texts('plans.card_unchecked')}")
-    place = texts("plans.card_command", place=_place(check.host, texts))
-    return _lines(heading, line, _flags(command_risks(check.command), texts), place, fence(check.command + "\n", "sh"))
+def check_text(task: Task, texts: Texts) -> Markdown:
+    line = f"• {escape(_one_line(task.step.text))}".rstrip()
+    if not task.command:
+        return _lines(f"{line} {texts('plans.card_unchecked')}")
+    flags = _flags(_step_risks(task.step), texts), texts("plans.card_may_write") if task.may_write else ""
+    place = texts("plans.card_command", place=_place(task.host, texts))
+    return _lines(line, *flags, *_settings(task.step, texts), place, fence(task.command + "\n", "sh"))
 
 
-def _places(plan: Plan, texts: Texts) -> list[str]:
+def _settings(step: Step, texts: Texts) -> list[str]:
+    """Whatever makes the step differ from what its command or content alone would suggest."""
+    said = {
+        "plans.card_not_strict": not step.strict,
+        "plans.card_reload": step.reload,
+        "plans.card_undo_none": step.no_undo,
+    }
+    lines: list[str] = [texts(key) for key, holds in said.items() if holds]
+    lines += [texts("plans.card_timeout", seconds=step.timeout)] if step.timeout else []
+    if isinstance(file := step.action, Write | Edit):
+        content = file.content if isinstance(file, Write) else ""
+        attributes = {
+            "eol": file.eol or ("crlf" if "\r\n" in content else ""),
+            "final-newline": "no" if content and not content.endswith("\n") else "",
+            "mode": "" if file.mode is None else f"{file.mode:04o}",
+            "owner": file.owner,
+        }
+        lines.append(" ".join(code(f"{name}={value}") for name, value in attributes.items() if value))
+    return lines
+
+
+def _places(spec: Spec, texts: Texts) -> list[str]:
     """What changes where, a line for each host."""
     lines: list[str] = []
-    for host in dict.fromkeys(step.host for step in plan.steps):
-        actions = [step.action for step in plan.steps if step.host == host]
+    for host in dict.fromkeys(task.host for task in spec.steps):
+        actions = [task.step.action for task in spec.steps if task.host == host]
         paths = list(dict.fromkeys(action.path for action in actions if isinstance(action, Edit | Write)))
         parts = [code(_clipped(path, 80)) for path in paths] if len(paths) <= 3 else []
         counts = {
@@ -107,14 +124,11 @@ def _places(plan: Plan, texts: Texts) -> list[str]:
     return lines
 
 
-def _risk_summary(plan: Plan, texts: Texts, light: bool) -> str:
+def _risk_summary(spec: Spec, texts: Texts, light: bool) -> str:
     """Every risk, whether or not its step fits on the card."""
-    found = {risk for step in plan.steps for risk in _step_risks(step)}
-    found |= {risk for check in plan.checks if check.command for risk in command_risks(check.command)}
-    if not found:
-        return "" if light else texts("plans.card_no_risk")
+    found = {risk for task in spec.tasks for risk in _step_risks(task.step)}
     lockout = texts("plans.card_lockout") if any(risk.locks_out for risk in found) else ""
-    return _lines(_flags(found, texts), lockout)
+    return _lines(_flags(found, texts), lockout) if found else "" if light else texts("plans.card_no_risk")
 
 
 def _step_risks(step: Step) -> set[Risk]:
@@ -134,20 +148,20 @@ def _finding(finding: Phrase, texts: Texts) -> str:
     return line if _length(line) <= _FINDINGS // 2 else texts("plans.card_finding", finding=short)
 
 
-def _notes(plan: Plan, levels: Mapping[str, Phrase], texts: Texts) -> list[str]:
-    numbered = list(enumerate(plan.steps, 1))
-    unrehearsed = [number for number, step in numbered if not isinstance(step.action, Edit | Write)]
-    lasting = [number for number, step in numbered if not step.undo and _may_change(step)]
-    numbers = {"plans.card_no_undo": lasting, "plans.card_no_rehearsal": unrehearsed if len(numbered) > 1 else []}
-    notes: list[str] = [texts(key, count=len(steps), steps=_ranges(steps)) for key, steps in numbers.items() if steps]
+def _notes(spec: Spec, levels: Mapping[str, Phrase], texts: Texts) -> list[str]:
+    steps = spec.steps
+    numbers = {
+        "plans.card_writing_checks": [task.number for task in spec.checks if task.may_write],
+        "plans.card_no_undo": [task.number for task in steps if _lasts(task)],
+        "plans.card_no_rehearsal": [task.number for task in steps if not task.path and len(steps) > 1],
+    }
+    notes: list[str] = [texts(key, count=len(each), steps=_ranges(each)) for key, each in numbers.items() if each]
     return notes + [texts("plans.card_level", place=_place(host, texts), level=level) for host, level in levels.items()]
 
 
-def _may_change(step: Step) -> bool:
-    """Whether the step may change something that no snapshot brings back."""
-    if isinstance(step.action, Command):
-        return not classify(step.action.command, load_rules()).read_only
-    return step.action is None
+def _lasts(task: Task) -> bool:
+    """Whether the step may change something that neither a snapshot nor a command brings back."""
+    return task.changes is Changes.ANYTHING and not (task.undo_command or task.step.no_undo)
 
 
 def _difference(previous: str, text: str, texts: Texts) -> str:

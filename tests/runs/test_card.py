@@ -7,10 +7,11 @@ from markdown_it import MarkdownIt
 from bot.domain.chat import File
 from bot.domain.problem import Phrase
 from bot.i18n.texts import ENGLISH, Texts
-from bot.plans.card import LENGTH, card
 from bot.plans.format.plan import Check, Command, Edit, Plan, Step, Write
 from bot.plans.format.render import render
 from bot.policy.risks import Risk
+from bot.runs.card import LENGTH, card
+from tests.runs.rig import compiled
 
 PLAN = Plan(
     "Move the shop",
@@ -30,7 +31,7 @@ def text_of(plan):
 
 
 def card_of(plan, texts=ENGLISH, **options):
-    return card(plan, texts, slug="a_b", revision=2, path="workspace/plans/a_b.md", text=text_of(plan), **options)
+    return card(compiled(plan=plan, text=text_of(plan)), texts, 2, "workspace/plans/a_b.md", **options)
 
 
 def blocks_in(markdown):
@@ -91,3 +92,35 @@ def test_words_in_a_plan_cannot_forge_or_hide_part_of_its_card():
     assert blocks_in(shown) == [step.action.command] * 2
     html = MarkdownIt().render(shown)
     assert html.count("<strong>2.") == 1 and "<a " not in html and "<!--" not in html
+
+
+def test_the_card_shows_whatever_changes_the_meaning_of_a_step():
+    steps = (
+        Step("Dump.", "", Command("dump | gzip"), strict=False, no_undo=True),
+        Step("Write.", "", Write("a.bat", "a\r\nb", mode=0o640, owner="shop:shop")),
+        Step("Edit.", "", Edit("b", "1", "2", eol="lf")),
+        Step("Reload.", "", Command("./reload"), reload=True),
+    )
+    text = card_of(Plan("T", "", steps)).text
+    attributes = ("strict=no", "undo=none", "eol=crlf", "final-newline=no", "mode=0640", "owner=shop:shop", "eol=lf")
+    assert all(f"`{each}`" in text for each in (*attributes, "reload=yes")) and "No undo" not in text
+
+
+@pytest.mark.parametrize(
+    ("command", "marked"),
+    [
+        ("rm -f /tmp/lock", True),
+        ("test -e a && touch b", True),
+        ("cat a > b", True),
+        ("./healthcheck", True),
+        ("/tmp/x/nginx -t", True),
+        ("nginx -t -g 'error_log /etc/passwd;'", True),
+        ("curl -X POST localhost/reset", True),
+        ("sudo nginx -t", False),
+        ("curl -fsS localhost/health | grep -q ok", False),
+        ("systemctl is-active shop", False),
+    ],
+)
+def test_a_check_that_is_not_known_to_read_is_marked(command, marked):
+    text = card_of(replace(PLAN, checks=(Check("Fine.", "web1", command),))).text
+    assert ("Not known to be read-only" in text) == ("Checks that may change things: 1." in text) == marked

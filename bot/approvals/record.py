@@ -1,0 +1,89 @@
+"""The record of approvals. Each names one spec, and a plan starts running only by spending them here."""
+
+import time
+from collections.abc import Sequence
+
+from sqlalchemy import select
+
+from bot.approvals.rights import Actor
+from bot.bus import questions
+from bot.domain.chat import Address
+from bot.domain.problem import Problem
+from bot.plans import ledger
+from bot.plans.format.plan import State
+from bot.plans.record import PlanRecord
+from bot.store import audit
+from bot.store.plans import approvals
+from bot.store.schema import Tx
+
+CARD = "plan"  # the kind of every question that can approve a plan
+
+
+def has_seen(tx: Tx, actor: Actor, plan: PlanRecord, digest: str) -> bool:
+    """Whether this very text was put before this person: here, or where they wrote or approved it."""
+    if ledger.last_shown(tx, plan.slug) != plan.revision:
+        return False
+    if card := questions.newest(tx, actor.address, CARD, plan.slug):
+        return bool(card.subject["digest"] == digest)
+    writer = audit.last_person(tx, plan.slug, ("created", "revised"))
+    return actor.person.id in (writer, *approvers(tx, plan, digest))
+
+
+def approve(tx: Tx, actor: Actor, plan: PlanRecord, digest: str) -> None:
+    if not has_seen(tx, actor, plan, digest):
+        raise Problem("plans.not_shown", slug=plan.slug)
+    if actor.person.id not in approvers(tx, plan, digest):
+        _add(tx, plan, digest, actor.person.id, actor.address.key)
+    ledger.move(tx, plan, State.APPROVED)
+
+
+def approvers(tx: Tx, plan: PlanRecord, digest: str) -> list[str]:
+    """Who has approved this spec of the present revision, with no run on that approval yet."""
+    query = select(approvals.c.person).filter_by(slug=plan.slug, revision=plan.revision, digest=digest, usable=True)
+    return list(tx.scalars(query.order_by(approvals.c.id)))
+
+
+def places_of_others(tx: Tx, slug: str, revision: int, person: str) -> list[Address]:
+    """The chats in which other people have approved this revision."""
+    query = select(approvals.c.conversation).filter_by(slug=slug, revision=revision).where(approvals.c.person != person)
+    places = [Address.parse(key) for key in tx.scalars(query) if key]
+    return [place for place in places if place.route == place.platform]
+
+
+def reject(tx: Tx, plan: PlanRecord, person: str) -> None:
+    if plan.state is State.REJECTED:
+        return
+    ledger.require(plan, State.PENDING, State.APPROVED)
+    _use_up(tx, plan)
+    ledger.log(tx, "rejected", plan, person=person)
+    ledger.move(tx, plan, State.REJECTED)
+
+
+def spend(tx: Tx, plan: PlanRecord, people: Sequence[str], needed: int, hosts: set[str]) -> None:
+    """Start a run on the approvals of these people, and use up all that there are."""
+    if not people:
+        raise Problem("plans.not_approved", slug=plan.slug)
+    if len(people) < needed:
+        raise Problem("plans.more_approvers", slug=plan.slug, count=needed - len(people))
+    _use_up(tx, plan)
+    ledger.move(tx, plan, State.RUNNING)
+    ledger.log(tx, "run_started", plan, person=people[-1], approvers=people, hosts=sorted(hosts))
+
+
+def resume(tx: Tx, plan: PlanRecord, digest: str, people: Sequence[str], hosts: set[str]) -> None:
+    """Go on with an unfinished run. Asking for that is itself an approval of the same spec."""
+    ledger.require(plan, State.FAILED, State.STOPPED, State.INTERRUPTED)
+    for person in people:
+        _add(tx, plan, digest, person, "", resumes=plan.state)
+    spend(tx, plan, people, 1, hosts)
+
+
+def _add(tx: Tx, plan: PlanRecord, digest: str, person: str, conversation: str, **details: str) -> None:
+    approved = {"slug": plan.slug, "revision": plan.revision, "digest": digest}
+    given = {"person": person, "conversation": conversation}
+    tx.execute(approvals.insert(), {**approved, **given, "at": time.time(), "usable": True})
+    ledger.log(tx, "approved", plan, **given, **details)
+
+
+def _use_up(tx: Tx, plan: PlanRecord) -> None:
+    tx.execute(approvals.update().filter_by(slug=plan.slug, usable=True).values(usable=False))

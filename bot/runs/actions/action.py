@@ -1,0 +1,76 @@
+"""What all kinds of action share."""
+
+import re
+from dataclasses import replace
+
+from bot.domain.problem import Phrase, Problem
+from bot.i18n.texts import ENGLISH
+from bot.plans.format.plan import Command, Step
+from bot.policy.commands.strict import strict
+from bot.policy.secrets import shell_with_secrets
+from bot.runs.detached import Sighting
+from bot.runs.environment import Environment
+from bot.runs.run import Entry, Progress, Run, snapshot_scope
+from bot.runs.spec import Changes, Kind, Task
+
+OUTPUT_CHARACTERS = 1500
+DIFFERENCE_CHARACTERS = 50_000
+_ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")
+
+
+class Action:
+    """Each method gives the entry back with what it found out. Only the executor writes the journal."""
+
+    def __init__(self, environment: Environment, run: Run) -> None:
+        self.env, self.run = environment, run
+
+    async def start(self, entry: Entry) -> Entry:
+        """Carry it out, to its end. Its intent is on record."""
+        raise NotImplementedError
+
+    async def observe(self, entry: Entry, *, stop: bool = False) -> Entry:
+        """What became of it while nobody watched. Nothing is started; with `stop`, what is at work is ended."""
+        return replace(entry, progress=Progress.UNKNOWN)
+
+    async def follow(self, entry: Entry) -> Entry:
+        """Wait for the end of one that was observed running."""
+        return entry
+
+    @staticmethod
+    def undo(entry: Entry) -> list[Task]:
+        """The tasks that take it back. One with no command stands for what can't be."""
+        task = entry.task
+        command = Command(task.undo_command) if task.undo_command else None
+        strictly = task.step.undo_strict if task.step.undo else task.step.strict
+        step = Step(task.step.text, task.host, command, strict=strictly, no_undo=task.step.no_undo)
+        # `mkdir` fails because the folder is there, and its undo would delete what the plan never made.
+        doubtful = entry.progress is not Progress.DONE and task.undo_changes is not Changes.RELOAD
+        undo = Task(Kind.COMMAND, task.number, step, task.seconds, changes=task.undo_changes)
+        return [replace(undo, confirm=doubtful, source=entry.position)]
+
+    def script(self, task: Task) -> tuple[str, dict[str, str]]:
+        """The command as the shell gets it, and the variables that hold its secrets."""
+        command, variables = shell_with_secrets(task.command, self.env.config.secrets)
+        return strict(command) if task.step.strict else command, variables
+
+    def scope(self, entry: Entry) -> str:
+        return snapshot_scope(self.run.id, entry.position)
+
+    async def with_difference(self, entry: Entry) -> Entry:
+        difference = await self.env.snapshots.diff(self.scope(entry), self.env.masker.mask)
+        cut = difference[:DIFFERENCE_CHARACTERS] + "\n…"
+        return replace(entry, difference=difference if len(difference) <= DIFFERENCE_CHARACTERS else cut)
+
+    def troubled(self, entry: Entry, why: Problem | Phrase, progress: Progress = Progress.FAILED) -> Entry:
+        note, cause = map(self.env.masker.mask, (self.run.texts.tell(why), ENGLISH.tell_plain(why)))
+        return replace(entry, progress=progress, note=note, cause=cause)
+
+    def sighted(self, entry: Entry, seen: Sighting) -> Entry:
+        tries = entry.tries - (seen.progress is Progress.WAITING)
+        found = replace(entry, progress=seen.progress, exit_code=seen.exit_code, output=self.tail(seen.output))
+        return replace(found, tries=tries, note="", cause="")
+
+    def tail(self, output: str) -> str:
+        """Masked before it is cut, or half a secret would show."""
+        plain = _ESCAPES.sub("", output).replace("\r\n", "\n").replace("\r", "\n")
+        return self.env.masker.mask(plain).rstrip()[-OUTPUT_CHARACTERS:]

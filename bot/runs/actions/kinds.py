@@ -1,0 +1,17 @@
+"""Which class carries out which kind of task."""
+
+from bot.runs.actions.action import Action
+from bot.runs.actions.check import RunCheck
+from bot.runs.actions.command import RunCommand
+from bot.runs.actions.file import ChangeFile
+from bot.runs.actions.open import OpenStep
+from bot.runs.actions.restore import RestoreFiles
+from bot.runs.spec import Kind
+
+ACTIONS: dict[Kind, type[Action]] = {
+    Kind.COMMAND: RunCommand,
+    Kind.FILE: ChangeFile,
+    Kind.OPEN: OpenStep,
+    Kind.CHECK: RunCheck,
+    Kind.RESTORE: RestoreFiles,
+}
