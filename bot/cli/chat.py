@@ -1,20 +1,83 @@
-"""`planbot chat`: the bot in this terminal."""
+"""`planbot chat`: choosing the screen, and telling it what it can't look up itself."""
 
-import click
+import contextlib
+import os
+import sys
+from collections.abc import Callable
 
-from bot.cli._options import config_option, current_config
+from sqlalchemy import select
+
+from bot.app import App
+from bot.approvals.record import CARD
+from bot.bus import questions
+from bot.channels.terminal.channel import Screen
+from bot.channels.terminal.jsonl import JsonScreen
+from bot.channels.terminal.lines import read_lines
+from bot.channels.terminal.plain import PlainScreen
+from bot.channels.terminal.seat import Seat, take_seat
+from bot.cli.model import tell_about_model, with_model
+from bot.cli.terminal import Session
+from bot.config.schema import Config
+from bot.conversation import language
+from bot.conversation.commands.modes import CHOSEN
+from bot.conversation.commands.registry import COMMANDS
+from bot.domain.chat import Address, Outbound
+from bot.domain.problem import Problem
+from bot.i18n.catalog import shipped
+from bot.i18n.texts import Texts
+from bot.skills.catalog import MODE_SKILLS
+from bot.store import conversations
+from bot.store.queues import slots
+from bot.store.schema import Tx, load
 
 
-@click.command()
-@click.option("--json", "as_json", is_flag=True, help="Read and write JSON lines.")
-@config_option
-def command(as_json: bool) -> None:
-    """Chat in this terminal. Needs no config.
+async def chat(config: Config, as_json: bool) -> int:
+    at_keyboard = sys.stdin.isatty() and sys.stdout.isatty() and not as_json
+    with take_seat(config.state_dir) as seat:
+        settled = await with_model(config, interactive=at_keyboard)
+        if not (config.model or config.models):
+            tell_about_model(settled)
+        screen: Screen
+        if at_keyboard and os.environ.get("TERM") != "dumb":
+            screen = _interactive(lambda: session.app, seat)
+        else:
+            screen = (JsonScreen if as_json else PlainScreen)(read_lines(sys.stdin.fileno()), sys.stdout)
+        session = Session(settled, seat, screen)
+        return await session.serve()
 
-    With piped input, takes one message a line, each after the last turn has ended.
-    """
-    import asyncio
 
-    from bot.cli._chatting import chat
+def _interactive(app: Callable[[], App], seat: Seat) -> Screen:
+    from bot.channels.terminal.interactive import Footer, InteractiveScreen, Lookups
 
-    raise SystemExit(asyncio.run(chat(current_config(), as_json)))
+    async def footer() -> Footer:
+        services, model = app().services, ""
+        now = await services.database.do(conversations.get, seat.address)
+        with contextlib.suppress(Problem):  # the next turn reports it
+            model = services.roster.get(now.mode.value, now.model).name
+        spoken = now.language if now.language_source else language.for_stranger(seat.sender, services.config)
+        return Footer(now.mode, model, spoken, bool(now.yolo))
+
+    def commands(texts: Texts) -> dict[str, str]:
+        catalog = app().services.catalog
+        own = dict.fromkeys(sorted({*catalog.skills(), *catalog.prompts()} - set(MODE_SKILLS)), "")
+        built_in = {name: texts.plain(f"commands.{name}") for name in COMMANDS}
+        return {**built_in, **own} | built_in
+
+    def arguments(name: str) -> list[str]:
+        if name == "execute" or (name in COMMANDS and COMMANDS[name].takes == "slug"):
+            with contextlib.suppress(Problem):
+                return app().chat.folder.slugs()
+        words = {"mode": CHOSEN, "model": app().services.roster.names, "language": shipped()}
+        return list(words.get(name, ()))
+
+    lookups = Lookups(footer, commands, arguments, lambda: app().services.database.do(_last_question, seat.address))
+    return InteractiveScreen(seat.folder, lookups)
+
+
+def _last_question(tx: Tx, address: Address) -> tuple[str, Outbound] | None:
+    """What was left unanswered when this terminal was last open. A plan's card comes back whole with `/show`."""
+    question = questions.latest(tx, address)
+    if not question or question.kind == CARD:
+        return None
+    row = tx.execute(select(slots).filter_by(conversation=address.key, slot=question.slot)).first()
+    return (row.ref, load(Outbound, row.shown)) if row and row.ref else None

@@ -1,16 +1,180 @@
-"""`planbot doctor`: try each configured part, and say how to mend what is wrong."""
+"""What `planbot doctor` looks at. The parts are tried side by side, and reported in order."""
+
+import asyncio
+import logging
+import os
+import shlex
+import shutil
+import tempfile
+from collections.abc import Awaitable, Iterator
+from contextlib import closing
+from pathlib import Path
 
 import click
 
-from bot.cli._options import config_option, named_config_file
+from bot.app import services_for
+from bot.channels.terminal.text import harmless
+from bot.cli.checks import Fault, check_model, check_slack, check_telegram, explained, read_only_level
+from bot.config.load import ConfigError, load_config
+from bot.config.schema import Config, ModelConfig, SlackConfig, TelegramConfig
+from bot.domain.problem import Problem
+from bot.hosts.host import LOCAL, UnknownHostKey
+from bot.hosts.sandbox.level import Level
+from bot.i18n.texts import ENGLISH
+from bot.models.roster import DEFAULT
+from bot.store.database import Database
+from bot.tools import toolbox
+
+LEAST_FREE_MEGABYTES = 100
+
+_COLOURS = {"ok": "green", "note": "yellow", "FAIL": "red"}
 
 
-@click.command()
-@config_option
-def command() -> None:
-    """Check the config, models, platforms and hosts. Exits with 1 on any fault."""
-    import asyncio
+class Note(str):
+    """It works, but could be better."""
 
-    from bot.cli._examination import examine
 
-    raise SystemExit(0 if asyncio.run(examine(named_config_file())) else 1)
+async def examine(file: Path | None) -> bool:
+    logging.disable()  # every failure is reported below
+    try:
+        config = load_config(file)
+    except ConfigError as error:
+        _print("FAIL", "config", str(error))
+        return False
+    faults = 0
+    # These come first and alone, since the rest need their folders.
+    for part, check in (("config", _file), ("workspace", _workspace), ("database", _database)):
+        faults += await _report(config, part, asyncio.to_thread(check, config))
+    for part, task in [(part, asyncio.ensure_future(check)) for part, check in _parts(config)]:
+        faults += await _report(config, part, task)
+    click.echo(f"\n{faults} to fix." if faults else "\nNothing to fix.")
+    return not faults
+
+
+def _parts(config: Config) -> Iterator[tuple[str, Awaitable[str]]]:
+    models = ({DEFAULT: config.model} if config.model else {}) | config.models
+    for name, entry in models.items():
+        yield "model" if name == DEFAULT else f"model {name}", _model(config, name, entry)
+    if not models:
+        yield "model", _discovered_model(config)
+    for name, platform in (("telegram", config.telegram), ("slack", config.slack)):
+        if platform:
+            yield name, _platform(platform)
+            yield f"{name}.allow", _admission(name, platform)
+    for name in config.hosts:
+        yield f"host {name}", _host(config, name)
+    yield "local sandbox", _host(config, LOCAL)
+    yield "skills", _skills(config)
+
+
+async def _report(config: Config, part: str, check: Awaitable[str]) -> bool:
+    """Returns whether it is at fault."""
+    try:
+        text = await check
+        verdict = "note" if isinstance(text, Note) else "ok"
+    except (Fault, Problem) as error:
+        verdict, text = "FAIL", explained(error)
+    except Exception as error:  # one part's surprise must not hide the rest
+        verdict, text = "FAIL", f"The check itself failed: {type(error).__name__}: {error}"
+    for secret in config.secret_values():
+        text = text.replace(secret, "<secret>") if len(secret) > 5 else text
+    _print(verdict, part, text)
+    return verdict == "FAIL"
+
+
+def _print(verdict: str, part: str, text: str) -> None:
+    label = f"{verdict:4}" if os.environ.get("NO_COLOR") else click.style(f"{verdict:4}", _COLOURS[verdict])
+    click.echo(f"{label}  {harmless(f'{part}: {text}')}")
+
+
+def _file(config: Config) -> str:
+    if not (file := config.file):
+        return Note("none found, so the defaults apply. `planbot init` writes one.")
+    mode, fix = file.stat().st_mode, f"Run: chmod 600 {shlex.quote(str(file))}"
+    if mode & 0o002:
+        raise Fault(f"Other accounts can change {file}, and so let themselves in. {fix}")
+    if mode & 0o004 and config.secret_values() - {os.environ[name].strip() for name in config.variables}:
+        raise Fault(f"Other accounts can read the secrets in {file}. {fix}")
+    return str(file)
+
+
+def _workspace(config: Config) -> str:
+    try:
+        (plans := config.workspace / "plans").mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=plans).close()
+    except OSError as error:
+        raise Fault(f"Can't write to {plans}: {error.strerror}. Set workspace to a folder that you own.") from None
+    return str(config.workspace)
+
+
+def _database(config: Config) -> str:
+    with closing(Database(folder := config.state_dir, config.database)) as database:
+        database.check()
+    if (free := shutil.disk_usage(folder).free >> 20) < LEAST_FREE_MEGABYTES:
+        raise Fault(f"Only {free} MB is free in {folder}. Free some space, or move state_dir.")
+    found = "PostgreSQL" if config.database else f"SQLite in {folder}"
+    if folder.stat().st_mode & 0o007:
+        return Note(f"{found}. Other accounts can enter state_dir. Run: chmod 700 {shlex.quote(str(folder))}")
+    return found
+
+
+async def _model(config: Config, name: str, entry: ModelConfig) -> str:
+    if entry.provider != "local":
+        return await check_model(config, name)
+    from bot.models.embedded.weights import is_ready, require_runtime
+
+    require_runtime()
+    if not is_ready(entry):
+        raise Fault("The embedded model is not ready. Run `planbot chat` once to download it.")
+    return Note(f"{await check_model(config, name)}. It is a trial model; `planbot init` sets a better one.")
+
+
+async def _discovered_model(config: Config) -> str:
+    from bot.models.discover import discover
+    from bot.models.embedded.weights import is_ready
+
+    embedded = ModelConfig(provider="local")
+    if not (entry := await discover() or (embedded if is_ready(embedded) else None)):
+        raise Problem("models.none")
+    return await _model(config.model_copy(update={"model": entry}), DEFAULT, entry)
+
+
+async def _platform(config: TelegramConfig | SlackConfig) -> str:
+    name = await (check_telegram(config) if isinstance(config, TelegramConfig) else check_slack(config))
+    return f"signed in as {name}"
+
+
+async def _admission(name: str, config: TelegramConfig | SlackConfig) -> str:
+    if not config.allow:
+        raise Fault(
+            f"It is empty, so nobody gets in. Write to the running bot to learn your id, and add it to {name}.allow."
+        )
+    if "*" in config.allow:
+        return Note("anybody who finds the bot can use it and read your hosts. List ids instead of *.")
+    if shut_out := sorted({*(config.owners or ()), *(config.approvers or ())} - {"*", *config.allow}):
+        raise Fault(f"It lacks {', '.join(shut_out)}, named in owners or approvers. Add them.")
+    return f"{len(config.allow)} admitted"
+
+
+async def _host(config: Config, name: str) -> str:
+    try:
+        level = await read_only_level(config, name)
+    except UnknownHostKey as unknown:
+        fix = "If that is the server's, accept it with /hosts in `planbot chat`."
+        raise Fault(f"Its key {unknown.fingerprint} is not known. {fix}") from None
+    found = f"read-only level: {ENGLISH.tell_plain(level.phrase)}"
+    if level in (Level.PARTIAL, Level.CHECKED):
+        return Note(f"{found}. To be enforced, it needs 64-bit Linux with Landlock, and perl or python3.")
+    return found
+
+
+async def _skills(config: Config) -> str:
+    services = services_for(config)
+    with closing(services.database):
+        await toolbox.connect(services)
+        await toolbox.every_tool(services)
+        skills, problems = services.catalog.skills(), services.problems()
+        await services.close()
+    if problems:
+        raise Fault("\n      ".join(map(explained, problems)))
+    return f"{len(skills)} loaded"

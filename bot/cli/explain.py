@@ -1,31 +1,20 @@
 """`planbot explain`: how the allow-list treats a command, without running it."""
 
-from __future__ import annotations
-
 import json
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from bot.cli._options import config_option, current_config
+from bot.config.schema import Config
+from bot.i18n.texts import ENGLISH
+from bot.policy.commands.classify import classify
+from bot.policy.commands.rules import Rules, rules_for
+from bot.policy.risks import command_risks
 
-if TYPE_CHECKING:
-    from bot.policy.commands.rules import Rules
 
-
-@click.command()
-@config_option
-@click.option("--json", "as_json", is_flag=True, help="Print the verdict as JSON.")
-@click.argument("line", metavar="[COMMAND]", required=False)
-def command(as_json: bool, line: str | None) -> None:
-    """Show how the guard treats a command, without running it.
-
-    Quote COMMAND as one argument. Without it, reads JSON lines {"cmd": ...} and prints a JSON line for each.
-    """
-    from bot.policy.commands.rules import rules_for
-
-    rules = rules_for(current_config())
+def explain(config: Config, line: str | None, as_json: bool) -> None:
+    rules = rules_for(config)
     if line is not None:
         answer = _answer(line, rules)
         click.echo(json.dumps(answer) if as_json else _describe(answer))
@@ -36,8 +25,6 @@ def command(as_json: bool, line: str | None) -> None:
 
 
 def _answer_json(raw: bytes, number: int, rules: Rules) -> dict[str, Any]:
-    from bot.i18n.texts import ENGLISH
-
     try:
         request = json.loads(raw)
     except (ValueError, RecursionError):
@@ -48,10 +35,6 @@ def _answer_json(raw: bytes, number: int, rules: Rules) -> dict[str, Any]:
 
 
 def _answer(line: str, rules: Rules) -> dict[str, Any]:
-    from bot.i18n.texts import ENGLISH
-    from bot.policy.commands.classify import classify
-    from bot.policy.risks import command_risks
-
     verdict = classify(line, rules)
     too_long = verdict.reason.key == "policy.too_long"
     return {
@@ -66,8 +49,6 @@ def _answer(line: str, rules: Rules) -> dict[str, Any]:
 
 
 def _describe(answer: dict[str, Any]) -> str:
-    from bot.i18n.texts import ENGLISH
-
     key = "policy.explain_read" if answer["read_only"] else "policy.explain_unknown"
     risks = ENGLISH.plain("policy.explain_risks", risks=", ".join(answer["risks"])) if answer["risks"] else ""
     return "\n".join(filter(None, [ENGLISH.plain(key, reason=answer["reason"]), answer["hint"], risks]))

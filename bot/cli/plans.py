@@ -1,21 +1,24 @@
 """`planbot plans`: the saved plans, from a shell."""
 
-from __future__ import annotations
-
 import json
+from collections.abc import Callable
 from contextlib import closing, suppress
+from dataclasses import asdict, fields, replace
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from bot.cli._options import config_option, current_config
-
-if TYPE_CHECKING:
-    from bot.config.schema import Config
-    from bot.plans.format.plan import Plan
-    from bot.plans.listing import Listed
-    from bot.plans.record import PlanRecord
+from bot.config.schema import Config
+from bot.i18n.texts import ENGLISH
+from bot.plans.folder import PlanFolder, read_plan_file
+from bot.plans.format.characters import visible
+from bot.plans.format.parse import parse
+from bot.plans.format.plan import Plan, State
+from bot.plans.listing import Listed, listed, listing
+from bot.plans.record import PlanRecord
+from bot.store import quick_read
 
 _UNSAID: dict[str, object] = {
     **dict.fromkeys(("host", "command", "undo", "eol", "owner"), ""),
@@ -24,40 +27,8 @@ _UNSAID: dict[str, object] = {
     "reload": False,
 }
 
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
-
-@click.group()
-@config_option
-def command() -> None:
-    """List, show, check and run plan files."""
-
-
-@command.command()
-@click.argument("file")
-@click.option("--yes", is_flag=True, help="Approve without asking, for scripts. Any further question cancels the run.")
-@config_option
-def run(file: str, yes: bool) -> None:
-    """Show a plan's card, ask, and run it. FILE is a plan file or a slug.
-
-    Exits with 0 if every step and check passed, 3 if all that is left is a check without a command, and else 1.
-    """
-    import asyncio
-
-    from bot.cli._running import run_plan
-
-    raise SystemExit(asyncio.run(run_plan(current_config(), file, yes)))
-
-
-@command.command("list")
-@json_option
-@config_option
-def list_plans(as_json: bool) -> None:
-    """List every plan with its state, newest first."""
-    from bot.plans.folder import PlanFolder
-    from bot.plans.listing import listing
-
-    config = current_config()
+def list_plans(config: Config, as_json: bool) -> None:
     rows = [_summary(plan) for plan in listing(PlanFolder(config.workspace), _records(config))]
     if as_json:
         _print(rows)
@@ -69,18 +40,7 @@ def list_plans(as_json: bool) -> None:
         click.echo("\n".join(line.format(**row, width=width, note=row["problem"] or row["title"]) for row in rows))
 
 
-@command.command()
-@click.argument("slug")
-@json_option
-@config_option
-def show(slug: str, as_json: bool) -> None:
-    """Print a plan, named by its slug or file."""
-    from bot.plans.folder import PlanFolder
-    from bot.plans.format.characters import visible
-    from bot.plans.format.parse import parse
-    from bot.plans.listing import listed
-
-    config = current_config()
+def show(config: Config, slug: str, as_json: bool) -> None:
     folder = PlanFolder(config.workspace)
     found = folder.resolve(slug)
     if found is None:
@@ -95,18 +55,9 @@ def show(slug: str, as_json: bool) -> None:
         click.echo(visible(text).rstrip("\n"))
 
 
-@command.command()
-@click.argument("file", type=click.Path(path_type=Path))
-@click.option("--json", is_flag=True, expose_value=False, hidden=True)
-@click.option("--strict", is_flag=True, help="Exit with 1 if there is a finding.")
-@config_option
-def check(file: Path, strict: bool) -> None:
-    """Parse any plan file and print it as JSON, or name the faulty line. Findings go to standard error."""
+def check(current_config: Callable[[], Config], file: Path, strict: bool) -> None:
     from bot.hosts.inventory.inventory import Inventory
-    from bot.i18n.texts import ENGLISH
     from bot.plans.findings import lint
-    from bot.plans.folder import read_plan_file
-    from bot.plans.format.parse import parse
     from bot.plans.hosts import as_configured
 
     plan = parse(read_plan_file(file))
@@ -123,18 +74,8 @@ def check(file: Path, strict: bool) -> None:
 
 
 def _records(config: Config) -> list[PlanRecord]:
-    from dataclasses import fields, replace
-
-    from bot.plans.format.plan import State
-    from bot.plans.record import PlanRecord
-    from bot.store import quick_read
-
-    rows = (
-        None
-        if config.database
-        else quick_read.rows(config.state_dir, "plans", [each.name for each in fields(PlanRecord)])
-    )
-    if rows is not None:
+    columns = [each.name for each in fields(PlanRecord)]
+    if not config.database and (rows := quick_read.rows(config.state_dir, "plans", columns)) is not None:
         return [replace(PlanRecord(**row), state=State(row["state"])) for row in rows]
 
     from bot.plans import ledger
@@ -145,18 +86,12 @@ def _records(config: Config) -> list[PlanRecord]:
 
 
 def _summary(plan: Listed) -> dict[str, Any]:
-    from datetime import UTC, datetime
-
-    from bot.i18n.texts import ENGLISH
-
     updated_at = datetime.fromtimestamp(plan.updated_at, UTC).isoformat(timespec="seconds")
     return vars(plan) | {"updated_at": updated_at, "problem": plan.problem and ENGLISH.tell_plain(plan.problem)}
 
 
 def _parsed(plan: Plan) -> dict[str, Any]:
     """In the shape that `create_plan` takes."""
-    from dataclasses import asdict
-
     parts = asdict(plan)
     for item in (*parts["steps"], *parts["checks"], *parts["dependencies"]):
         item.update(item.pop("action", None) or {})

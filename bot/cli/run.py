@@ -1,27 +1,22 @@
 """`planbot run`: serve the configured platforms."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+import asyncio
+import gc
+import secrets
+import signal
+import traceback
 
 import click
 
-from bot.cli._options import config_option, current_config
+from bot.app import App, platforms
+from bot.cli.model import with_model
+from bot.config.schema import Config
 from bot.domain.problem import Problem
+from bot.policy.secrets import Masker
+from bot.telemetry import logs
 
-if TYPE_CHECKING:
-    from bot.config.schema import Config
 
-
-@click.command()
-@config_option
-def command() -> None:
-    """Serve Telegram and Slack."""
-    import asyncio
-    import gc
-
-    gc.disable()  # start-up makes almost no garbage, and collecting would take a tenth of its time
-    config = current_config()
+def run(config: Config) -> None:
     if not (config.telegram or config.slack):
         raise click.ClickException("No platform is configured. Run `planbot init`, or `planbot chat` for the terminal.")
     try:
@@ -33,14 +28,6 @@ def command() -> None:
 
 
 async def _serve(config: Config) -> None:
-    import asyncio
-    import gc
-    import signal
-
-    from bot.app import App, platforms
-    from bot.cli._model import with_model
-    from bot.telemetry import logs
-
     def collect_again() -> None:
         gc.freeze()
         gc.set_threshold(20_000, 10, 10)
@@ -56,11 +43,6 @@ async def _serve(config: Config) -> None:
 
 
 def _last_words(error: Exception, config: Config) -> str:
-    import secrets
-    import traceback
-
-    from bot.policy.secrets import Masker
-
     mask = Masker(config.secret_values(), secrets.token_bytes(32)).mask
     if config.telemetry.log_level == "debug":
         return mask("".join(traceback.format_exception(error)))

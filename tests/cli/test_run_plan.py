@@ -2,7 +2,7 @@ import logging
 
 import pytest
 
-from bot.cli._running import run_plan
+from bot.cli.run_plan import run_plan
 from bot.domain.problem import Problem
 from tests.fakes.machines import config_in
 from tests.fakes.model import call

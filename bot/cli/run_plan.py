@@ -1,4 +1,4 @@
-"""Running one plan from a shell: the same card as in a chat, and the same service behind it."""
+"""`planbot plans run`: the same card as in a chat, and the same service behind it."""
 
 import os
 import sys
@@ -16,8 +16,8 @@ from bot.channels.terminal.lines import read_lines
 from bot.channels.terminal.plain import PlainScreen
 from bot.channels.terminal.seat import Seat, take_seat
 from bot.channels.terminal.text import numbered
-from bot.cli._model import shell_texts, with_model
-from bot.cli._terminal import Session
+from bot.cli.model import shell_texts, with_model
+from bot.cli.terminal import Session
 from bot.config.schema import Config
 from bot.conversation.cards import read_plan
 from bot.conversation.request import ChatServices

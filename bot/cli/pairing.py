@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from bot.bus.channel import Channel, Overview, RetryLater, Undeliverable
-from bot.cli._checks import Fault
+from bot.cli.checks import Fault
 from bot.domain.chat import Address, Inbound, Origin, Outbound, Sender
 from bot.i18n.catalog import FALLBACK
 from bot.i18n.languages import from_locale

@@ -1,0 +1,50 @@
+"""`planbot audit`, `backup` and `restore`: the bot's stored state, from a shell."""
+
+import json
+from contextlib import closing
+from pathlib import Path
+
+import click
+
+from bot.bus.presence import anyone_at_work
+from bot.config.schema import Config
+from bot.domain.problem import Problem
+from bot.plans.folder import PlanFolder
+from bot.store import audit, backup, upgrade
+from bot.store.database import FILE_NAME, Database
+from bot.store.schema import Tx
+
+
+def print_audit(config: Config, plan: str, host: str, since: float | None, until: float | None) -> None:
+    slug, after = plan and (PlanFolder(config.workspace).resolve(plan) or plan), 0
+    with closing(Database(config.state_dir, config.database)) as database:
+        while page := database.blocking(audit.entries, plan=slug, host=host, since=since, until=until, after=after):
+            click.echo("\n".join(json.dumps(entry) for entry in page))
+            after = page[-1]["id"]
+
+
+def back_up(config: Config, file: Path, force: bool) -> None:
+    if not (config.database or (config.state_dir / FILE_NAME).exists()):
+        raise Problem("store.nothing_to_back_up", path=str(config.state_dir))
+    if file.exists() and not (force and file.is_file()):
+        raise Problem("store.backup_exists", path=str(file))
+    with closing(Database(config.state_dir, config.database)) as database:
+        backup.write(database, config.workspace, file)
+    click.echo(f"Saved {file}. It holds conversations and copies of your servers' files: keep it private.")
+
+
+def restore(config: Config, file: Path, force: bool) -> None:
+    from bot.conversation.housekeeping import after_restore
+
+    def work(tx: Tx) -> bool:
+        upgrade.bring_up_to_date(tx)
+        if (running := anyone_at_work(tx, database)) and not force:
+            raise Problem("store.restore_running")
+        if not (force or backup.is_empty(tx, config.state_dir, config.workspace)):
+            raise Problem("store.restore_not_empty")
+        backup.restore(tx, file, config.state_dir, config.workspace, after_restore)
+        return running
+
+    with closing(Database(config.state_dir, config.database, restoring=True)) as database:
+        running = database.blocking(work)
+    click.echo(f"Restored {file}. No run starts until a person says so." + " Restart the bot now." * running)
