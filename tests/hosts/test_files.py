@@ -1,9 +1,12 @@
 import os
+import shutil
+from contextlib import suppress
 from dataclasses import replace
 
 import pytest
 
 from bot.config.load import load_config
+from bot.domain.problem import Problem
 from tests.fakes.machines import refused
 from tests.fakes.sshd import Sshd, make_key, program
 
@@ -63,6 +66,50 @@ async def test_hard_links_stay_joined(site):
     (site.folder / "b").hardlink_to(site.folder / "a")
     await site.host.write(f"{site.folder}/a", b"new")
     assert (site.folder / "b").read_text() == "new"
+
+
+@pytest.mark.parametrize("site", ["local", "ssh"], indirect=True)
+@pytest.mark.parametrize(
+    ("swapped", "target"), [("work/a", "other/a"), ("work/a", "other/absent"), ("work/a", "other"), ("work", "other")]
+)
+@pytest.mark.parametrize("in_place", [False, True])
+async def test_a_link_that_appears_after_the_check_leads_no_write_elsewhere(
+    site, monkeypatch, swapped, target, in_place
+):
+    for name in ("work", "other"):
+        (site.folder / name).mkdir()
+        (site.folder / name / "a").write_text(name)
+    (site.folder / "work/a").chmod(0o666)
+    before, write = facts(site.folder / "other/a"), site.host._disk.write
+
+    async def swap_and_write(*arguments):
+        (link := site.folder / swapped).rename(site.folder / "moved")
+        link.symlink_to(site.folder / target)
+        if in_place:  # as any file with a second name is written
+            os.link(link, site.folder / "second", follow_symlinks=False)
+        await write(*arguments)
+
+    monkeypatch.setattr(site.host._disk, "write", swap_and_write)
+    with suppress(Problem):
+        await site.host.write(f"{site.folder}/work/a", b"new")
+    assert [(path.name, path.read_text(), facts(path)) for path in site.folder.glob("other/*")] == [
+        ("a", "other", before)
+    ]
+
+
+@pytest.mark.parametrize("site", ["local"], indirect=True)
+@pytest.mark.parametrize("moment", ["wc", "stat"])  # before the file is opened, and after
+async def test_a_link_that_appears_during_a_write_in_place_is_not_followed(site, monkeypatch, moment):
+    file, other, program = site.folder / "a", site.folder / "other", site.folder / moment
+    file.write_text("old")
+    other.write_text("other")
+    (site.folder / "b").hardlink_to(file)
+    program.write_text(f'#!/bin/sh\nln -sf {other} {file}\nexec {shutil.which(moment)} "$@"\n')
+    program.chmod(0o755)
+    monkeypatch.setattr(os, "defpath", f"{site.folder}:{os.defpath}")
+    with suppress(Problem):
+        await site.host.write(str(file), b"new")
+    assert file.is_symlink() and other.read_text() == "other"
 
 
 @pytest.mark.parametrize("site", ["local", "ssh"], indirect=True)
