@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from bot.plans.format.plan import Edit, Step, Write
@@ -42,6 +44,13 @@ async def test_a_change_that_leaves_the_way_in_open_is_kept(rig, server):
     run = await rig.run(*change_sshd(server, "MaxAuthTries 5"))
     assert run.state == "done" and server.logins >= logins + 2
     assert "MaxAuthTries 5" in server.config_file.read_text()
+
+
+async def test_a_search_of_the_processes_does_not_find_an_armed_timer(rig, server):
+    edit, reload = change_sshd(server, "MaxAuthTries 5")
+    search = sh(f"! pgrep -af '{server.config_file.name}.*saved-|absent-service'", "web1")
+    run = await rig.run(replace(edit, undo="echo absent-service"), search, reload)
+    assert run.state == "done", run.receipt
 
 
 async def test_a_replaced_key_comes_back_even_if_the_bot_is_gone(rig, server, tmp_path):
@@ -102,6 +111,14 @@ def way_back(*steps):
 )
 def test_the_timer_saves_the_file_that_the_command_really_changes(command, file):
     assert file in way_back(sh(command, "a")).paths
+
+
+def test_the_timer_takes_commands_back_in_reverse_and_reloads_last():
+    undos = ["ufw allow 1 && systemctl restart ufw", "systemctl reload ssh", "ufw allow 3 && systemctl restart ufw"]
+    steps = (
+        sh(command, "a", undo=undo) for command, undo in zip(["ufw deny 1", undos[1], "ufw deny 3"], undos, strict=True)
+    )
+    assert way_back(*steps).commands == ((undos[2], True), (undos[0], True), (undos[1], True))
 
 
 def test_the_way_back_acts_only_on_what_the_plan_touched():
