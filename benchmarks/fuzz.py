@@ -12,7 +12,7 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["bot"]):
-    from bot.channels.slack.splitting import split as slack_split
+    from bot.channels.slack.passages import split as slack_split
     from bot.channels.telegram.delivery import split as telegram_split
     from bot.domain.chat import Address, Outbound
     from bot.domain.problem import Problem

@@ -11,8 +11,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from bot.bus.channel import Overview
-from bot.channels.slack.passages import Passage, Span, plain, read
-from bot.channels.slack.splitting import head, units
+from bot.channels.pages import head, units
+from bot.channels.slack.passages import Passage, plain, read
+from bot.channels.spans import Span
 from bot.domain.chat import Button, Kind, Outbound
 from bot.i18n.texts import Texts
 
@@ -102,7 +103,7 @@ def _rich(passages: Sequence[Passage]) -> Json:
 
 
 def _leaves(span: Span, kind: str) -> Iterator[Json]:
-    style = {"style": dict.fromkeys(sorted(span.styles), True)} if span.styles else {}
+    style = {"style": dict.fromkeys(span.styles, True)} if span.styles else {}
     if span.url:
         yield {"type": "link", "url": span.url, "text": span.text, **style}
         return

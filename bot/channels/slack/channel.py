@@ -7,7 +7,7 @@ import time
 from collections.abc import Awaitable, Sequence
 
 from bot.bus.channel import Reception, RetryLater
-from bot.channels.slack import splitting, transports
+from bot.channels.slack import passages, transports
 from bot.channels.slack.api import Api, Refused
 from bot.channels.slack.delivery import Delivery
 from bot.channels.slack.directory import PLATFORM
@@ -72,7 +72,7 @@ class SlackChannel:
             await self._api.session.close()
 
     def split(self, message: Outbound) -> Sequence[Outbound]:
-        return splitting.split(message)
+        return passages.split(message)
 
     async def ready(self, address: Address) -> None:
         await self._opened.pace(address.chat)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from bot.channels.slack import blocks
 from bot.channels.slack.api import Api, Refused
-from bot.channels.slack.splitting import ROOM, split
+from bot.channels.slack.passages import ROOM, split
 from bot.domain.chat import File, Outbound
 from bot.domain.markdown import code, fence
 

@@ -1,156 +1,100 @@
-"""CommonMark read into the three things that Slack's rich text can show: prose, quotations and code."""
+"""Text as the three things that Slack's rich text can show (prose, quotations and code), in parts that Slack takes.
 
-from collections.abc import Iterable, Iterator, Sequence
+A long text is cut after it has been parsed, and each part is written as Markdown again. So no cut can turn code into
+prose or prose into markup.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cache
 from itertools import groupby
-from typing import Literal
 
-from markdown_it import MarkdownIt
-from markdown_it.token import Token
+from bot.channels.pages import Limits, paginate
+from bot.channels.spans import Look, Span, joined, render, text_of
+from bot.domain.chat import Outbound
+from bot.domain.markdown import code, fence
 
-WIDEST_TABLE = 42  # what a phone shows in a code block without wrapping
-DEEPEST = 40
-INDENT = "    "
+LOOK = Look(indent="    ", table_columns=42, links=True)
+ROOM = 2900  # UTF-16 units; even as one plain section, which holds 3000, a part fits
+SPAN_COST = 10  # markup counts towards Slack's limit on a message's blocks
 HIGHLIGHTED = ("diff", "bash", "json", "yaml", "python", "sql")
-STYLES = {"strong": "bold", "em": "italic", "s": "strike"}
 
-
-@dataclass(frozen=True)
-class Span:
-    text: str
-    styles: frozenset[str] = frozenset()
-    url: str = ""
+_MARKS = {"strike": "~~", "bold": "**", "italic": "*"}
+_SPECIAL = re.compile(r"(?P<mark>[\\`*_\[\]<>~|&#+=!-]|(?<=\d)[.)])|[^\S \n]|(?<!\S)\s|\s(?!\S)")
 
 
 @dataclass(frozen=True)
 class Passage:
-    kind: Literal["prose", "quote", "code"]
-    spans: tuple[Span, ...]
+    kind: str  # "prose", "quote" or "code"
+    spans: list[Span]
     language: str = ""
 
     @property
     def text(self) -> str:
-        return "".join(span.text for span in self.spans)
+        return text_of(self.spans)
 
 
 def read(markdown: str) -> list[Passage]:
-    tokens = _parser().parse(markdown)
-    if any(token.level >= DEEPEST - 1 for token in tokens):  # the parser drops what lies deeper
-        return [_code(markdown)]
-    runs: list[tuple[Passage, list[Span]]] = []
-    for gap, passage in _leaves(iter(tokens)):
-        if runs and passage.kind == runs[-1][0].kind != "code":
-            runs[-1][1].extend((Span(gap), *passage.spans))
-        elif passage.text:
-            runs.append((passage, list(passage.spans)))
-    return [replace(first, spans=joined(spans)) for first, spans in runs]
+    return list(_passages(render(markdown, LOOK)))
 
 
 def plain(passages: Iterable[Passage]) -> str:
     return "\n".join(passage.text for passage in passages)
 
 
-def joined(spans: Iterable[Span]) -> tuple[Span, ...]:
-    """The same text in as few spans as possible."""
-    groups = groupby((span for span in spans if span.text), lambda span: (span.styles, span.url))
-    return tuple(Span("".join(span.text for span in group), *look) for look, group in groups)
+def split(message: Outbound, room: int = ROOM) -> list[Outbound]:
+    bare = replace(message, text="", buttons=(), file=None)
+    parts = [replace(bare, text=text) for text in _texts(message.text, room)]
+    files = [replace(bare, file=message.file)] if message.file else []
+    if not message.buttons:
+        return parts + files
+    last = parts.pop() if parts else bare
+    return [*files, *parts, replace(last, buttons=message.buttons)]
 
 
-@cache
-def _parser() -> MarkdownIt:
-    # Link definitions stay text, since they would vanish.
-    options = {"html": False, "maxNesting": DEEPEST}
-    return MarkdownIt("commonmark", options).enable(["table", "strikethrough"]).disable("reference")
+def _texts(markdown: str, room: int) -> list[str]:
+    pages = paginate(spans := render(markdown, LOOK), Limits(room, SPAN_COST))
+    return [markdown] if pages == [spans] else ["\n\n".join(map(_write, _passages(page))) for page in pages]
 
 
-def _leaves(tokens: Iterator[Token]) -> Iterator[tuple[str, Passage]]:
-    """Each paragraph, table and code block, with the gap before it. List markers become text, so that steps keep
-    their numbers across code blocks and messages."""
-    quotes, marker, heading = 0, "", False
-    numbers: list[int | None] = []
-    gap = "\n\n"
-    for token in tokens:
-        kind: Literal["prose", "quote"] = "quote" if quotes else "prose"
-        if marker and token.type in ("fence", "code_block", "table_open", "list_item_open", "list_item_close"):
-            yield gap, Passage(kind, (Span(marker),))
-            marker = ""
-        match token.type:
-            case "blockquote_open" | "blockquote_close":
-                quotes += token.nesting
-            case "heading_open" | "heading_close":
-                heading = token.nesting > 0
-            case "bullet_list_open" | "ordered_list_open":
-                numbers.append(int(token.attrs.get("start", 1)) if token.tag == "ol" else None)
-            case "bullet_list_close" | "ordered_list_close":
-                numbers.pop()
-                gap = "\n" if numbers else "\n\n"
-            case "list_item_open":
-                number = numbers[-1]
-                marker = INDENT * (len(numbers) - 1) + ("• " if number is None else f"{number}{token.markup} ")
-                numbers[-1] = None if number is None else number + 1
-            case "inline":
-                lead = marker or INDENT * len(numbers)
-                yield gap, Passage(kind, (Span(lead), *_spans(token, ["bold"] * heading)))
-                marker, gap = "", "\n" if numbers else "\n\n"
-            case "fence" | "code_block":
-                yield gap, _code(token.content.removesuffix("\n"), token.info.strip().partition(" ")[0].lower())
-            case "table_open":
-                yield gap, _table(tokens)
-            case "hr":
-                yield gap, Passage(kind, (Span("———"),))
+def _passages(spans: Iterable[Span]) -> Iterator[Passage]:
+    for kind, group in groupby(spans, lambda span: span.code_block or ("quote" if "quote" in span.styles else "prose")):
+        if kind.startswith("pre"):
+            language = kind.partition(" ")[2].lower()
+            yield Passage("code", [Span(text_of(group))], language if language in HIGHLIGHTED else "")
+            continue
+        inner = _keeping({*_MARKS, "code"}, group)
+        # Slack itself starts each passage on a line of its own.
+        inner[0] = inner[0]._replace(text=inner[0].text.lstrip("\n"))
+        inner[-1] = inner[-1]._replace(text=inner[-1].text.rstrip("\n"))
+        if text_of(inner):
+            yield Passage(kind, joined(inner))
 
 
-def _code(text: str, language: str = "") -> Passage:
-    return Passage("code", (Span(text or " "),), language if language in HIGHLIGHTED else "")
+def _keeping(styles: set[str], spans: Iterable[Span]) -> list[Span]:
+    return joined(span._replace(styles=tuple(sorted(styles & {*span.styles}))) for span in spans)
 
 
-def _spans(inline: Token, styles: list[str]) -> Iterator[Span]:
-    url = ""
-    for token in inline.children or ():
-        if token.tag in STYLES and token.nesting > 0:
-            styles.append(STYLES[token.tag])
-        elif token.tag in STYLES:
-            styles.pop()
-        elif token.type == "link_open":
-            url = str(token.attrs["href"])
-        elif token.type == "link_close":
-            if url and not _opens(url):
-                yield Span(f" ({url})")
-            url = ""
-        elif token.type == "image":
-            yield Span(f"{token.content} ({token.attrs['src']})".lstrip())
-        else:
-            text = "\n" if token.tag == "br" else token.content
-            look = frozenset(styles + ["code"] * (token.type == "code_inline"))
-            yield Span(text, look, url if _opens(url) else "")
+def _write(passage: Passage) -> str:
+    if passage.kind == "code":
+        return fence(passage.text + "\n", passage.language)
+    # Markdown can't spell every run of emphasis. Where it can't, the look gives way and the words stay.
+    for kept in ({*_MARKS, "code"}, {"code"}, set()):
+        spans = _keeping(kept, passage.spans)
+        written = "".join(map(_write_span, spans))
+        if passage.kind == "quote":
+            written = "> " + written.replace("\n", "\n> ")
+        if read(written) == [replace(passage, spans=spans)]:
+            break
+    return written
 
 
-def _opens(url: str) -> bool:
-    return url.startswith(("http://", "https://", "mailto:")) and len(url) <= 500
+def _write_span(span: Span) -> str:
+    text = code(span.text) if "code" in span.styles else _SPECIAL.sub(_literal, span.text)
+    marks = "".join(mark for style, mark in _MARKS.items() if style in span.styles)
+    text = f"{marks}{text}{marks[::-1]}"
+    return f"[{text}](<{span.url.replace('&', '&amp;')}>)" if span.url else text
 
 
-def _table(tokens: Iterator[Token]) -> Passage:
-    rows: list[list[tuple[Span, ...]]] = []
-    while (token := next(tokens)).type != "table_close":
-        if token.type == "tr_open":
-            rows.append([])
-        elif token.type == "inline":
-            rows[-1].append(tuple(_spans(token, [])))
-    cells = [["".join(span.text for span in cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    has_links = any(span.url for row in rows for cell in row for span in cell)
-    if len(rows) > 1 and (has_links or sum(widths) + 2 * (len(widths) - 1) > WIDEST_TABLE):
-        return Passage("prose", tuple(_records(cells[0], rows[1:]))[1:])
-    cells.insert(1, ["-" * width for width in widths])
-    return _code("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells))
-
-
-def _records(names: Sequence[str], rows: Sequence[Sequence[tuple[Span, ...]]]) -> Iterator[Span]:
-    """A wide table as one labelled line a cell."""
-    for row in rows:
-        for column, (name, cell) in enumerate(zip(names, row, strict=True)):
-            yield Span("\n" if column else "\n\n")
-            if name:
-                yield from (Span(name, frozenset({"bold"})), Span(": "))
-            yield from cell
+def _literal(found: re.Match[str]) -> str:
+    return f"\\{found[0]}" if found["mark"] else f"&#{ord(found[0])};"

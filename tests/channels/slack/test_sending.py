@@ -48,7 +48,8 @@ async def test_a_long_plan_loses_nothing_and_has_its_buttons_last(slack, channel
     assert file.file == ("plan.md", "whole")
     assert "\n".join(each.text for each in parts) == "\n".join(["Plan", "", "1. Write it.", *LINES, "2. Reload."])
     assert [each.buttons for each in parts] == [[]] * (len(parts) - 1) + [["Run now", "Save for later"]]
-    assert all(each.blocks[0]["elements"][0].get("language") == "diff" for each in parts[1:])
+    continued = [each.blocks[0]["elements"][0] for each in parts[1:] if "line" in each.text]
+    assert {code.get("language") for code in continued} == {"diff"}
 
 
 async def test_many_long_buttons_fit(slack, channel):

@@ -2,10 +2,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from bot.channels.pages import units
 from bot.channels.slack import blocks, markup
 from bot.channels.slack.api import Identity
-from bot.channels.slack.passages import plain, read
-from bot.channels.slack.splitting import split, units
+from bot.channels.slack.passages import plain, read, split
 from bot.domain.chat import Address, Button, Outbound
 from bot.domain.markdown import escape, fence
 from tests.fakes.slack import check_blocks, seen
@@ -49,6 +49,12 @@ def test_code_is_cut_between_lines_and_stays_exact(lines):
     assert "\n".join(plain(read(part.text)) for part in parts) == "\n".join(lines)
 
 
+def test_a_command_that_fits_one_part_is_not_cut():
+    command = "cd /srv\n" * 7 + "ls"
+    parts = split(Outbound(DM, f"{'word ' * 12}\n{fence(command)}"), 120)
+    assert [plain(read(part.text)) for part in parts] == [" ".join(["word"] * 12), command]
+
+
 def test_emphasis_and_links_survive_a_cut():
     parts = split(Outbound(DM, f"**{'bold ' * 30}end** and [docs](https://example.com/?a=1&copy;)"), 100)
     spans = [span for part in parts for passage in read(part.text) for span in passage.spans]
@@ -63,6 +69,9 @@ def test_emphasis_and_links_survive_a_cut():
         ("|host|disk|\n|-|-|\n|web10|9%|", "host   disk\n-----  ----\nweb10  9%"),
         (f"|host|note|\n|-|-|\n|a|{'x' * 50}|\n|b|ok|", f"host: a\nnote: {'x' * 50}\n\nhost: b\nnote: ok"),
         (">" * 200 + " deep", ">" * 200 + " deep"),
+        ("__init__.py, 2*3*4 and <db:5432>", "__init__.py, 2*3*4 and <db:5432>"),
+        ("| cmd |\n|-|\n| `a | b` |", "| cmd |\n|-|\n| `a | b` |"),
+        ("```sh host=web1\nls\n```", "host=web1\nls"),
         ("[error]: disk\n<b>x</b>", "[error]: disk\n<b>x</b>"),
         ("[plan](plans/a.md) ![chart](https://example.com/c)", "plan (plans/a.md) chart (https://example.com/c)"),
         (escape("# *a* __init__ [b](c) 1. `d`"), "# *a* __init__ [b](c) 1. `d`"),
