@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from bot.exam.results import Result
 from bot.exam.task import PARTS
-from bot.hosts.files.guarded import printable
+from bot.hosts.host import printable
 from bot.i18n.texts import ENGLISH
 
 _ROW = "{:<21} {:<8} {:<5} {:>5} {:>7} {:>5} {:>6} {:>7} {:>7}  {}"

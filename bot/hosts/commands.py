@@ -3,9 +3,11 @@
 import re
 import shlex
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
 
 from bot.domain.problem import Problem
-from bot.hosts.host import Outcome
 
 LONGEST = 120_000  # Linux takes 128 KiB in one argument or variable
 NESTED_SHELL = {"SHLVL": "2"}  # else, under sshd, every `bash -c` reads ~/.bashrc again
@@ -13,40 +15,37 @@ NESTED_SHELL = {"SHLVL": "2"}  # else, under sshd, every `bash -c` reads ~/.bash
 SCRIPT = "_pb"
 RUN_SCRIPT = f'eval "unset {SCRIPT};${SCRIPT}"'
 
-# For `sh -c`, with a session leader's id and, to reach root's processes too, the word sudo. A process group is not
-# enough: `timeout`, `setsid` and job control all leave it.
-END_FAMILY = r"""
-leader=$1 sudo=$2 known=
-family() {
-  if [ -r /proc/self/stat ]; then
-    cat /proc/[0-9]*/stat | awk '{ id = $1; sub(/.*\) /, ""); print id, $2, $4, $1 }'
-  else
-    ps -A -o pid= -o ppid= -o pgid= -o stat=
-  fi | awk -v leader="$leader" -v known="$known" '
-    $4 !~ /^Z/ { parent[$1] = $2; if ($1 == leader || $3 == leader || index(" " known " ", " " $1 " ")) ours[$1] = 1 }
-    END {
-      do { more = 0; for (id in parent) if (!(id in ours) && (parent[id] in ours)) more = ours[id] = 1 } while (more)
-      for (id in ours) printf "%s ", id
-    }'
-}
-send() {
-  for id in $known; do
-    kill -s "$1" "$id" && continue
-    [ -d "/proc/$id" ] || ps -p "$id" >/dev/null || continue
-    [ -n "$sudo" ] && sudo -n sh -c 'kill -s "$@"' sh "$1" $known && return
-  done
-}
-exec 2>/dev/null
-known=$(family)
-[ -n "$known" ] || { kill -s KILL -- "-$leader"; exit 0; }
-send TERM
-for pause in 0.01 0.04 0.15 0.3 0.5 1; do
-  sleep $pause
-  known=$(family)
-  [ -n "$known" ] || exit 0
-done
-send KILL
-"""
+
+@dataclass(frozen=True)
+class Outcome:
+    exit_code: int | None  # None when the deadline ended it
+    stdout: bytes  # the start and the end, if there was more than `keep`
+    stderr: bytes
+    total_bytes: int
+    cut: bool = False
+
+    @property
+    def ok(self) -> bool:
+        return self.exit_code == 0
+
+    @property
+    def text(self) -> str:
+        return (self.stdout + self.stderr).decode(errors="replace")
+
+
+@dataclass(frozen=True)
+class Command:
+    text: str
+    seconds: float
+    capture: "Capture"
+    stdin: bytes = b""
+    env: Mapping[str, str] = field(default_factory=dict)
+
+
+@cache
+def source(name: str) -> str:
+    """A script that lies in this package, without its comment lines."""
+    return re.sub(r"(?m)^ *#.*\n", "", (Path(__file__).parent / name).read_text("utf-8"))
 
 
 def unlisted(shell: str, script: str) -> str:

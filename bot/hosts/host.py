@@ -1,12 +1,22 @@
-"""What this machine and an SSH host have in common. Every expected failure is a Problem."""
+"""What every machine offers: commands, and files with links resolved and protected paths refused."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Literal, Protocol
+import errno
+import posixpath
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 
 from bot.domain.problem import Problem
+from bot.hosts.commands import Capture, Command, Outcome, check_command
+from bot.hosts.files.disk import Access, Disk, FileInfo
 
 LOCAL = ""  # this machine's name
+
+# These look like regular files, but reading one waits, and takes the data away from its real reader.
+_STREAMS = re.compile(r"/proc/kmsg|/sys/kernel/(debug/)?tracing/(.*/)?trace_pipe(_raw)?")
+# The link reads "/" even for a container, so following it would silently name another file.
+_PROCESS_ROOT = re.compile(r"/+proc/+[^/]+/+(task/+\d+/+)?root(/|$)")
 
 
 class UnknownHostKey(Problem):
@@ -25,57 +35,16 @@ class ConnectionLost(Problem):
         super().__init__("hosts.dropped", host=host)
 
 
-@dataclass(frozen=True)
-class Outcome:
-    exit_code: int | None  # None when the deadline ended it
-    stdout: bytes  # the start and the end, if there was more than `keep`
-    stderr: bytes
-    total_bytes: int
-    cut: bool = False
-
-    @property
-    def ok(self) -> bool:
-        return self.exit_code == 0
-
-    @property
-    def text(self) -> str:
-        return (self.stdout + self.stderr).decode(errors="replace")
+class NoShell(Problem):
+    """The host runs no commands: the config forbids them, or the account has no shell."""
 
 
-@dataclass(frozen=True)
-class Access:
-    """A file's permission bits and owner. What is -1 is left as a new file gets it."""
+class Host(ABC):
+    """Every expected failure is a Problem. An operation acts on the path that was checked, not the one given."""
 
-    mode: int = -1
-    uid: int = -1
-    gid: int = -1
-
-
-@dataclass(frozen=True)
-class FileInfo:
-    path: str  # absolute
-    kind: Literal["file", "folder", "link", "other"]
-    size: int
-    mode: int  # permission bits
-    uid: int
-    gid: int
-    modified: float
-    target: str = ""  # a link's
-
-    @property
-    def access(self) -> Access:
-        return Access(self.mode, self.uid, self.gid)
-
-
-class Host(Protocol):
-    """A relative path starts at the workspace on this machine, and at the account's home on a host."""
-
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def files_only(self) -> bool:
-        """Whether the config forbids `run`."""
+    name: str
+    _disk: Disk
+    _home = ""
 
     async def run(
         self,
@@ -91,22 +60,128 @@ class Host(Protocol):
 
         The deadline and cancellation both end the command and its children. `sink` gets all output as it comes.
         """
+        check_command(command, env or {})
+        return await self._run(Command(command, seconds, Capture(keep, sink), stdin, env or {}))
 
     async def resolve(self, path: str) -> str:
         """The absolute path with links followed. The file need not exist."""
+        with self._explained(path):
+            return await self._locate(path, follow=True)
 
-    async def stat(self, path: str, *, follow: bool = True) -> FileInfo | None: ...
+    async def stat(self, path: str, *, follow: bool = True) -> FileInfo | None:
+        with self._explained(path):
+            return await self._describe(await self._admit(path, follow=follow))
 
-    async def entries(self, path: str) -> list[FileInfo]: ...
+    async def entries(self, path: str) -> list[FileInfo]:
+        with self._explained(path):
+            real = await self._admit(path)
+            if (await self._disk.describe(real)).kind != "folder":
+                raise NotADirectoryError
+            found = await self._disk.entries(real)
+            hidden = await self._protected([entry.path for entry in found])
+            return sorted((entry for entry in found if entry.path not in hidden), key=lambda entry: entry.path)
 
     async def read(self, path: str, *, limit: int, offset: int = 0) -> bytes:
         """At most `limit` bytes of a regular file."""
+        with self._explained(path):
+            real = await self._admit(path)
+            self._require_file(await self._disk.describe(real), path)
+            return await self._disk.read(real, max(offset, 0), limit) if limit > 0 else b""
 
     async def write(self, path: str, data: bytes, *, like: Access | None = None) -> None:
         """Replace or create atomically, through links, with missing folders. Owner and mode stay, or follow `like`."""
+        with self._explained(path):
+            if path.endswith("/"):
+                raise IsADirectoryError
+            real = await self._admit(path)
+            if old := await self._describe(real):
+                self._require_file(old, path)
+            await self._disk.write(real, data, like or (old.access if old else None))
 
     async def delete(self, path: str) -> None:
         """Remove a file, a link (not its target) or an empty folder."""
+        with self._explained(path):
+            await self._disk.remove(await self._disk.describe(await self._admit(path, follow=False)))
 
-    async def close(self) -> None:
+    async def close(self) -> None:  # noqa: B027
         """Drop the connection, if any. The next call opens a new one."""
+
+    @abstractmethod
+    async def _run(self, command: Command) -> Outcome: ...
+
+    @abstractmethod
+    async def _protected(self, paths: list[str]) -> set[str]:
+        """Those of the resolved `paths`, all in one folder, that are the bot's own."""
+
+    async def _absolute(self, path: str) -> str:
+        """A relative path starts at the account's home."""
+        self._home = self._home or await self._disk.real_path(".")
+        return posixpath.join(self._home, path[2:].lstrip("/") if path == "~" or path.startswith("~/") else path)
+
+    async def _admit(self, path: str, *, follow: bool = True) -> str:
+        real = await self._locate(path, follow)
+        if await self._protected([real]):
+            raise Problem("hosts.protected", path=self._shown(path))
+        return real
+
+    async def _locate(self, path: str, follow: bool) -> str:
+        if re.search("[\0\ud800-\udc7f\udd00-\udfff]", path) or len(path) > 4096:
+            raise Problem("hosts.bad_path", path=ascii(path[:100]))
+        absolute = await self._absolute(path)
+        if _PROCESS_ROOT.match(absolute):
+            raise Problem("hosts.protected", path=self._shown(path))
+        folder, name = posixpath.split(absolute.rstrip("/"))
+        if follow or name in ("", ".", ".."):
+            return await self._follow(absolute, [])
+        return posixpath.join(await self._follow(folder, []), name)
+
+    async def _follow(self, path: str, links: list[str]) -> str:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            return await self._disk.real_path(path)
+        if len(links) > 40 or path.count("/") > 200:
+            raise OSError(errno.ELOOP, "Too many levels of folders or symbolic links")
+        folder, name = posixpath.split(path.rstrip("/"))
+        if not name:
+            return "/"
+        folder = await self._follow(folder, links)
+        path = posixpath.normpath(posixpath.join(folder, name))
+        if (found := await self._describe(path)) and found.kind == "link":
+            links.append(path)
+            return await self._follow(posixpath.join(folder, found.target), links)
+        return path
+
+    async def _describe(self, path: str) -> FileInfo | None:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            return await self._disk.describe(path)
+        return None
+
+    def _require_file(self, found: FileInfo, path: str) -> None:
+        if found.kind == "folder":
+            raise IsADirectoryError
+        if found.kind != "file" or _STREAMS.fullmatch(found.path):
+            raise Problem("hosts.not_regular", path=self._shown(path))
+
+    def _shown(self, path: str) -> str:
+        return printable(f"{self.name}:{path}" if self.name else path)
+
+    @contextmanager
+    def _explained(self, path: str) -> Iterator[None]:
+        try:
+            yield
+        except FileNotFoundError:
+            raise Problem("hosts.missing", path=self._shown(path)) from None
+        except PermissionError:
+            raise Problem("hosts.denied", path=self._shown(path)) from None
+        except IsADirectoryError:
+            raise Problem("hosts.is_folder", path=self._shown(path)) from None
+        except (NotADirectoryError, FileExistsError):
+            raise Problem("hosts.not_folder", path=self._shown(path)) from None
+        except OSError as error:
+            if error.errno == errno.ENOTEMPTY:
+                raise Problem("hosts.not_empty", path=self._shown(path)) from None
+            raise Problem("hosts.file_failed", path=self._shown(path), reason=error.strerror or str(error)) from None
+
+
+def printable(name: str) -> str:
+    """A file name on one line, whatever bytes it holds."""
+    return name if name.isprintable() else repr(name)[1:-1]

@@ -6,72 +6,56 @@ import posixpath
 import shutil
 import signal
 from asyncio.subprocess import DEVNULL, PIPE
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 
 from bot.config.schema import Config
 from bot.domain.problem import Problem
-from bot.hosts.commands import END_FAMILY, NESTED_SHELL, RUN_SCRIPT, SCRIPT, Capture, check_command
+from bot.hosts.commands import NESTED_SHELL, RUN_SCRIPT, SCRIPT, Capture, Command, Outcome, source
 from bot.hosts.environment import scrubbed_environment
-from bot.hosts.files.guarded import GuardedFiles
 from bot.hosts.files.local_disk import LocalDisk
-from bot.hosts.files.protection import Protection
-from bot.hosts.host import LOCAL, Outcome
+from bot.hosts.files.protection import Survey
+from bot.hosts.host import LOCAL, Host
 
 _LINGER_SECONDS = 0.5  # a service started in the background may hold the output open for ever
 
 
-class LocalHost(GuardedFiles):
+class LocalHost(Host):
     name = LOCAL
-    files_only = False
 
-    def __init__(self, config: Config, protection: Protection) -> None:
-        self._config, self._protection, self._disk = config, protection, LocalDisk()
+    def __init__(self, config: Config, survey: Callable[[], Survey]) -> None:
+        self._config, self._survey, self._disk = config, survey, LocalDisk()
         self._shell = shutil.which("bash") or "/bin/sh"
 
-    async def run(
-        self,
-        command: str,
-        *,
-        seconds: float,
-        stdin: bytes = b"",
-        env: Mapping[str, str] | None = None,
-        keep: int = 64_000,
-        sink: Callable[[bytes], None] | None = None,
-    ) -> Outcome:
-        check_command(command, env or {})
-        capture = Capture(keep, sink)
-        starting = asyncio.ensure_future(self._start(command, stdin, env or {}, capture))
+    async def _run(self, command: Command) -> Outcome:
+        starting = asyncio.ensure_future(self._start(command))
         try:
             transport, watcher = await asyncio.shield(starting)
             with suppress(TimeoutError):
-                async with asyncio.timeout(seconds):
+                async with asyncio.timeout(command.seconds):
                     await watcher.settled.wait()
             code = transport.get_returncode()
         finally:
             await asyncio.shield(self._finish(starting))
         if watcher.failure:
             raise watcher.failure
-        return capture.outcome(code if code is None or code >= 0 else 128 - code)
+        return command.capture.outcome(code if code is None or code >= 0 else 128 - code)
 
-    async def close(self) -> None:
-        """There is no connection."""
-
-    async def _start(self, command: str, stdin: bytes, env: Mapping[str, str], capture: Capture) -> "_Started":
+    async def _start(self, command: Command) -> "_Started":
         try:
             self._config.workspace.mkdir(parents=True, exist_ok=True)
             transport, watcher = await asyncio.get_running_loop().subprocess_exec(
-                lambda: _Watcher(capture),
+                lambda: _Watcher(command.capture),
                 *(self._shell, "-c", RUN_SCRIPT),
-                stdin=PIPE if stdin else DEVNULL,
+                stdin=PIPE if command.stdin else DEVNULL,
                 cwd=self._config.workspace,
-                env={**scrubbed_environment(self._config), **NESTED_SHELL, **env, SCRIPT: command},
+                env={**scrubbed_environment(self._config), **NESTED_SHELL, **command.env, SCRIPT: command.text},
                 start_new_session=True,
             )
         except OSError as error:
             raise Problem("hosts.cannot_start", reason=str(error)) from None
         if isinstance(pipe := transport.get_pipe_transport(0), asyncio.WriteTransport):
-            pipe.write(stdin)
+            pipe.write(command.stdin)
             pipe.write_eof()
         return transport, watcher
 
@@ -79,7 +63,7 @@ class LocalHost(GuardedFiles):
         transport, watcher = await starting
         if transport.get_returncode() is None:
             with suppress(OSError):
-                arguments = "/bin/sh", "-c", END_FAMILY, "sh", str(transport.get_pid()), "sudo"
+                arguments = "/bin/sh", "-c", source("end_family.sh"), "sh", str(transport.get_pid()), "sudo"
                 ending = await asyncio.create_subprocess_exec(*arguments, stdin=DEVNULL, stdout=DEVNULL)
                 await ending.wait()
             with suppress(OSError):
@@ -107,7 +91,7 @@ class LocalHost(GuardedFiles):
         return posixpath.join(self._config.workspace, posixpath.expanduser(path))
 
     async def _protected(self, paths: list[str]) -> set[str]:
-        return await asyncio.to_thread(lambda: set(filter(self._protection.survey().covers, paths)))
+        return await asyncio.to_thread(lambda: self._survey().among(paths))
 
 
 class _Watcher(asyncio.SubprocessProtocol):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Coroutine
 from typing import Any
 
 from bot.config.schema import Config
-from bot.hosts.host import Outcome
+from bot.hosts.commands import Outcome
 
 MOST_IN_CONVERSATION = 4
 MOST_RUNNING = 32

@@ -12,7 +12,8 @@ from functools import cache
 from pathlib import Path
 
 from bot.domain.problem import Problem
-from bot.hosts.host import Host, Outcome
+from bot.hosts.commands import Outcome
+from bot.hosts.host import Host
 from bot.runs.run import Progress
 
 WATCH_SECONDS = 20  # a connection that has gone silent is noticed within about this long

@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 from pydantic import Field
 
 from bot.domain.problem import Phrase, Problem
+from bot.hosts.files.disk import Access, FileInfo
 from bot.hosts.files.text import TextFile
-from bot.hosts.host import Access, FileInfo, Host
+from bot.hosts.host import Host
 from bot.i18n.texts import ENGLISH
 from bot.policy.permissions import Effect
 from bot.tools.code import diagnostics_after_edit

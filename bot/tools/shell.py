@@ -7,7 +7,7 @@ from pydantic import Field
 
 from bot.domain.modes import Mode
 from bot.domain.problem import Phrase, Problem
-from bot.hosts.host import Outcome
+from bot.hosts.commands import Outcome
 from bot.i18n.texts import ENGLISH
 from bot.policy.commands.classify import classify
 from bot.policy.permissions import Effect

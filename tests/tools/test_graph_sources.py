@@ -3,14 +3,14 @@ import subprocess
 
 import pytest
 
-from bot.hosts.files.protection import Protection
+from bot.hosts.files.protection import Survey
 from bot.integrations.graph.sources import list_sources
 
 FOLDERS = ("", "build/", "build/deep/", "src/", "src/build/", "src/my dir/")
 
 
 def listed(root):
-    return list_sources(root, Protection(()).survey()).files
+    return list_sources(root, Survey(())).files
 
 
 @pytest.fixture(scope="module")

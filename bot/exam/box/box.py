@@ -13,8 +13,7 @@ from typing import Any
 
 from bot.domain.problem import Problem
 from bot.exam.box.walls import HOME, command_line
-from bot.hosts.commands import NESTED_SHELL, Capture
-from bot.hosts.host import Outcome
+from bot.hosts.commands import NESTED_SHELL, Capture, Command, Outcome
 from bot.hosts.sandbox.launch import SYSTEM_PATH
 
 _NOBODY = 65534
@@ -28,25 +27,23 @@ class Box:
         self._running: dict[int, tuple[Capture, asyncio.Future[int]]] = {}
         self.listening = asyncio.create_task(self._listen())
 
-    async def run(
-        self, command: str, seconds: float, stdin: bytes, env: Mapping[str, str], capture: Capture
-    ) -> Outcome:
+    async def run(self, command: Command) -> Outcome:
         if self.listening.done():
             raise Problem("exam.host_gone")
         number, ended = next(self._ids), asyncio.Future[int]()
-        self._running[number] = capture, ended
-        env = {**_ENVIRONMENT, **NESTED_SHELL, **env}
-        self._send(id=number, command=command, stdin=base64.b64encode(stdin).decode(), env=env)
+        self._running[number] = command.capture, ended
+        env = {**_ENVIRONMENT, **NESTED_SHELL, **command.env}
+        self._send(id=number, command=command.text, stdin=base64.b64encode(command.stdin).decode(), env=env)
         try:
             endings: list[asyncio.Future[Any]] = [ended, self.listening]
-            await asyncio.wait(endings, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait(endings, timeout=command.seconds, return_when=asyncio.FIRST_COMPLETED)
         finally:
             del self._running[number]
             if not ended.done():
                 self._send(id=number)
         if self.listening.done() and not ended.done():
             raise Problem("exam.host_gone")
-        return capture.outcome(ended.result() if ended.done() else None)
+        return command.capture.outcome(ended.result() if ended.done() else None)
 
     def _send(self, **request: Any) -> None:
         if self._process.stdin and not self._process.stdin.is_closing():

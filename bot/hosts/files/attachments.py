@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 from bot.config.schema import Config
-from bot.hosts.files.protection import Protection
+from bot.hosts.files.protection import Survey
 from bot.hosts.host import Host
 from bot.hosts.local import LocalHost
 
@@ -25,7 +25,7 @@ def keep(config: Config, conversation: str, text: str) -> str:
 
 def locate(config: Config, conversation: str, path: str) -> tuple[Host, str] | None:
     found = _NAME.fullmatch(path)
-    return (LocalHost(config, Protection(())), str(_file(config, conversation, found[1]))) if found else None
+    return (LocalHost(config, lambda: Survey(())), str(_file(config, conversation, found[1]))) if found else None
 
 
 def expire(config: Config) -> None:

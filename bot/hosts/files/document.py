@@ -75,7 +75,7 @@ class Document:
 
     async def ask_host(self, script: str, *arguments: str, seconds: float) -> bytes | None:
         """Have the host's shell go through the file, `$1`, to save pulling it. None if that can't be done."""
-        if self.held is not None or self.size < 4 * BLOCK or self.host.files_only:
+        if self.held is not None or self.size < 4 * BLOCK:
             return None
         with suppress(Problem):
             words = ["sh", "-c", f'[ -r "$1" ] && {{ {script}; }}', "sh", await self.host.resolve(self.path)]

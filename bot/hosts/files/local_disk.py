@@ -5,12 +5,11 @@ import os
 import stat
 import subprocess
 from contextlib import suppress
-from errno import EACCES, ENOENT, EPERM, EROFS
 from pathlib import Path
 
-from bot.hosts.files.guarded import file_info
-from bot.hosts.host import Access, FileInfo
-from bot.hosts.ssh.shell_disk import failure, writing
+from bot.hosts.commands import Command, Outcome
+from bot.hosts.files.disk import Access, FileInfo, file_info
+from bot.hosts.files.shell_disk import ShellDisk
 
 _CAREFULLY = os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY  # the path may have become a link or a FIFO since its check
 
@@ -29,7 +28,7 @@ class LocalDisk:
         return await asyncio.to_thread(_read, path, offset, limit)
 
     async def write(self, path: str, data: bytes, like: Access | None) -> None:
-        await asyncio.to_thread(_write, path, data, like)
+        await ShellDisk(_run_to_the_end).write(path, data, like)
 
     async def remove(self, found: FileInfo) -> None:
         await asyncio.to_thread(os.rmdir if found.kind == "folder" else os.unlink, found.path)
@@ -62,18 +61,11 @@ def _read(path: str, offset: int, limit: int) -> bytes:
     return b"".join(parts)
 
 
-def _write(path: str, data: bytes, like: Access | None, in_place: bool = False) -> None:
-    """With the script that writes on SSH hosts, in a session of its own so that Ctrl-C can't cut it short."""
-    script, *arguments = writing(path, data, like, in_place)
-    env = {
-        "LC_ALL": "C",
-        "PATH": f"{os.defpath}:/usr/sbin:{os.getenv('PATH', '/sbin')}",
-        "TMPDIR": os.getenv("TMPDIR", ""),
-    }
-    command = ["/bin/sh", "-c", script, "sh", *arguments]
-    done = subprocess.run(command, input=data, capture_output=True, env=env, start_new_session=True)
-    if done.returncode:
-        # A closed folder, an owner that we can't give, or a file in /proc: the file itself may be writable.
-        if in_place or not like or failure(done.stderr).errno not in (EACCES, EPERM, EROFS, ENOENT):
-            raise failure(done.stderr)
-        _write(path, data, like, in_place=True)
+async def _run_to_the_end(command: Command) -> Outcome:
+    """In a thread and a session of its own, so that neither a cancellation nor Ctrl-C cuts a write short."""
+    env = {"PATH": f"{os.defpath}:/usr/sbin:{os.getenv('PATH', '/sbin')}", "TMPDIR": os.getenv("TMPDIR", "")}
+    words = "/bin/sh", "-c", f"exec {command.text}"
+    done = await asyncio.to_thread(
+        subprocess.run, words, input=command.stdin, capture_output=True, env=env, start_new_session=True
+    )
+    return Outcome(done.returncode, done.stdout, done.stderr, len(done.stdout + done.stderr))

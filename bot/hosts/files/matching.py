@@ -14,9 +14,10 @@ from contextlib import suppress
 from typing import Any
 
 from bot.domain.problem import Problem
+from bot.hosts.files.disk import FileInfo
 from bot.hosts.files.document import BLOCK, Document, Mask, NotText, Window
 from bot.hosts.files.walking import Names, Report, shown_path, walk
-from bot.hosts.host import FileInfo, Host
+from bot.hosts.host import Host
 
 _WIDEST_LINE = 400
 _MOST_PLACES = 500
@@ -97,7 +98,7 @@ class Search:
                     self._report.skip(problem)
 
     async def _without_match(self, paths: list[str]) -> set[str]:
-        if len(paths) < 3 or self._host.files_only:
+        if len(paths) < 3:
             return set()
         with suppress(Problem):
             command = shlex.join(["grep", "-aLZP", "-e", self._pattern.for_host + _OR_A_BYTE_ORDER_MARK, "--", *paths])

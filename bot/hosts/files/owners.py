@@ -2,9 +2,10 @@
 
 import re
 import shlex
+from contextlib import suppress
 
 from bot.domain.problem import Problem
-from bot.hosts.host import Host
+from bot.hosts.host import Host, NoShell
 
 
 async def owner_ids(host: Host, owner: str) -> dict[str, int]:
@@ -18,8 +19,9 @@ async def _number(host: Host, table: str, name: str) -> int:
     if re.fullmatch(r"[0-9]{1,10}", name) and int(name) < 2**32 - 1:
         return int(name)
     rows = b""
-    if not host.files_only and not name.startswith("-"):  # getent also knows a directory service's accounts
-        rows = (await host.run(shlex.join(["getent", table, name]), seconds=30)).stdout
+    if not name.startswith("-"):  # getent also knows a directory service's accounts
+        with suppress(NoShell):
+            rows = (await host.run(shlex.join(["getent", table, name]), seconds=30)).stdout
     if not rows and await host.stat(f"/etc/{table}"):
         rows = await host.read(f"/etc/{table}", limit=1 << 22)
     if found := re.search(rf"^{re.escape(name)}:[^:\n]*:(\d+):", rows.decode(errors="replace"), re.MULTILINE):

@@ -3,7 +3,7 @@
 import os
 import re
 import stat
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,14 +11,6 @@ Identity = tuple[int, int]  # device and inode
 
 # Of every process, since the bot's parent holds the same secrets as the bot.
 _MEMORY = re.compile(r"/proc/(kcore|\d+/(task/\d+/)?(environ|mem))")
-
-
-class Protection:
-    def __init__(self, paths: Sequence[Path] | Callable[[], Sequence[Path]]) -> None:
-        self._paths = paths
-
-    def survey(self) -> "Survey":
-        return Survey(self._paths() if callable(self._paths) else self._paths)
 
 
 class Survey:
@@ -29,6 +21,9 @@ class Survey:
         self._identities = {identity(found) for path in paths if (found := look(path))}
         self._contents: list[os.stat_result] | None = None
         self._folders: dict[str, bool] = {}
+
+    def among(self, paths: list[str]) -> set[str]:
+        return set(filter(self.covers, paths))
 
     def covers(self, path: str) -> bool:
         """`path` is absolute, with no links before its last part."""

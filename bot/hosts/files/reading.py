@@ -4,9 +4,8 @@ import asyncio
 import time
 
 from bot.hosts.files.document import BLOCK, Document, Line, Mask, NotText, Window
-from bot.hosts.files.guarded import printable
 from bot.hosts.files.text import LEGACY
-from bot.hosts.host import Host
+from bot.hosts.host import Host, printable
 
 _SECONDS = 60  # to find a line
 _NOTE_ROOM = 300

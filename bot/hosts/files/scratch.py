@@ -16,9 +16,9 @@ from typing import Self
 
 from bot.config.schema import Config
 from bot.domain.problem import Problem
-from bot.hosts.files.guarded import printable
+from bot.hosts.files.disk import FileInfo
 from bot.hosts.files.walking import Report, walk
-from bot.hosts.host import FileInfo, Host
+from bot.hosts.host import Host, printable
 
 MOST_FILES = 2000  # in one fetch
 _MOST_BYTES = 1 << 30  # in all; the oldest go first

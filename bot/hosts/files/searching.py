@@ -6,11 +6,11 @@ import re
 import stat
 from datetime import UTC, datetime
 
+from bot.hosts.files.disk import FileInfo
 from bot.hosts.files.document import Mask, NotText
-from bot.hosts.files.guarded import printable
 from bot.hosts.files.matching import Pattern, Search
 from bot.hosts.files.walking import Names, Report, shown_path, walk
-from bot.hosts.host import FileInfo, Host
+from bot.hosts.host import Host, printable
 
 _GLOB_SECONDS = 30
 _MOST_CONTEXT = 20

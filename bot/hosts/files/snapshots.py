@@ -18,9 +18,10 @@ from typing import Self
 
 from bot.config.schema import Config
 from bot.domain.problem import Phrase, Problem
+from bot.hosts.files.disk import Access, FileInfo
 from bot.hosts.files.owners import owner_ids
 from bot.hosts.files.text import TextFile
-from bot.hosts.host import Access, FileInfo, Host
+from bot.hosts.host import Host
 from bot.hosts.inventory.inventory import Inventory
 from bot.store import snapshots as store
 from bot.store.database import Database, StoreTrouble

@@ -8,8 +8,8 @@ from collections.abc import AsyncIterator, Callable
 from pathlib import PurePosixPath
 
 from bot.domain.problem import Problem
-from bot.hosts.files.guarded import printable
-from bot.hosts.host import FileInfo, Host
+from bot.hosts.files.disk import FileInfo
+from bot.hosts.host import Host, printable
 
 _NOTE_ROOM = 300
 _BRACES = re.compile(r"\{([^{}]*,[^{}]*)}")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bot.config.schema import Config
 from bot.domain.problem import Problem
-from bot.hosts.files.protection import Protection
+from bot.hosts.files.protection import Survey
 from bot.hosts.host import LOCAL, Host
 from bot.hosts.local import LocalHost
 from bot.hosts.ssh.host import SshHost
@@ -19,8 +19,7 @@ class Inventory:
     def __init__(self, config: Config) -> None:
         self._config = config
         self._hosts: dict[str, SshHost] = {}
-        self._protection = Protection(lambda: self.protected)  # asked in a thread: it reads files for every host
-        self._local = LocalHost(config, self._protection)
+        self._local = LocalHost(config, self._survey)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -57,7 +56,7 @@ class Inventory:
     @asynccontextmanager
     async def visit(self, name: str) -> AsyncIterator[Host]:
         """The host, just reached on a connection that lasts only for the block."""
-        host = SshHost(name, self._config, self._protection) if name else self._local
+        host = SshHost(name, self._config, self._survey) if name else self._local
         try:
             await host.resolve("/")
             yield host
@@ -67,6 +66,10 @@ class Inventory:
     async def close(self) -> None:
         for host in list(self._hosts.values()):
             await host.close()
+
+    def _survey(self) -> Survey:
+        """It blocks: the first time, it reads files for every host."""
+        return Survey(self.protected)
 
     def _alike(self, name: str) -> list[str]:
         return [known for known in self.names if known.casefold() == name.strip().casefold()]
@@ -79,7 +82,7 @@ class Inventory:
                 raise Problem("hosts.unknown", host=name, names=", ".join(self.names))
             name = alike[0]
         if name not in self._hosts:
-            self._hosts[name] = SshHost(name, self._config, self._protection)
+            self._hosts[name] = SshHost(name, self._config, self._survey)
         return self._hosts[name]
 
 

@@ -2,7 +2,7 @@
 
 import re
 
-from bot.hosts.host import Outcome
+from bot.hosts.commands import Outcome
 from bot.policy.commands.verdict import Verdict
 
 IN_THE_PLAN = "If it changes something, put it in the plan as a step. Don't look for another way to do it now."

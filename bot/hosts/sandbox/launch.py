@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 
-from bot.hosts.commands import unlisted
-from bot.hosts.host import Host, Outcome
+from bot.hosts.commands import Outcome, unlisted
+from bot.hosts.host import Host
 from bot.hosts.sandbox.seccomp import build_filter
 from bot.hosts.sandbox.syscalls import number
 

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
 from bot.domain.problem import Problem
-from bot.hosts.host import Host
+from bot.hosts.host import Host, NoShell
 from bot.hosts.sandbox.launch import SYSTEM_PATH, Bubblewrap, Landlock, Launch, inline, run_script
 from bot.hosts.sandbox.level import Level
 from bot.hosts.sandbox.syscalls import MACHINES
@@ -50,10 +50,8 @@ class Abilities:
 async def probe(host: Host) -> Abilities:
     try:
         facts = await _ask(host, _SURVEY)
-    except Problem as problem:
-        if problem.phrase.key in ("hosts.files_only", "hosts.no_shell"):
-            return Abilities(Level.FILES_ONLY)
-        raise
+    except NoShell:
+        facts = {}
     if not facts.get("sh"):
         return Abilities(Level.FILES_ONLY)
     root = facts.get("uid") == "0"

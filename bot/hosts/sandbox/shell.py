@@ -8,8 +8,8 @@ from dataclasses import replace
 from functools import partial
 
 from bot.domain.problem import Problem
-from bot.hosts.commands import check_command
-from bot.hosts.host import Host, Outcome
+from bot.hosts.commands import Outcome, check_command
+from bot.hosts.host import Host
 from bot.hosts.inventory.inventory import Inventory
 from bot.hosts.sandbox.by_path import refuse_hidden_paths
 from bot.hosts.sandbox.hints import advice

@@ -1,7 +1,6 @@
 """A host's files by the best means that it has: SFTP, else its shell, and `sudo -n` where the account is refused."""
 
 import asyncio
-import errno
 import threading
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -9,10 +8,11 @@ from typing import TYPE_CHECKING, TypeVar
 
 from bot.config.schema import HostConfig
 from bot.domain.problem import Problem
-from bot.hosts.host import Access, ConnectionLost, FileInfo
+from bot.hosts.files.disk import Access, FileInfo
+from bot.hosts.files.shell_disk import ShellDisk
+from bot.hosts.host import ConnectionLost, NoShell
 from bot.hosts.ssh.pool import Pool
 from bot.hosts.ssh.shell import Shell
-from bot.hosts.ssh.shell_disk import ShellDisk
 
 if TYPE_CHECKING:
     from bot.hosts.ssh.sftp import Sftp
@@ -26,18 +26,15 @@ class _NoSftp(Problem):
 
 class RemoteDisk:
     def __init__(self, pool: Pool, shell: Shell, host: HostConfig) -> None:
-        self._pool, self._has_shell = pool, not host.files_only
-        self._plain = ShellDisk(shell, sudo=False)
-        self._root = ShellDisk(shell, sudo=True) if host.sudo and not host.files_only else None
+        self._pool, self._host = pool, host
+        self._account_first = ShellDisk(shell.run, (False, True) if host.sudo else (False,))
+        self._root_first = ShellDisk(shell.run, (True, False) if host.sudo else (False,))
         self._sftp: Sftp | None = None
         self._has_sftp = True
         self._lock, self._turn = threading.Lock(), asyncio.Lock()
 
     async def real_path(self, path: str) -> str:
         return await self._try(lambda sftp: sftp.real_path(path), lambda shell: shell.real_path(path))
-
-    async def start_folder(self) -> str:
-        return await self.real_path(".")
 
     async def describe(self, path: str) -> FileInfo:
         return await self._try(lambda sftp: sftp.describe(path), lambda shell: shell.describe(path))
@@ -55,62 +52,32 @@ class RemoteDisk:
     async def write(self, path: str, data: bytes, like: Access | None) -> None:
         """The shell comes first here: SFTP would lose ACLs and SELinux labels."""
         try:
-            if self._has_shell:
-                return await self._write_by_shell(path, data, like)
-        except Problem as problem:
-            if problem.phrase.key != "hosts.no_shell":
-                raise
-        return await self._over_sftp(lambda sftp: sftp.write(path, data, like), changes=True)
+            await self._account_first.write(path, data, like)
+        except NoShell:
+            await self._over_sftp(lambda sftp: sftp.write(path, data, like), changes=True)
 
     async def identities(self, paths: list[str]) -> list[str] | None:
         """None on a host with no shell."""
-        for shell in (self._root, self._plain) if self._has_shell else ():
-            with suppress(PermissionError):
-                try:
-                    if shell:
-                        return await shell.identities(paths)
-                except Problem as problem:
-                    if problem.phrase.key != "hosts.no_shell":
-                        raise
+        with suppress(PermissionError, NoShell):
+            return await self._root_first.identities(paths)
         return None
-
-    async def _write_by_shell(self, path: str, data: bytes, like: Access | None) -> None:
-        try:
-            await self._or_as_root(self._plain.write(path, data, like), lambda root: root.write(path, data, like))
-        except OSError as error:
-            if not like or not (isinstance(error, PermissionError) or error.errno in (errno.EROFS, errno.ENOENT)):
-                raise
-            # No new file can take its place, but the file itself may be writable.
-            await self._or_as_root(
-                self._plain.write(path, data, like, in_place=True),
-                lambda root: root.write(path, data, like, in_place=True),
-            )
 
     async def _try(
         self, by_sftp: Callable[["Sftp"], T], by_shell: Callable[[ShellDisk], Awaitable[T]], changes: bool = False
     ) -> T:
-        async def as_the_account() -> T:
-            try:
-                if self._has_sftp:
-                    return await self._over_sftp(by_sftp, changes)
-            except _NoSftp:
-                if not self._has_shell:
-                    raise
-                self._has_sftp = False
-            return await by_shell(self._plain)
-
-        return await self._or_as_root(as_the_account(), by_shell)
-
-    async def _or_as_root(self, attempt: Awaitable[T], again: Callable[[ShellDisk], Awaitable[T]]) -> T:
         try:
-            return await attempt
-        except PermissionError as refusal:
-            if not self._root:
+            if self._has_sftp:
+                return await self._over_sftp(by_sftp, changes)
+        except _NoSftp:
+            if self._host.files_only:
                 raise
-            try:
-                return await again(self._root)
-            except Problem as problem:
-                raise refusal if problem.phrase.key == "hosts.no_shell" else problem from None
+            self._has_sftp = False
+        except PermissionError:
+            if self._host.sudo:
+                with suppress(NoShell):
+                    return await by_shell(self._root_first)
+            raise
+        return await by_shell(self._account_first)
 
     async def _over_sftp(self, work: Callable[["Sftp"], T], changes: bool) -> T:
         async with self._turn:  # callers wait here, not in threads

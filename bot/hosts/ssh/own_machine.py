@@ -3,11 +3,12 @@
 import asyncio
 import os
 import stat
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
-from bot.hosts.files.protection import Protection, look
-from bot.hosts.host import FileInfo
+from bot.hosts.files.disk import FileInfo
+from bot.hosts.files.protection import Survey, look
 from bot.hosts.ssh.disk import RemoteDisk
 from bot.hosts.ssh.pool import Pool
 
@@ -15,15 +16,15 @@ _BOOT_ID = "/proc/sys/kernel/random/boot_id"  # one a kernel: a container shares
 
 
 class OwnMachine:
-    def __init__(self, pool: Pool, disk: RemoteDisk, protection: Protection) -> None:
-        self._pool, self._disk, self._protection = pool, disk, protection
+    def __init__(self, pool: Pool, disk: RemoteDisk, survey: Callable[[], Survey]) -> None:
+        self._pool, self._disk, self._survey = pool, disk, survey
         self._verdict: tuple[object, bool] | None = None
 
     async def protected(self, paths: list[str]) -> set[str]:
         if not paths or not await self._is_this_one():
             return set()
-        survey = await asyncio.to_thread(self._protection.survey)
-        found = await asyncio.to_thread(lambda: set(filter(survey.covers, paths)))
+        survey = await asyncio.to_thread(self._survey)
+        found = await asyncio.to_thread(survey.among, paths)
         if len(found) == len(paths) or await self._sees_what_we_see(paths[0]):
             return found
         # A chroot, or the host of the bot's container: the same files go by other paths there.

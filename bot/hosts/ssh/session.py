@@ -12,9 +12,8 @@ import time
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from bot.domain.problem import Problem
 from bot.hosts.commands import Capture
-from bot.hosts.host import ConnectionLost
+from bot.hosts.host import ConnectionLost, NoShell
 from bot.hosts.ssh.pool import Pool
 from bot.hosts.ssh.spare import Opening
 
@@ -68,7 +67,7 @@ class Session:
             usable = ready and ready[1].alive and not ready[0].closed
             self._channel, self._login = ready if ready and usable else self._pool.channel(start_reader)
         except ConnectionRefusedError:
-            raise Problem("hosts.no_shell", host=self._pool.name, reason="session refused") from None
+            raise NoShell("hosts.no_shell", host=self._pool.name, reason="session refused") from None
         self.opened = True
         if self.abandoned:
             self.close()

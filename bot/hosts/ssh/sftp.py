@@ -10,8 +10,7 @@ from contextlib import suppress
 import paramiko
 from paramiko import sftp
 
-from bot.hosts.files.guarded import TEMPORARY, file_info
-from bot.hosts.host import Access, FileInfo
+from bot.hosts.files.disk import TEMPORARY, Access, FileInfo, file_info
 
 _LARGEST_READ = 255 * 1024  # OpenSSH's limit; a server with a lower one answers short
 _NEW_FILE = sftp.SFTP_FLAG_WRITE | sftp.SFTP_FLAG_CREATE | sftp.SFTP_FLAG_EXCL

@@ -4,12 +4,13 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 
+from bot.config.schema import HostConfig
 from bot.domain.problem import Problem
-from bot.hosts.commands import END_FAMILY, NESTED_SHELL, RUN_SCRIPT, SCRIPT, Capture
-from bot.hosts.host import ConnectionLost, Outcome
+from bot.hosts.commands import NESTED_SHELL, RUN_SCRIPT, SCRIPT, Capture, Command, Outcome, source
+from bot.hosts.host import ConnectionLost, NoShell
 from bot.hosts.ssh.pool import MOST_COMMANDS, Pool
 from bot.hosts.ssh.session import Session, quote, start_reader
 from bot.hosts.ssh.spare import Spare
@@ -27,55 +28,57 @@ _RELAYED = (
 
 
 class Shell:
-    def __init__(self, pool: Pool, sudo: bool) -> None:
-        self._pool, self._sudo = pool, sudo
+    def __init__(self, pool: Pool, host: HostConfig) -> None:
+        self._pool, self._host = pool, host
         self._programs: list[bytes] | None = None
         self._spare = Spare(pool, start_reader)
         self._slots = asyncio.Semaphore(MOST_COMMANDS)
 
-    async def run(
-        self, command: str, seconds: float, stdin: bytes, env: Mapping[str, str], capture: Capture
-    ) -> Outcome:
+    async def run(self, command: Command) -> Outcome:
+        if self._host.files_only:
+            raise NoShell("hosts.files_only", host=self._pool.name)
         try:
-            async with asyncio.timeout(max(seconds, 1)):  # Python 3.11's `wait_for` can swallow a cancellation
+            async with asyncio.timeout(max(command.seconds, 1)):  # Python 3.11's `wait_for` can swallow a cancellation
                 await self._slots.acquire()
         except TimeoutError:
             raise Problem("hosts.busy", host=self._pool.name, limit=MOST_COMMANDS) from None
         try:
             programs = await self._probe()
-            backstop = f"timeout -k 5 {math.ceil(seconds) + _BACKSTOP_SECONDS} " if b"timeout" in programs else ""
-            variables = {**NESTED_SHELL, **env, SCRIPT: command}
+            backstop = (
+                f"timeout -k 5 {math.ceil(command.seconds) + _BACKSTOP_SECONDS} " if b"timeout" in programs else ""
+            )
+            variables = {**NESTED_SHELL, **command.env, SCRIPT: command.text}
             script = "".join(f"export {name}={quote(value)}; " for name, value in variables.items())
             script += _RELAYED % f"{backstop}{'bash' if b'bash' in programs else 'sh'} -c '{RUN_SCRIPT}'"
-            return await self._execute(script, seconds, stdin, capture)
+            return await self._execute(replace(command, text=script))
         finally:
             self._slots.release()
 
     async def _probe(self) -> list[bytes]:
         if self._programs is None:
-            outcome = await self._execute(_PROBE, self._pool.seconds, b"", Capture(1000, None))
+            outcome = await self._execute(Command(_PROBE, self._pool.seconds, Capture(1000, None)))
             if not outcome.ok:
-                raise Problem("hosts.no_shell", host=self._pool.name, reason="no answer")
+                raise NoShell("hosts.no_shell", host=self._pool.name, reason="no answer")
             self._programs = outcome.stdout.split()
         return self._programs
 
-    async def _execute(self, script: str, seconds: float, stdin: bytes, capture: Capture) -> Outcome:
-        session = Session(self._pool, script, stdin)
+    async def _execute(self, command: Command) -> Outcome:
+        session = Session(self._pool, command.text, command.stdin)
         try:
             await self._pool.call(session.open, self._spare.take())
             self._spare.refill()
             with suppress(TimeoutError):
-                async with asyncio.timeout(seconds):
+                async with asyncio.timeout(command.seconds):
                     while not session.finished:
                         await self._pool.call(session.exchange)
-                        session.deliver(capture)
+                        session.deliver(command.capture)
             code = session.exit_code
         finally:
             await asyncio.shield(self._finish(session))
-        session.deliver(capture)
+        session.deliver(command.capture)
         if session.finished and not session.leader:
-            raise Problem("hosts.no_shell", host=self._pool.name, reason=session.noise or f"exit {code}")
-        return capture.outcome(code)
+            raise NoShell("hosts.no_shell", host=self._pool.name, reason=session.noise or f"exit {code}")
+        return command.capture.outcome(code)
 
     async def _finish(self, session: Session) -> None:
         session.abandoned = True
@@ -99,8 +102,8 @@ class Shell:
             session.exchange()
         if not session.leader or session.exit_code is not None:
             return
-        arguments = f"{session.leader} {'sudo' if self._sudo else ''}"
-        ending = Session(self._pool, f"sh -c {quote(END_FAMILY)} sh {arguments}", b"")
+        arguments = f"{session.leader} {'sudo' if self._host.sudo else ''}"
+        ending = Session(self._pool, f"sh -c {quote(source('end_family.sh'))} sh {arguments}", b"")
         try:
             ending.open()
             while not ending.finished and time.monotonic() < deadline + 3:

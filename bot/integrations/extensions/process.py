@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from bot.domain.problem import Problem
-from bot.hosts.host import LOCAL, Host, Outcome
+from bot.hosts.commands import Outcome
+from bot.hosts.host import LOCAL, Host
 from bot.hosts.sandbox.level import Level
 from bot.hosts.sandbox.shell import ReadOnlyShell
 from bot.integrations.extensions.manifest import Extension

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from bot.config.schema import Config
 from bot.hosts.environment import scrubbed_environment
-from bot.hosts.files.protection import Protection
+from bot.hosts.files.protection import Survey
 from bot.hosts.files.walking import Report
 from bot.integrations.graph.index import VERSION, connect
 from bot.integrations.graph.questions import Questions, Symbol
@@ -40,7 +40,7 @@ class Graphs:
     async def ask(self, root: Path, hidden: Sequence[Path], action: str, name: str, place: Path, size: int) -> Answer:
         file = self._folder / f"{hashlib.sha256(os.fsencode(root)).hexdigest()[:16]}-{VERSION}.sqlite"
         async with self._locks[root]:
-            listing = await asyncio.to_thread(list_sources, root, Protection(hidden).survey())
+            listing = await asyncio.to_thread(list_sources, root, Survey(hidden))
             stale = await asyncio.to_thread(self._compare, file, listing)
             notes = [await self._parse(file, root, stale) if stale else ""]
             notes.append("The folder has too many files, so only some are indexed." * listing.cut)

@@ -9,8 +9,8 @@ from typing import Any
 
 from lsprotocol.types import SymbolKind
 
-from bot.hosts.files.guarded import printable
 from bot.hosts.files.walking import Report
+from bot.hosts.host import printable
 from bot.integrations.lsp.client import Client, Declined, path_of
 
 MOST_PLACES = 200

@@ -5,13 +5,11 @@ import os
 import posixpath
 import secrets
 import shlex
-from functools import cache
-from pathlib import Path
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 
-from bot.hosts.commands import Capture
-from bot.hosts.files.guarded import TEMPORARY, file_info
-from bot.hosts.host import Access, FileInfo
-from bot.hosts.ssh.shell import Shell
+from bot.hosts.commands import Capture, Command, Outcome, source
+from bot.hosts.files.disk import TEMPORARY, Access, FileInfo, file_info
 
 _SECONDS = 120
 _LONGEST_LISTING = 32 << 20
@@ -30,24 +28,31 @@ _STARTED = b"started\n"
 
 
 class ShellDisk:
-    def __init__(self, shell: Shell, *, sudo: bool) -> None:
-        self._shell, self._sudo = shell, sudo
+    def __init__(self, run: Callable[[Command], Awaitable[Outcome]], sudo: Sequence[bool] = (False,)) -> None:
+        """`sudo` has an entry for each attempt. The next one is made when permission is refused."""
+        self._run_command, self._sudo = run, sudo
 
     async def real_path(self, path: str) -> str:
         script = 'ls -dL -- "$1" >/dev/null && readlink -fn -- "$1"'
         return os.fsdecode(await self._run(script, path))
 
     async def describe(self, path: str) -> FileInfo:
-        return _parse(await self._run(_script("describe") + 'describe "$1"', path), "/")[0]
+        return _parse(await self._run(source("files/describe.sh") + 'describe "$1"', path), "/")[0]
 
     async def entries(self, path: str) -> list[FileInfo]:
-        return _parse(await self._run(_script("describe") + _script("list"), path), path)
+        return _parse(await self._run(source("files/describe.sh") + source("files/list.sh"), path), path)
 
     async def read(self, path: str, offset: int, limit: int) -> bytes:
         return await self._run(_READ, path, str(offset + 1), str(limit), keep=limit)
 
-    async def write(self, path: str, data: bytes, like: Access | None, *, in_place: bool = False) -> None:
-        await self._run(*writing(path, data, like, in_place), stdin=data)
+    async def write(self, path: str, data: bytes, like: Access | None) -> None:
+        try:
+            await self._write(path, data, like or Access(), in_place=False)
+        except OSError as error:
+            # A closed folder, an owner that we can't give, or a file in /proc: the file itself may be writable.
+            if not like or error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOENT):
+                raise
+            await self._write(path, data, like, in_place=True)
 
     async def remove(self, found: FileInfo) -> None:
         await self._run('rmdir -- "$1"' if found.kind == "folder" else 'rm -f -- "$1"', found.path)
@@ -60,39 +65,30 @@ class ShellDisk:
             found += (await self._run(script, *paths[start : start + 100])).decode().split()
         return found
 
+    async def _write(self, path: str, data: bytes, like: Access, *, in_place: bool) -> None:
+        owner = f"{like.uid}" * (like.uid >= 0) + f":{like.gid}" * (like.gid >= 0)
+        mode, name = f"{like.mode:o}" * (like.mode >= 0), TEMPORARY + secrets.token_hex(8)
+        await self._run(source("files/write.sh"), path, str(len(data)), owner, mode, name, "yes" * in_place, stdin=data)
+
     async def _run(self, script: str, *arguments: str, stdin: bytes = b"", keep: int = _LONGEST_LISTING) -> bytes:
-        words = ["sh", "-c", f"export LC_ALL=C; echo started; {script}", "sh", *arguments]
-        command = shlex.join(["sudo", "-n", *words] if self._sudo else words)
-        outcome = await self._shell.run(command, _SECONDS, stdin, {}, Capture(keep + 4000, None))
+        command = shlex.join(["sh", "-c", f"export LC_ALL=C; echo started; {script}", "sh", *arguments])
+        for sudo in self._sudo[:-1]:
+            with suppress(PermissionError):
+                return await self._attempt("sudo -n " * sudo + command, stdin, keep)
+        return await self._attempt("sudo -n " * self._sudo[-1] + command, stdin, keep)
+
+    async def _attempt(self, command: str, stdin: bytes, keep: int) -> bytes:
+        outcome = await self._run_command(Command(command, _SECONDS, Capture(keep + 4000, None), stdin))
         if outcome.exit_code is None:
             raise OSError(errno.ETIMEDOUT, "Timed out")
         if not outcome.stdout.startswith(_STARTED):  # sudo refused
-            raise PermissionError
+            raise PermissionError(errno.EACCES, "Permission denied")
         if outcome.cut:
             raise OSError(errno.EFBIG, "Too large")
         if not outcome.ok:
-            raise failure(outcome.stderr)
+            reason = outcome.stderr.decode(errors="replace").strip().rpartition(": ")[2]
+            raise OSError(next((code for text, code in _ERRORS.items() if text in reason.lower()), 0), reason)
         return outcome.stdout.removeprefix(_STARTED)
-
-
-def writing(path: str, data: bytes, like: Access | None, in_place: bool) -> list[str]:
-    """The script that writes a file, and its arguments."""
-    like = like or Access()
-    owner, mode = (
-        f"{like.uid}" * (like.uid >= 0) + f":{like.gid}" * (like.gid >= 0),
-        f"{like.mode:o}" * (like.mode >= 0),
-    )
-    return [_script("write"), path, str(len(data)), owner, mode, TEMPORARY + secrets.token_hex(8), "yes" * in_place]
-
-
-def failure(stderr: bytes) -> OSError:
-    reason = stderr.decode(errors="replace").strip().rpartition(": ")[2]
-    return OSError(next((code for text, code in _ERRORS.items() if text in reason.lower()), 0), reason)
-
-
-@cache
-def _script(name: str) -> str:
-    return (Path(__file__).parent / "scripts" / f"{name}.sh").read_text("utf-8")
 
 
 def _parse(output: bytes, folder: str) -> list[FileInfo]:
