@@ -36,7 +36,7 @@ _WAY_OUT = {
 class Cleared:
     """A call that may run, now or once a person has allowed it."""
 
-    tool: Tool[Any]
+    tool: Tool
     arguments: Any
     effect: Effect
     ruling: Ruling
@@ -79,7 +79,7 @@ async def run(cleared: Cleared, context: Context) -> Result | Failure:
     return result
 
 
-async def _find(name: str, context: Context) -> Tool[Any]:
+async def _find(name: str, context: Context) -> Tool:
     mode = context.turn.mode
     if name not in toolbox.built_in():
         await toolbox.connect(context.services)
@@ -92,7 +92,7 @@ async def _find(name: str, context: Context) -> Tool[Any]:
     return tool
 
 
-def _validate(tool: Tool[Any], text: str) -> Any:
+def _validate(tool: Tool, text: str) -> Any:
     given = repair_arguments(text) if text.strip() else {}
     if given is None:
         raise Refusal("Not run: the arguments are not a valid JSON object. Call the tool again.")

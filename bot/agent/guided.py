@@ -33,7 +33,7 @@ _ARGUMENTS = {
 
 
 def few_tools(
-    tools: Sequence[Tool[Any]], context: Context, messages: Sequence[Message], hosts: Sequence[str]
+    tools: Sequence[Tool], context: Context, messages: Sequence[Message], hosts: Sequence[str]
 ) -> tuple[ToolSpec, ...]:
     """`hosts` are those that the task names."""
     where = {"host": _one_of(hosts)} if hosts else {}

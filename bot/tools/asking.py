@@ -21,11 +21,7 @@ LONGEST_LABEL = 30
 
 Status = Literal["pending", "in_progress", "done"]
 _MARKS = {"pending": "☐", "in_progress": "▸", "done": "✓"}
-
-
-class AskUser(Arguments):
-    question: str = Field(min_length=1)
-    choices: list[str] = Field([], max_length=8, description="2 or 3, the recommended one first")
+FAMILIES = {"todos": "a checklist for long tasks"}
 
 
 class TodoGiven(Arguments):
@@ -33,51 +29,44 @@ class TodoGiven(Arguments):
     status: Status = "pending"
 
 
-class Todos(Arguments):
-    todos: list[TodoGiven] = Field(max_length=50)
-
-
-class PlanTodo(Arguments):
-    step: int
-    status: Status
-
-
 @tool(WITH_PERSON, alone=True)
-async def ask_user(given: AskUser, context: Context) -> Result:
+async def ask_user(
+    context: Context,
+    question: str = Field(min_length=1),
+    choices: list[str] = Field([], max_length=8, description="2 or 3, the recommended one first"),
+) -> Result:
     """Ask the user one question and wait. Only for a real ambiguity, or a choice that only they can make."""
-    options = list(dict.fromkeys(choice.strip() for choice in given.choices if choice.strip()))
-    text = given.question
+    options = list(dict.fromkeys(choice.strip() for choice in choices if choice.strip()))
     if any(len(option) > LONGEST_LABEL or "\n" in option for option in options):  # a phone would cut the label
-        text += "\n\n" + "\n".join(f"{number}. {escape(option)}" for number, option in enumerate(options, 1))
-        choices = [Choice(option, str(number)) for number, option in enumerate(options, 1)]
+        question += "\n\n" + "\n".join(f"{number}. {escape(option)}" for number, option in enumerate(options, 1))
+        buttons = [Choice(option, str(number)) for number, option in enumerate(options, 1)]
     else:
-        choices = [Choice(option, option) for option in options]
+        buttons = [Choice(option, option) for option in options]
 
     def ask(tx: Tx) -> None:
-        questions.ask(tx, context.turn.address, CHOICE, text, choices, subject={"turn": dump(context.turn)})
+        questions.ask(tx, context.turn.address, CHOICE, question, buttons, subject={"turn": dump(context.turn)})
 
     return Result("Asked. The answer will be the user's next message.", commit=ask, ends_turn=True)
 
 
 @tool(ACTING, family="todos", alone=True)
-async def update_todos(given: Todos, context: Context) -> Result:
+async def update_todos(context: Context, todos: list[TodoGiven] = Field(max_length=50)) -> Result:
     """Replace the checklist that the user sees for a long task."""
-    todos = tuple(Todo(todo.text, todo.status) for todo in given.todos)
-    return Result("Updated.", commit=lambda tx: _show(tx, context, todos))
+    return Result("Updated.", commit=lambda tx: _show(tx, context, tuple(Todo(t.text, t.status) for t in todos)))
 
 
 @tool(PLANNING, family="todos", alone=True)
-async def update_plan_todo(given: PlanTodo, context: Context) -> Result:
+async def update_plan_todo(context: Context, step: int, status: Status) -> Result:
     """Mark a step of the current plan on the checklist. It changes neither the plan nor its receipt."""
     record = await context.services.database.do(ledger.get, context.conversation.plan)
     if record is None:
         raise Refusal("This conversation has no plan.")
     steps = parse(await context.services.database.do(ledger.text_of, record.slug, record.revision)).steps
-    if not 1 <= given.step <= len(steps):
+    if not 1 <= step <= len(steps):
         raise Refusal(f"The plan has steps 1 to {len(steps)}.")
     known = {todo.text: todo for todo in context.conversation.todos}
-    todos = [known.get(step.text, Todo(step.text)) for step in steps]
-    todos[given.step - 1] = replace(todos[given.step - 1], status=given.status)
+    todos = [known.get(each.text, Todo(each.text)) for each in steps]
+    todos[step - 1] = replace(todos[step - 1], status=status)
     return Result("Updated.", commit=lambda tx: _show(tx, context, tuple(todos)))
 
 
@@ -86,7 +75,3 @@ def _show(tx: Tx, context: Context, todos: tuple[Todo, ...]) -> None:
     if todos:
         text = "\n".join(f"{_MARKS[todo.status]} {escape(todo.text)}" for todo in todos)
         outbox.say(tx, context.turn.address, text, slot=f"todos:{context.turn.task}")
-
-
-TOOLS = (ask_user, update_todos, update_plan_todo)
-FAMILIES = {"todos": "a checklist for long tasks"}

@@ -2,62 +2,46 @@
 
 import asyncio
 from functools import partial
-from typing import TYPE_CHECKING
 
 from pydantic import Field
 
 from bot.domain.modes import Mode
 from bot.domain.problem import Phrase, Problem
 from bot.i18n.texts import ENGLISH
+from bot.integrations.background import Background, Command
 from bot.policy.permissions import Effect
 from bot.policy.risks import is_validation
 from bot.tools.context import Context, Services
 from bot.tools.shell import RunCommand, command_effect, execute
-from bot.tools.tool import Arguments, Refusal, Result, tool
-
-if TYPE_CHECKING:
-    from bot.integrations.background import Background, Command
+from bot.tools.tool import Refusal, Result, tool
 
 FIRST_LOOK_SECONDS = 0.5  # long enough for a typo to show
-
-
-class Started(Arguments):
-    id: str
-
-
-class CommandOutput(Started):
-    wait: float = Field(0, ge=0, description="Seconds to wait for it to end")
+FAMILIES = {"background": "start, follow, stop long commands"}
 
 
 def stop_all(services: Services, conversation_key: str) -> bool:
     """Whether the conversation had any command running."""
-    running = _background(services).running(conversation_key)
+    running = services.on_demand(Background).running(conversation_key)
     for command in running:
         command.stop()
     return bool(running)
 
 
-def _background(services: Services) -> "Background":
-    from bot.integrations.background import Background
-
-    return services.on_demand(Background)
-
-
-def _listed(commands: "list[Command]") -> str:
+def _listed(commands: list[Command]) -> str:
     return "; ".join(f"{command.id} ({command.text[:60]})" for command in commands) or "none"
 
 
-def _find(given: Started, context: Context) -> "Command":
-    own = _background(context.services).of(context.turn.address.key)
-    if found := next((command for command in own if command.id == given.id.strip()), None):
+def _find(context: Context, id: str) -> Command:
+    own = context.services.on_demand(Background).of(context.turn.address.key)
+    if found := next((command for command in own if command.id == id.strip()), None):
         return found
     raise Refusal(
-        f"This conversation has no command {given.id}. Background commands and their output don't survive a restart "
+        f"This conversation has no command {id}. Background commands and their output don't survive a restart "
         f"of the bot: look at what it left behind before you start it again. Known here: {_listed(own[-10:])}."
     )
 
 
-async def _report(command: "Command", context: Context) -> Result:
+async def _report(command: Command, context: Context) -> Result:
     task, ended, failed = command.task, command.task.done(), True
     output = await command.output.take(context.services.masker.mask, context.characters, ended)
     if not ended or task.cancelled():
@@ -73,7 +57,7 @@ async def _report(command: "Command", context: Context) -> Result:
 
 
 def _require_room(context: Context) -> None:
-    background, key = _background(context.services), context.turn.address.key
+    background, key = context.services.on_demand(Background), context.turn.address.key
     if not background.has_room(key):
         raise Refusal(f"Too many commands are running. Stop one, or wait. Yours: {_listed(background.running(key))}.")
 
@@ -89,7 +73,7 @@ async def start_command(given: RunCommand, context: Context) -> Result:
     confined = not (await command_effect(given, context)).changes
     _require_room(context)
     run = partial(execute, given, context, context.services.config.limits.step_seconds)
-    command = _background(context.services).start(context.turn.address.key, given.command, confined, run)
+    command = context.services.on_demand(Background).start(context.turn.address.key, given.command, confined, run)
     try:
         await command.wait(FIRST_LOOK_SECONDS)
         return await _report(command, context)
@@ -99,16 +83,18 @@ async def start_command(given: RunCommand, context: Context) -> Result:
 
 
 @tool(family="background")
-async def command_output(given: CommandOutput, context: Context) -> Result:
+async def command_output(
+    context: Context, id: str, wait: float = Field(0, ge=0, description="Seconds to wait for it to end")
+) -> Result:
     """Get a started command's state, and its output since you last asked."""
-    command = _find(given, context)
-    await command.wait(min(given.wait, context.services.config.limits.command_seconds))
+    command = _find(context, id)
+    await command.wait(min(wait, context.services.config.limits.command_seconds))
     return await _report(command, context)
 
 
-async def _stopping(given: Started, context: Context) -> Effect:
+async def _stopping(context: Context, id: str) -> Effect:
     """Cutting a changing command short is itself a change, though it needs no permission."""
-    command = _find(given, context)
+    command = _find(context, id)
     if command.confined or command.task.done():
         return Effect()
     if context.turn.mode is Mode.ORCHESTRATOR and not is_validation(command.text, context.services.rules):
@@ -117,13 +103,9 @@ async def _stopping(given: Started, context: Context) -> Effect:
 
 
 @tool(effect=_stopping, family="background")
-async def stop_command(given: Started, context: Context) -> Result:
+async def stop_command(context: Context, id: str) -> Result:
     """Stop a started command and its children."""
-    command = _find(given, context)
+    command = _find(context, id)
     command.stop()
     await command.wait()
     return await _report(command, context)
-
-
-TOOLS = (start_command, command_output, stop_command)
-FAMILIES = {"background": "start, follow, stop long commands"}

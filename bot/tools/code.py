@@ -14,7 +14,7 @@ from bot.hosts.files import reading
 from bot.hosts.sandbox.level import Level
 from bot.policy.permissions import Effect
 from bot.tools.context import Context
-from bot.tools.tool import EDITING, Arguments, Refusal, tool
+from bot.tools.tool import EDITING, Refusal, tool
 
 if TYPE_CHECKING:
     from bot.integrations.lsp.servers import Choice, LanguageServers
@@ -24,35 +24,28 @@ log = logging.getLogger(__name__)
 AFTER_EDIT_SECONDS = 4
 AFTER_EDIT_LINES = 10
 MOST_SOURCE_LINES = 80
-
-
-class CodeGraph(Arguments):
-    action: Literal["explore", "symbols", "impact", "status"]
-    name: str = Field("", description="A symbol such as Cart.total; for symbols, any part of a name")
-    path: str = Field(".", description="File or folder")
-
-
-class Lsp(Arguments):
-    action: Literal["definition", "references", "hover", "symbols", "diagnostics"]
-    path: str
-    name: str = Field("", description="The identifier to ask about")
-    line: int = Field(0, ge=0, description="Its line; default: where it first occurs")
+FAMILIES = {"code": "symbols, callers, impact, language servers"}
 
 
 @tool(family="code")
-async def code_graph(given: CodeGraph, context: Context) -> str:
+async def code_graph(
+    context: Context,
+    action: Literal["explore", "symbols", "impact", "status"],
+    name: str = Field("", description="A symbol such as Cart.total; for symbols, any part of a name"),
+    path: str = Field(".", description="File or folder"),
+) -> str:
     """explore: a symbol's source, callers and calls, or a path's outline. symbols: search by name.
     impact: what depends on a symbol or file."""
     from bot.integrations.graph.graphs import Graphs
 
-    host, path = context.locate("", given.path)
-    if not (info := await host.stat(path)):
-        raise Refusal(f"{given.path} does not exist.")
+    host, located = context.locate("", path)
+    if not (info := await host.stat(located)):
+        raise Refusal(f"{path} does not exist.")
     place = Path(info.path)
     outside = place if info.kind == "folder" else place.parent
     root = context.folder if place.is_relative_to(context.folder) else outside
     graphs, hidden = context.services.on_demand(Graphs), context.services.inventory.protected
-    answer = await graphs.ask(root, hidden, given.action, given.name.strip(), place, context.characters // 2)
+    answer = await graphs.ask(root, hidden, action, name.strip(), place, context.characters // 2)
     if not (shown := answer.source):
         return answer.text
     source = await reading.read_excerpt(
@@ -82,9 +75,9 @@ async def _can_confine(context: Context) -> bool:
     return await context.services.shell.level("") is Level.ENFORCED
 
 
-async def _serving(given: Lsp, context: Context) -> Effect:
+async def _serving(context: Context, path: str, **_: object) -> Effect:
     """A server can run the project's code, so without a sandbox it is worth as much as a command."""
-    choice, _ = await _choice(context, given.path)
+    choice = (await _choice(context, path))[0]
     if not choice or await _can_confine(context):
         return Effect()
     if context.turn.mode not in EDITING:
@@ -98,12 +91,18 @@ async def _serving(given: Lsp, context: Context) -> Effect:
 
 
 @tool(effect=_serving, family="code")
-async def lsp(given: Lsp, context: Context) -> str:
+async def lsp(
+    context: Context,
+    action: Literal["definition", "references", "hover", "symbols", "diagnostics"],
+    path: str,
+    name: str = Field("", description="The identifier to ask about"),
+    line: int = Field(0, ge=0, description="Its line; default: where it first occurs"),
+) -> str:
     """Ask a language server about a local file."""
     from bot.integrations.lsp.questions import Asking
     from bot.tools.editing import text_file  # that module imports this one
 
-    choice, file = await _choice(context, given.path)
+    choice, file = await _choice(context, path)
     if not choice:
         raise Refusal(f"No language server is installed or configured for {file.name}. Use code_graph or grep.")
 
@@ -116,10 +115,10 @@ async def lsp(given: Lsp, context: Context) -> str:
         return None
 
     if not (asked := await text_file(context, host, str(file))):
-        raise Refusal(f"{given.path} does not exist.")
+        raise Refusal(f"{path} does not exist.")
     async with _servers(context).using(choice, context.services.inventory, await _can_confine(context)) as client:
         asking = Asking(client, read, context.services.masker.mask, context.folder)
-        return await asking.answer(given.action, file, asked.text, given.name.strip(), given.line, context.characters)
+        return await asking.answer(action, file, asked.text, name.strip(), line, context.characters)
 
 
 async def diagnostics_after_edit(context: Context, path: str) -> str:
@@ -140,10 +139,6 @@ async def _faults(context: Context, path: str) -> str:
     choice, _ = await _choice(context, path)
     if not (choice and (_servers(context).is_running(choice) or (choice.configured and await _can_confine(context)))):
         return ""
-    found = await lsp.run(Lsp(action="diagnostics", path=path, name="", line=0), context)
+    found = await lsp.run(lsp.arguments(action="diagnostics", path=path), context)
     faults = [line for line in str(found).splitlines() if ": error: " in line or ": warning: " in line]
     return "".join(f"\n{line}" for line in faults[:AFTER_EDIT_LINES])
-
-
-TOOLS = (code_graph, lsp)
-FAMILIES = {"code": "symbols, callers, impact, language servers"}

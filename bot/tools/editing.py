@@ -15,12 +15,9 @@ from bot.tools.context import Context
 from bot.tools.tool import EDITING, Arguments, Refusal, tool
 
 
-class File(Arguments):
+class Change(Arguments):
     path: str
     host: str = ""
-
-
-class Change(File):
     eol: Literal["lf", "crlf"] | None = None
 
 
@@ -92,16 +89,15 @@ async def _writing(given: WriteFile | EditFile, context: Context) -> Effect:
     return await file_effect(context, "write", given.host, [given.path], summary, preview)
 
 
-async def _deleting(given: File, context: Context) -> Effect:
-    return await file_effect(context, "delete", given.host, [given.path], Phrase("agent.delete", path=given.path))
+async def _deleting(context: Context, path: str, host: str) -> Effect:
+    return await file_effect(context, "delete", host, [path], Phrase("agent.delete", path=path))
 
 
 async def _save(given: WriteFile | EditFile, context: Context) -> str:
     before, _, new = await _change(given, context)
-    await save_text(context, *context.locate(given.host, given.path), before, new, given.eol)
-    diagnostics = (
-        "" if context.services.inventory.get(given.host).name else await diagnostics_after_edit(context, given.path)
-    )
+    host, path = context.locate(given.host, given.path)
+    await save_text(context, host, path, before, new, given.eol)
+    diagnostics = "" if host.name else await diagnostics_after_edit(context, given.path)
     return f"{'Changed' if before else 'Created'} {given.path}.{diagnostics}"
 
 
@@ -118,13 +114,10 @@ async def edit_file(given: EditFile, context: Context) -> str:
 
 
 @tool(EDITING, effect=_deleting)
-async def delete_file(given: File, context: Context) -> str:
+async def delete_file(context: Context, path: str, host: str = "") -> str:
     """Delete one file."""
-    host, path = context.locate(given.host, given.path)
-    if not await host.stat(path, follow=False):
-        raise Refusal(f"{given.path} does not exist.")
-    await context.services.snapshots.change(context.scope, host.name, path, None)
-    return f"Deleted {given.path}."
-
-
-TOOLS = (write_file, edit_file, delete_file)
+    machine, located = context.locate(host, path)
+    if not await machine.stat(located, follow=False):
+        raise Refusal(f"{path} does not exist.")
+    await context.services.snapshots.change(context.scope, machine.name, located, None)
+    return f"Deleted {path}."

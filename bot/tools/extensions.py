@@ -5,19 +5,19 @@ import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import Field, create_model
 
 from bot.domain.problem import Phrase, Problem
 from bot.hosts.host import LOCAL
+from bot.integrations.extensions import process
+from bot.integrations.extensions.installed import Installed
+from bot.integrations.extensions.manifest import Extension
 from bot.policy.permissions import Effect
 from bot.tools import toolbox
 from bot.tools.context import Context, Services
 from bot.tools.tool import EVERY_MODE, Arguments, Tool
-
-if TYPE_CHECKING:
-    from bot.integrations.extensions.manifest import Extension
 
 CHANGING_MODES = frozenset(mode for mode in EVERY_MODE if not mode.read_only)
 _TYPES = {"string": str, "integer": int, "number": float, "boolean": bool, "array": list[str], "object": dict[str, Any]}
@@ -29,7 +29,7 @@ class ExtensionCommand:
     run: Callable[[str], Awaitable[str]]  # takes the rest of the line; gives plain text or raises a Problem
 
 
-async def discover(services: Services) -> list[Tool[Any]]:
+async def discover(services: Services) -> list[Tool]:
     return [_tool(extension, name) for extension in _working(services) for name in extension.manifest.tools]
 
 
@@ -68,20 +68,15 @@ def _masked(value: Any, mask: Callable[[str], str]) -> Any:
     return value if isinstance(value, int | float | None) else mask(str(value))
 
 
-def _working(services: Services) -> Sequence["Extension"]:
+def _working(services: Services) -> Sequence[Extension]:
     if not os.access(f"{services.config.workspace}/extensions", os.F_OK):
         return ()
-    from bot.integrations.extensions.installed import Installed
-
     return services.on_demand(Installed).working(toolbox.built_in())
 
 
 async def _call(
-    services: Services, extension: "Extension", function: str, named: dict[str, Any], *positional: Any
+    services: Services, extension: Extension, function: str, named: dict[str, Any], *positional: Any
 ) -> str:
-    from bot.integrations.extensions import process
-    from bot.integrations.extensions.installed import Installed
-
     installed, host = services.on_demand(Installed), services.inventory.get(LOCAL)
     try:
         text = await process.call(extension, function, positional, named, host=host, shell=services.shell)
@@ -94,7 +89,7 @@ async def _call(
 
 
 @lru_cache(maxsize=4096)
-def _tool(extension: "Extension", name: str) -> Tool[Any]:
+def _tool(extension: Extension, name: str) -> Tool:
     declared = extension.manifest.tools[name]
     # Aliases, since an argument may be called `json` or `copy`, as pydantic's own attributes are.
     fields: dict[str, Any] = {

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from bot.integrations.git import Repository
 
 _PLAIN = ("--no-color", "--no-ext-diff", "--no-textconv")
+FAMILIES = {"git": "status, diff, log, blame, branches, commits"}
 
 
 def _not_an_option(ref: str) -> str:
@@ -166,7 +167,3 @@ async def git_change(given: GitChange, context: Context) -> str:
         if given.action == "commit":
             return await repository.commit(given.message, given.paths)
         return await repository.switch((await _course(given, repository))[0])
-
-
-TOOLS = (git_inspect, git_change)
-FAMILIES = {"git": "status, diff, log, blame, branches, commits"}

@@ -2,24 +2,23 @@
 
 import asyncio
 import json
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import RootModel
 
 from bot.domain.problem import Phrase, Problem
 from bot.i18n.texts import ENGLISH
+from bot.integrations.mcp.requests import Answer, call_tool, catalogue, get_prompt, read_resource
+from bot.integrations.mcp.server import RemoteTool, Server
+from bot.integrations.mcp.servers import Servers
 from bot.policy.permissions import Effect
 from bot.policy.secrets import has_mask
 from bot.tools import extensions, toolbox
 from bot.tools.context import Context, Services
 from bot.tools.tool import EVERY_MODE, Arguments, Refusal, Result, Tool, tool
 
-if TYPE_CHECKING:
-    from bot.integrations.mcp.requests import Answer
-    from bot.integrations.mcp.server import RemoteTool, Server
-    from bot.integrations.mcp.servers import Servers
-
 LONGEST_DESCRIPTION = 1024
+FAMILIES = {"mcp": "the owner's MCP servers"}
 
 
 class Listing(Arguments):
@@ -39,30 +38,23 @@ class AnyArguments(RootModel[dict[str, Any]]):
     """The server checks them."""
 
 
-async def discover(services: Services) -> list[Tool[Any]]:
-    if not services.config.mcp_servers:
-        return []
-    return [*_OWN, *(_declare(name, *found) for name, found in (await _named(services)).items())]
+async def discover(services: Services) -> list[Tool]:
+    named = await _named(services) if services.config.mcp_servers else {}
+    return [_declare(name, *found) for name, found in named.items()]
 
 
 async def prepare(services: Services) -> None:
     """Connect, so that `discover` knows the servers' tools. Only a server's first attempt is waited for."""
     if services.config.mcp_servers and services.config.permissions.network != "never":
-        await _servers(services).prepare()
+        await services.on_demand(Servers).prepare()
 
 
-def _servers(services: Services) -> "Servers":
-    from bot.integrations.mcp.servers import Servers
-
-    return services.on_demand(Servers)
-
-
-async def _named(services: Services) -> dict[str, tuple["Server", "RemoteTool"]]:
-    others = [*_OWN, *await extensions.discover(services)]
-    return _servers(services).tools({*toolbox.built_in(), "web_search", *(each.name for each in others)})
+async def _named(services: Services) -> dict[str, tuple[Server, RemoteTool]]:
+    reserved = {*toolbox.built_in(optional=True), *(each.name for each in await extensions.discover(services))}
+    return services.on_demand(Servers).tools(reserved)
 
 
-def _declare(name: str, server: "Server", remote: "RemoteTool") -> Tool[Any]:
+def _declare(name: str, server: Server, remote: RemoteTool) -> Tool:
     async def effect(given: AnyArguments, _context: Context) -> Effect:
         preview = json.dumps(given.root, indent=2, ensure_ascii=False)
         if not remote.read_only and has_mask(preview):
@@ -71,8 +63,6 @@ def _declare(name: str, server: "Server", remote: "RemoteTool") -> Tool[Any]:
         return Effect(("network",), not remote.read_only, summary, preview=preview, preview_language="json")
 
     async def run(given: AnyArguments, context: Context) -> Result:
-        from bot.integrations.mcp.requests import call_tool
-
         return await _result(await call_tool(server, remote, given.root), context)
 
     modes = EVERY_MODE if remote.read_only else extensions.CHANGING_MODES
@@ -80,13 +70,13 @@ def _declare(name: str, server: "Server", remote: "RemoteTool") -> Tool[Any]:
     return Tool(name, description, AnyArguments, run, modes, effect, "mcp", schema=remote.schema)
 
 
-async def _result(answer: "Answer", context: Context) -> Result:
+async def _result(answer: Answer, context: Context) -> Result:
     text = await asyncio.to_thread(context.services.masker.mask, answer.text[: 4 * context.characters])
     return Result(extensions.bounded(text, context), answer.failed, answer.images)
 
 
-def _chosen(given: Listing, context: Context) -> list["Server"]:
-    known = _servers(context.services).by_name
+def _chosen(given: Listing, context: Context) -> list[Server]:
+    known = context.services.on_demand(Servers).by_name
     chosen = [server for name, server in known.items() if given.server in ("", name)]
     if not chosen or (len(chosen) > 1 and type(given) is not Listing):
         raise Refusal(f"Give one of these as the server: {', '.join(known)}.")
@@ -100,12 +90,11 @@ async def _reading(given: Listing, context: Context) -> Effect:
     return Effect(("network",), summary=summary, preview=given.model_dump_json(indent=2), preview_language="json")
 
 
-@tool(effect=_reading, family="mcp")
+@tool(effect=_reading, family="mcp", when=lambda config: config.mcp_servers)
 async def mcp_list(given: Listing, context: Context) -> Result:
     """List MCP servers' tools, resources and prompts."""
-    from bot.integrations.mcp.requests import Answer, catalogue
 
-    async def offers(server: "Server") -> list[str]:
+    async def offers(server: Server) -> list[str]:
         try:
             return await catalogue(server)
         except Problem as problem:
@@ -120,21 +109,13 @@ async def mcp_list(given: Listing, context: Context) -> Result:
     return await _result(Answer("\n".join(lines)), context)
 
 
-@tool(effect=_reading, family="mcp")
+@tool(effect=_reading, family="mcp", when=lambda config: config.mcp_servers)
 async def mcp_resource(given: Resource, context: Context) -> Result:
     """Read an MCP server's resource."""
-    from bot.integrations.mcp.requests import read_resource
-
     return await _result(await read_resource(_chosen(given, context)[0], given.uri), context)
 
 
-@tool(effect=_reading, family="mcp")
+@tool(effect=_reading, family="mcp", when=lambda config: config.mcp_servers)
 async def mcp_prompt(given: Prompt, context: Context) -> Result:
     """Get an MCP server's prompt."""
-    from bot.integrations.mcp.requests import get_prompt
-
     return await _result(await get_prompt(_chosen(given, context)[0], given.name, given.arguments), context)
-
-
-_OWN: tuple[Tool[Any], ...] = (mcp_list, mcp_resource, mcp_prompt)
-FAMILIES = {"mcp": "the owner's MCP servers"}

@@ -8,23 +8,15 @@ from bot.bus import outbox
 from bot.store import archive, notes
 from bot.store.schema import Tx
 from bot.tools.context import Context
-from bot.tools.tool import ACTING, Arguments, Refusal, Result, tool
+from bot.tools.tool import ACTING, Refusal, Result, tool
 
 MOST_NOTES = 40
 
 
-class Query(Arguments):
-    query: str
-
-
-class Note(Arguments):
-    text: str = Field(min_length=1, max_length=300)
-
-
 @tool()
-async def search_plans(given: Query, context: Context) -> str:
+async def search_plans(context: Context, query: str) -> str:
     """Find earlier plans and their receipts by words."""
-    found = await context.services.database.do(archive.search, given.query)
+    found = await context.services.database.do(archive.search, query)
     share = context.characters // max(len(found), 1) - 100
     entries = [
         f"plans/{each.slug}.md, {time.strftime('%F', time.gmtime(each.at))}:\n{each.text[:share]}" for each in found
@@ -33,9 +25,9 @@ async def search_plans(given: Query, context: Context) -> str:
 
 
 @tool(ACTING, alone=True)
-async def save_note(given: Note, context: Context) -> Result:
+async def save_note(context: Context, text: str = Field(min_length=1, max_length=300)) -> Result:
     """Keep one short, lasting fact or preference for this chat."""
-    address, text = context.turn.address, context.services.masker.mask(" ".join(given.text.split()))
+    address, text = context.turn.address, context.services.masker.mask(" ".join(text.split()))
     if len(await context.services.database.do(notes.listed, address)) >= MOST_NOTES:
         raise Refusal(f"There are {MOST_NOTES} notes already. The user can delete some with /forget.")
 
@@ -44,6 +36,3 @@ async def save_note(given: Note, context: Context) -> Result:
         outbox.status(tx, address, context.texts("agent.noted", text=text))  # no note is made behind anyone's back
 
     return Result("Saved.", commit=save)
-
-
-TOOLS = (search_plans, save_note)

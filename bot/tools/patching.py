@@ -12,24 +12,14 @@ from bot.hosts.files.disk import Access, FileInfo
 from bot.hosts.files.text import TextFile
 from bot.hosts.host import Host
 from bot.i18n.texts import ENGLISH
+from bot.integrations.patch import BadPatch, apply, created, parse
 from bot.policy.permissions import Effect
 from bot.tools.code import diagnostics_after_edit
 from bot.tools.context import Context
 from bot.tools.editing import difference, file_effect, save_text, text_file
-from bot.tools.tool import EDITING, Arguments, Refusal, tool
+from bot.tools.tool import EDITING, Refusal, tool
 
 MOST_DIAGNOSED = 5
-
-
-class ApplyPatch(Arguments):
-    patch: str = Field(min_length=1, max_length=1_000_000)
-    host: str = ""
-
-
-class MoveFile(Arguments):
-    path: str
-    to: str = Field(description="The new path, with the file's name")
-    host: str = ""
 
 
 @dataclass(frozen=True)
@@ -47,28 +37,24 @@ class _Edit:
         return f"Created {self.new}." if self.new else f"Deleted {self.old}."
 
 
-async def _edits(given: ApplyPatch, context: Context) -> list[_Edit]:
-    from bot.integrations import patch
-
+async def _edits(context: Context, patch: str, host_name: str) -> list[_Edit]:
     edits: dict[str, _Edit] = {}  # by real path
     name = ""
     try:
-        for file in patch.parse(given.patch):
+        for file in parse(patch):
             name = file.old or file.new
-            host, path = context.locate(given.host, name)
+            host, path = context.locate(host_name, name)
             real = await host.resolve(path)
-            edit = edits.get(real) or await _unchanged(context, given.host, file.old, file.new)
-            targets = {await host.resolve(context.locate(given.host, file.new)[1])} if file.new else set()
+            edit = edits.get(real) or await _unchanged(context, host_name, file.old, file.new)
+            targets = {await host.resolve(context.locate(host_name, file.new)[1])} if file.new else set()
             if (real in edits and not file.old == file.new == edit.new) or (targets - {real}) & edits.keys():
-                raise patch.BadPatch("The patch names it twice.")
-            text = (
-                await asyncio.to_thread(patch.apply, edit.text, file.hunks) if file.old else patch.created(file.hunks)
-            )
+                raise BadPatch("The patch names it twice.")
+            text = await asyncio.to_thread(apply, edit.text, file.hunks) if file.old else created(file.hunks)
             if not file.new and file.hunks and text.strip():
-                raise patch.BadPatch("The file has more lines than the patch deletes.")
+                raise BadPatch("The file has more lines than the patch deletes.")
             context.services.masker.restore(text, edit.before.text if edit.before else "")
             edits |= dict.fromkeys({real, *targets}, replace(edit, text=text if file.new else ""))
-    except patch.BadPatch as fault:
+    except BadPatch as fault:
         raise Refusal(f"Nothing was changed. {name + ': ' if name else ''}{fault}") from None
     return list(dict.fromkeys(edits.values()))
 
@@ -154,8 +140,8 @@ async def _together(context: Context, host: str) -> AsyncIterator[_Changes]:
         raise
 
 
-async def _patching(given: ApplyPatch, context: Context) -> Effect:
-    edits = await _edits(given, context)
+async def _patching(context: Context, patch: str, host: str) -> Effect:
+    edits = await _edits(context, patch, host)
     paths = list(dict.fromkeys(path for edit in edits for path in (edit.old, edit.new) if path))
     summary = Phrase("code.patch", paths=", ".join(paths[:5]) + (", …" if paths[5:] else ""))
     preview = "\n".join(
@@ -163,48 +149,47 @@ async def _patching(given: ApplyPatch, context: Context) -> Effect:
         for edit in edits
     )
     classes = ["write"] * any(edit.new for edit in edits) + ["delete"] * any(e.old not in ("", e.new) for e in edits)
-    effects = [await file_effect(context, each, given.host, paths, summary, preview) for each in classes]
+    effects = [await file_effect(context, each, host, paths, summary, preview) for each in classes]
     return replace(effects[0], permissions=tuple(dict.fromkeys(name for e in effects for name in e.permissions)))
 
 
 @tool(EDITING, effect=_patching, family="files")
-async def apply_patch(given: ApplyPatch, context: Context) -> str:
+async def apply_patch(context: Context, patch: str = Field(min_length=1, max_length=1_000_000), host: str = "") -> str:
     """Apply a unified diff to one or more files, all or nothing. Each hunk needs context that occurs only once."""
-    edits = await _edits(given, context)
-    async with _together(context, given.host) as changes:
+    edits = await _edits(context, patch, host)
+    async with _together(context, host) as changes:
         for edit in edits:
-            (host, old), (_, new) = context.locate(given.host, edit.old), context.locate(given.host, edit.new)
+            (machine, old), (_, new) = context.locate(host, edit.old), context.locate(host, edit.new)
             if edit.old and edit.new and edit.old != edit.new:
                 await changes.copy(old, new)
             if edit.new:
                 await changes.remember(new)
-                await save_text(context, host, new, edit.before, edit.text)
+                await save_text(context, machine, new, edit.before, edit.text)
             if edit.old not in ("", edit.new):
                 await changes.delete(old)
-    written = [] if host.name else [edit.new for edit in edits if edit.new][:MOST_DIAGNOSED]
+    written = [] if machine.name else [edit.new for edit in edits if edit.new][:MOST_DIAGNOSED]
     notes = await asyncio.gather(*(diagnostics_after_edit(context, path) for path in written))
     return "\n".join(edit.told for edit in edits) + "".join(notes)
 
 
-async def _moving(given: MoveFile, context: Context) -> Effect:
-    if given.to.endswith("/"):
+async def _moving(context: Context, path: str, to: str, host: str) -> Effect:
+    if to.endswith("/"):
         raise Refusal("`to` must end with the file's name.")
     limit = context.services.config.limits.snapshot_megabytes
-    if (await _regular_file(*context.locate(given.host, given.path))).size > limit * 2**20:
-        raise Refusal(f"{given.path} is larger than {limit} MB, so its move could not be undone. Use a command.")
-    await _require_free(*context.locate(given.host, given.to))
-    summary = Phrase("code.move", path=given.path, to=given.to)
-    return await file_effect(context, "delete", given.host, [given.path, given.to], summary)
+    if (await _regular_file(*context.locate(host, path))).size > limit * 2**20:
+        raise Refusal(f"{path} is larger than {limit} MB, so its move could not be undone. Use a command.")
+    await _require_free(*context.locate(host, to))
+    summary = Phrase("code.move", path=path, to=to)
+    return await file_effect(context, "delete", host, [path, to], summary)
 
 
 @tool(EDITING, effect=_moving, family="files")
-async def move_file(given: MoveFile, context: Context) -> str:
+async def move_file(
+    context: Context, path: str, to: str = Field(description="The new path, with the file's name"), host: str = ""
+) -> str:
     """Move or rename one file. Never overwrites."""
-    (_, path), (_, to) = context.locate(given.host, given.path), context.locate(given.host, given.to)
-    async with _together(context, given.host) as changes:
-        await changes.copy(path, to)
-        await changes.delete(path)
-    return f"Moved {given.path} to {given.to}."
-
-
-TOOLS = (apply_patch, move_file)
+    (_, old), (_, new) = context.locate(host, path), context.locate(host, to)
+    async with _together(context, host) as changes:
+        await changes.copy(old, new)
+        await changes.delete(old)
+    return f"Moved {path} to {to}."

@@ -102,16 +102,8 @@ class PlanGiven(Arguments):
     slug: str = ""
 
 
-class Task(Arguments):
-    task: str = ""
-
-
-class Slug(Arguments):
-    slug: str = ""
-
-
 @tool(ACTING, alone=True)
-async def enter_plan_mode(given: Task, context: Context) -> Result:
+async def enter_plan_mode(context: Context, task: str = "") -> Result:
     """Switch to read-only planning. Call it first when the user asks to plan before doing, in any words."""
     if context.turn.in_step:
         raise Refusal("A plan is running. Finish this step, or say what stands in its way.")
@@ -144,12 +136,12 @@ async def update_plan(given: PlanGiven, context: Context) -> Result:
 
 
 @tool(WITH_PERSON, alone=True)
-async def show_plan(given: Slug, context: Context) -> Result:
+async def show_plan(context: Context, slug: str = "") -> Result:
     """Bring back a saved plan's card. Use it when asked to run a plan: only the user can start one."""
     folder = PlanFolder(context.services.config.workspace)
-    if not (slug := folder.resolve(given.slug or context.conversation.plan)):
+    if not (found := folder.resolve(slug or context.conversation.plan)):
         raise Refusal("There is no such plan. list_dir of plans/ shows them.")
-    return Result("The card is shown. The user decides.", ends_turn=True, then=ShowPlan(slug, by_model=True))
+    return Result("The card is shown. The user decides.", ends_turn=True, then=ShowPlan(found, by_model=True))
 
 
 async def _file(given: PlanGiven, context: Context, revises: str) -> Result:
@@ -214,6 +206,3 @@ async def _gaps(context: Context) -> list[str]:
     turn = context.turn
     failed = await context.services.database.do(subagents.find, turn.address, (subagents.State.FAILED,), turn.task)
     return [context.texts.tell_plain(Phrase("agent.gap", task=" ".join(each.brief.split())[:200])) for each in failed]
-
-
-TOOLS = (enter_plan_mode, create_plan, update_plan, show_plan)

@@ -41,17 +41,15 @@ async def command_effect(given: RunCommand, context: Context) -> Effect:
 
 
 async def execute(given: RunCommand, context: Context, seconds: float, sink: Callable[[bytes], None]) -> Outcome:
-    services, keep = context.services, context.characters
-    if _is_confined(given, context):
-        # `cd` is a read, so the line is classified the same with it.
-        return await services.shell.run(
-            given.host, context.in_folder(given.host, given.command), seconds=seconds, sink=sink, keep=keep
-        )
-    host = services.inventory.get(given.host)
-    return await host.run(context.in_folder(given.host, given.command), seconds=seconds, sink=sink, keep=keep)
+    command, keep = context.in_folder(given.host, given.command), context.characters
+    if _is_confined(given, context):  # `cd` is a read, so the line is classified the same with it
+        return await context.services.shell.run(given.host, command, seconds=seconds, sink=sink, keep=keep)
+    return await context.services.inventory.get(given.host).run(command, seconds=seconds, sink=sink, keep=keep)
 
 
-async def run_and_describe(given: RunCommand, context: Context) -> Result:
+@tool(effect=command_effect)
+async def run_command(given: RunCommand, context: Context) -> Result:
+    """Run a non-interactive shell command."""
     seconds = context.services.config.limits.command_seconds
     with context.services.scratch.spool() as spool:
         try:
@@ -59,9 +57,8 @@ async def run_and_describe(given: RunCommand, context: Context) -> Result:
         except Problem as problem:
             if not problem.phrase.key.startswith("sandbox."):
                 raise
-            raise Refusal(
-                f"Refused: {ENGLISH.tell_plain(problem)} {context.services.shell.hint(given.command)}"
-            ) from None
+            hint = context.services.shell.hint(given.command)
+            raise Refusal(f"Refused: {ENGLISH.tell_plain(problem)} {hint}") from None
     lines = [await asyncio.to_thread(context.services.masker.mask, outcome.text.rstrip()) or "(no output)"]
     if outcome.cut:
         lines.append(f"[Cut: {outcome.total_bytes:,} bytes in all. Page or grep the local file {spool.path} for more.]")
@@ -72,12 +69,3 @@ async def run_and_describe(given: RunCommand, context: Context) -> Result:
     if _is_confined(given, context) and (hint := context.services.shell.hint(given.command, outcome)):
         lines.append(f"[{hint}]")
     return Result("\n".join(lines), failed=not outcome.ok)
-
-
-@tool(effect=command_effect)
-async def run_command(given: RunCommand, context: Context) -> Result:
-    """Run a non-interactive shell command."""
-    return await run_and_describe(given, context)
-
-
-TOOLS = (run_command,)

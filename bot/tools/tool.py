@@ -3,10 +3,12 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Generic, TypeVar, get_type_hints
+from inspect import signature
+from typing import Any
 
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import BaseModel, ConfigDict, create_model, model_validator
 
+from bot.config.schema import Config
 from bot.domain.modes import Mode
 from bot.domain.transcript import Image, ToolSpec
 from bot.domain.work import Work
@@ -31,9 +33,6 @@ class Arguments(BaseModel):
         return {name: value for name, value in given.items() if value is not None} if isinstance(given, dict) else given
 
 
-A = TypeVar("A", bound=BaseModel)
-
-
 class Refusal(Exception):
     """Tells the model, in English, why a call didn't work and what to do instead."""
 
@@ -48,20 +47,21 @@ class Result:
     then: Work | None = None  # what follows the turn; without `ends_turn`, only if nothing better does
 
 
-async def _reads(_arguments: Any, _context: Context) -> Effect:
+async def _reads(*_: object, **__: object) -> Effect:
     return Effect()
 
 
 @dataclass(frozen=True)
-class Tool(Generic[A]):
+class Tool:
     name: str
     description: str
-    arguments: type[A]
-    run: Callable[[A, Context], Awaitable[Result | str]]
+    arguments: type[BaseModel]
+    run: Callable[[Any, Context], Awaitable[Result | str]]
     modes: frozenset[Mode] = EVERY_MODE
-    effect: Callable[[A, Context], Awaitable[Effect]] = field(default=_reads)
+    effect: Callable[[Any, Context], Awaitable[Effect]] = field(default=_reads)
     family: str = ""  # offered only once that family is loaded
     alone: bool = False  # changes the conversation, so it never runs beside other calls
+    when: Callable[[Config], object] | None = None  # the settings that it needs, if any
     schema: dict[str, Any] | None = None  # where the arguments are defined elsewhere, as MCP's are
 
     @cached_property
@@ -73,19 +73,28 @@ class Tool(Generic[A]):
 
 
 def tool(
-    modes: frozenset[Mode] = EVERY_MODE,
-    *,
-    effect: Callable[[Any, Context], Awaitable[Effect]] = _reads,
-    family: str = "",
-    alone: bool = False,
-) -> Callable[[Callable[[A, Context], Awaitable[Result | str]]], Tool[A]]:
-    """Declare a tool. The function's name, docstring and first annotation are what the model sees."""
+    modes: frozenset[Mode] = EVERY_MODE, *, effect: Callable[..., Awaitable[Effect]] = _reads, **options: Any
+) -> Callable[[Callable[..., Awaitable[Result | str]]], Tool]:
+    """Declare a tool. The function's name, its docstring and its parameters after the context are what the model sees.
 
-    def declare(run: Callable[[A, Context], Awaitable[Result | str]]) -> Tool[A]:
-        arguments = next(iter(get_type_hints(run).values()))
-        return Tool(run.__name__, " ".join((run.__doc__ or "").split()), arguments, run, modes, effect, family, alone)
+    Arguments that are checked or passed on together come as one `Arguments` class, before the context.
+    `effect` is called as the function is.
+    """
+
+    def declare(run: Callable[..., Awaitable[Result | str]]) -> Tool:
+        name, description = run.__name__, " ".join((run.__doc__ or "").split())
+        first, *rest = signature(run).parameters.values()
+        if first.annotation is not Context:
+            return Tool(name, description, first.annotation, run, modes, effect, **options)
+        fields: dict[str, Any] = {p.name: (p.annotation, ... if p.default is p.empty else p.default) for p in rest}
+        arguments = create_model(name, __base__=Arguments, **fields)
+        return Tool(name, description, arguments, _by_name(run), modes, _by_name(effect), **options)
 
     return declare
+
+
+def _by_name(function: Callable[..., Any]) -> Callable[[Arguments, Context], Any]:
+    return lambda given, context: function(context, **dict(given))
 
 
 def _lean(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Which tools exist, and which a turn is offered.
 
-A module of this package adds tools through `TOOLS`, or through `async def discover(services)` when they depend on
-the config (with `prepare`, if that takes a connection).
+A module of this package adds the tools that it declares, and those that its `async def discover(services)` finds
+(after `prepare`, if that takes a connection).
 `FAMILIES` maps the names of its on-demand families to a few words on each.
 """
 
@@ -11,7 +11,6 @@ from collections.abc import Collection, Sequence
 from functools import cache
 from pathlib import Path
 from types import ModuleType
-from typing import Any
 
 from bot.tools.context import Context, Services
 from bot.tools.tool import Tool
@@ -24,14 +23,22 @@ def _modules() -> list[ModuleType]:
 
 
 @cache
-def built_in() -> dict[str, Tool[Any]]:
-    return {tool.name: tool for module in _modules() for tool in getattr(module, "TOOLS", ())}
+def _declared(module: ModuleType) -> list[Tool]:
+    return [value for value in vars(module).values() if isinstance(value, Tool)]
 
 
-async def every_tool(services: Services) -> dict[str, Tool[Any]]:
+def built_in(*, optional: bool = False) -> dict[str, Tool]:
+    """`optional` adds those that exist only with some setting."""
+    return {tool.name: tool for module in _modules() for tool in _declared(module) if optional or not tool.when}
+
+
+async def every_tool(services: Services) -> dict[str, Tool]:
     """A discovered tool can never take a built-in one's name."""
-    found = [tool for module in _modules() if hasattr(module, "discover") for tool in await module.discover(services)]
-    return built_in() | {tool.name: tool for tool in found if tool.name not in built_in()}
+    always, found = built_in(), []
+    for module in _modules():
+        found += [tool for tool in _declared(module) if tool.when and tool.when(services.config)]
+        found += await module.discover(services) if hasattr(module, "discover") else []
+    return always | {tool.name: tool for tool in found if tool.name not in always}
 
 
 async def connect(services: Services, families: Collection[str] | None = None) -> None:
@@ -41,7 +48,7 @@ async def connect(services: Services, families: Collection[str] | None = None) -
             await module.prepare(services)
 
 
-async def offered(context: Context) -> Sequence[Tool[Any]]:
+async def offered(context: Context) -> Sequence[Tool]:
     loaded = ("", *context.conversation.families)
     await connect(context.services, loaded)
     return [tool for tool in await _of_mode(context) if tool.family in loaded]
@@ -54,5 +61,5 @@ async def families(context: Context) -> dict[str, str]:
     return {name: about for name, about in known.items() if name in present}
 
 
-async def _of_mode(context: Context) -> list[Tool[Any]]:
+async def _of_mode(context: Context) -> list[Tool]:
     return [tool for tool in (await every_tool(context.services)).values() if context.turn.mode in tool.modes]
