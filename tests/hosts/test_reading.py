@@ -49,7 +49,7 @@ class Metered:
 
 
 @anywhere
-async def test_the_cause_in_the_middle_of_a_big_log_can_be_found_and_read(site):
+async def test_the_cause_in_the_middle_of_a_big_log_can_be_found_and_read(site, request):
     path = put(site, "app.log", LOG)
     start = await read(site, path)
     assert len(start) <= 2000 and start.startswith("line 1 is") and "Cut" in start and "`grep`" in start
@@ -60,7 +60,7 @@ async def test_the_cause_in_the_middle_of_a_big_log_can_be_found_and_read(site):
         "app.log-60001-line 60001 is fine",
     ]
     assert (await read(site, path, start_line=60_000, lines=1)).startswith("line 60000 FATAL out of memory\n[")
-    if not site.host.files_only:
+    if request.node.callspec.params["site"] != "files_only":
         assert site.host.pulled < len(LOG) / 3
     assert (await read(site, path, start_line=-2)).startswith("line 99999 is fine\nline 100000 is fine\n[")
     assert "ends before" in await read(site, path, start_line=100_001)

@@ -163,6 +163,32 @@ def test_a_list_that_is_no_part_of_the_run_stays_context(rest):
     assert (len(plan.steps), plan.context[-1]) == (2, "A")
 
 
+LS, UNDO = "\n```sh\nls\n```\n", "\n```sh undo\nid\n```\n"
+
+
+@pytest.mark.parametrize(
+    ("steps", "read"),
+    [
+        (f"1. A{LS}**2. B**{UNDO}", [("ls", "", "id")]),
+        (f"1. A{LS}Step 2: B\nhost=db", [("ls", "db", "")]),
+        (f"1. A\nhost=db\n**2.** B{LS}", [("ls", "db", "")]),
+        (f"1. A\nhost=db\n  2. B{LS}", [("ls", "db", "")]),
+        (f"**Step 1:** A\n- B{LS}- C{LS}", [("ls", "", "")] * 2),
+        (f"1. A{LS}Step 2", [("ls", "", "")]),
+        (f"1. A{LS}### Step 2: B\n$ id", [("ls", "", "")]),
+        (f"1. A{LS}## More checks\n1. B\n```yaml\na: b\n```", [("ls", "", "")]),
+        (f"1. A{LS}undo=none{UNDO}", [("ls", "", "id")]),
+        (f"1. A{LS}## Checks\n- B\nundo=none", [("ls", "", "")]),
+    ],
+)
+def test_a_guess_at_a_step_never_changes_or_refuses_what_a_plain_list_runs(steps, read):
+    assert [(step.action.command, step.host, step.undo) for step in parse(with_steps(steps)).steps] == read
+
+
+def test_later_steps_that_cannot_be_read_are_pointed_out():
+    assert parse(with_steps("1. A\n## Steps (part 2)\n2. B\n$ id")).unclear_lists == (4,)
+
+
 def test_details_and_notes_are_not_steps():
     plan = parse(with_steps("1. One\n   - a\n- b\n```text\nrm x\n```\n2. Two `<!--`\n## Risks\n- None"))
     assert [(step.text[:3], step.action) for step in plan.steps] == [("One", None), ("Two", None)]

@@ -1,4 +1,7 @@
-"""Sorting a plan file's blocks into sections, and those into steps and checks, as their writer means them."""
+"""Sorting a plan file's blocks into sections, and those into steps and checks, as their writer means them.
+
+A `plain` reading knows only the sections' own names and Markdown's list markers.
+"""
 
 import re
 from dataclasses import dataclass, field
@@ -32,7 +35,7 @@ class Item:
     rest: list[Text | Fence] = field(default_factory=list)
 
 
-def sections_of(found: list[Block]) -> tuple[Heading, dict[Section, list[Block]], list[int]]:
+def sections_of(found: list[Block], plain: bool) -> tuple[Heading, dict[Section, list[Block]], list[int]]:
     """The title, each section's blocks, and unclear headings' lines. A section of the writer's own is context."""
     title = next((block for block in found if isinstance(block, Heading)), None)
     if title is None or not unescaped(title.text) or (title.level > 1 and section_named(title.text)):
@@ -51,6 +54,7 @@ def sections_of(found: list[Block]) -> tuple[Heading, dict[Section, list[Block]]
             is_step = current is Section.STEPS and not numbered and _marked(block)
             first = _first_item(found, index + 1) if sections[Section.STEPS] else None
             under = current if is_step else _section_under(block, current, first)
+            under = None if plain and under is not Section.CONTEXT else under
             unclear += [] if under else [block.line]
             current = under or Section.CONTEXT
         sections[current].append(block)
@@ -83,18 +87,20 @@ def _section_under(heading: Heading, current: Section, first: Item | None) -> Se
     return None if is_unclear else Section.CONTEXT
 
 
-def items_of(section: list[Block]) -> tuple[list[Block], list[Item]]:
+def items_of(section: list[Block], plain: bool) -> tuple[list[Block], list[Item]]:
     """The blocks that belong to no item, and the items."""
     loose: list[Block] = []
     items: list[Item] = []
     current: Item | None = None
     title = ""  # such as "Option 2"; it stays with its first step, for the card and the lint
     for block in section:
-        item = None if isinstance(block, Fence) else _marked(block, current)
+        item = (
+            None if isinstance(block, Fence) or (plain and not ITEM.fullmatch(block.text)) else _marked(block, current)
+        )
         if item and current and _heads_a_list(items, item):
             loose += items.pop().rest
             title, current = f"{current.text}\n", None
-        if item and not (current and _is_nested(item, current)):
+        if item and not (current and _is_nested(item, current, plain)):
             item.text, title = title + item.text, ""
             items.append(current := item)
             if len(items) > MAX_ITEMS:
@@ -123,10 +129,10 @@ def _marked(block: Heading | Text, current: Item | None = None) -> Item | None:
     return Item(block.line, indent, number, text, is_title) if sum(map(bool, signs)) > 1 else None
 
 
-def _is_nested(item: Item, current: Item) -> bool:
+def _is_nested(item: Item, current: Item, plain: bool) -> bool:
     if current.number is None or item.number is None:
         return item.indent > current.indent + 1 or current.number is not None
-    if item.number == current.number + 1 and item.indent < current.indent + 3 and not current.has_list:
+    if item.number == current.number + 1 and item.indent < current.indent + 3 and not (current.has_list or plain):
         return False
     current.has_list = True
     return item.indent > current.indent + 1

@@ -1,5 +1,8 @@
 """Reading a plan file. Whatever looks as if it should run either becomes an action or is an error."""
 
+from contextlib import suppress
+from dataclasses import replace
+
 from bot.domain.markdown import fence as fenced
 from bot.domain.problem import Problem
 from bot.plans.folder import MAX_BYTES
@@ -22,10 +25,30 @@ def parse(text: str) -> Plan:
     if text.count("\n") > MAX_LINES:
         raise Problem("plans.too_long", limit=MAX_LINES)
     found = blocks(text)
+    try:
+        plain = _plan(found, plain=True)
+    except Problem:
+        return _plan(found, plain=False)
+    # A guess at what the writer means may find more steps, but never change or refuse what the plain reading runs.
+    with suppress(Problem):
+        guessed = _plan(found, plain=False)
+        remaining = iter(_effects(guessed))
+        if all(effect in remaining for effect in _effects(plain)):
+            return guessed
+    return plain
+
+
+def _effects(plan: Plan) -> list[Step | Check]:
+    """Without their words, the steps and checks that are more than words."""
+    bare = (replace(item, text="") for items in (plan.steps, plan.checks) for item in items)
+    return [item for item in bare if item not in (Step(""), Check(""))]
+
+
+def _plan(found: list[Block], *, plain: bool) -> Plan:
     relied_on = {block.line: block for block in found if isinstance(block, Fence) and _kind(block) is Kind.DEPENDS}
-    title, sections, unclear = sections_of([block for block in found if block.line not in relied_on])
-    before_steps, steps = items_of(sections[Section.STEPS])
-    before_checks, checks = items_of(sections[Section.CHECKS])
+    title, sections, unclear = sections_of([block for block in found if block.line not in relied_on], plain)
+    before_steps, steps = items_of(sections[Section.STEPS], plain)
+    before_checks, checks = items_of(sections[Section.CHECKS], plain)
     context = _context([*sections[Section.CONTEXT], *before_steps])
     if not steps:
         raise Problem("plans.no_steps", line=sections[Section.STEPS][0].line if sections[Section.STEPS] else title.line)
@@ -56,13 +79,13 @@ def _context(section: list[Block]) -> str:
     return unescaped("\n".join(lines))
 
 
-def _step(item: Item) -> Step:
+def _step(item: Item, is_check: bool = False) -> Step:
     text, parts = _words(item), _parts(item)
     action_fence, undo_fence = parts.get("action"), parts.get("undo")
     action = _action(action_fence) if action_fence else None
     if not (text or action):
         raise Problem("plans.empty", line=item.line)
-    settings = _settings(item, action_fence)
+    settings = _settings(item, action_fence, may_lack_undo=not (undo_fence or is_check))
     host = settings.get("host", "")
     of_undo = fences.label_of(undo_fence).attributes if undo_fence else {}
     if undo_fence and (undo_host := of_undo.get("host", host)) != host:
@@ -86,7 +109,7 @@ def _step(item: Item) -> Step:
 
 
 def _check(item: Item) -> Check:
-    step = _step(item)
+    step = _step(item, is_check=True)
     if step.undo or step.timeout or step.reload or step.no_undo or isinstance(step.action, Write | Edit):
         raise Problem("plans.bad_check", line=item.line)
     return Check(step.text, step.host, step.action.command if step.action else "", step.strict)
@@ -119,12 +142,14 @@ def _parts(item: Item) -> dict[str, Fence]:
     return parts
 
 
-def _settings(item: Item, action: Fence | None) -> dict[str, str]:
+def _settings(item: Item, action: Fence | None, *, may_lack_undo: bool) -> dict[str, str]:
     """The action's attributes, with those on lines of their own, which is where an open step has them."""
     settings = fences.label_of(action).attributes if action else {}
     for block in item.rest:
         if isinstance(block, Text) and (line := SETTINGS_LINE.fullmatch(block.text)):
             for name, value in fences.attributes_of(line[1], block.line, fences.OF_ANY_STEP).items():
+                if name == "undo" and not may_lack_undo:
+                    continue  # older plans may hold this line as mere text
                 if settings.setdefault(name, value) != value:
                     raise Problem("plans.conflict", line=block.line)
     return settings
