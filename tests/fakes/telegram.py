@@ -89,6 +89,7 @@ class Shown:
     versions: list = field(default_factory=list)  # every text that it has had
     data: dict = field(default_factory=dict)  # by label, for every button that it has had
     deleted: bool = False
+    at: float = field(default_factory=time.time)
 
     @property
     def buttons(self):
