@@ -1,9 +1,14 @@
+import time
+
 import pytest
 
 from bot.agent.calls import UNKNOWN_OUTCOME
+from bot.store import audit, settings
 from tests.fakes.model import Reply, call
 from tests.fakes.rig import ALWAYS
 from tests.fakes.waiting import until
+
+FORWARDED = {"forward_origin": {"type": "hidden_user", "sender_user_name": "x", "date": 1}}
 
 
 def counting(bot, name="ran", **where):
@@ -160,3 +165,47 @@ async def test_a_destructive_command_is_flagged_even_when_it_needs_no_permission
     await bot.start(permissions=ALWAYS)
     said = await bot.say("tidy up", call("run_command", command="rm -rf old"), "Done.")
     assert said[0].text == "rm -rf old\nRisk: deletes recursively."
+
+
+async def test_a_change_behind_a_read_in_one_batch_still_asks(bot):
+    await bot.start()
+    said = await bot.say("count", Reply(calls=call("run_command", command="pwd").calls + counting(bot).calls))
+    assert bot.count() == 0 and said.last.buttons
+
+
+@pytest.mark.parametrize("how", ["tapped", "forwarded", "early"])
+async def test_a_late_allow_a_forwarded_one_or_one_typed_before_the_question_does_not_count(bot, how):
+    await bot.start()
+    question, now = (await bot.say("count", counting(bot))).last, int(time.time())
+    if how == "tapped":
+        await bot.do(settings.put, "heard:telegram", now - 3600)
+        await bot.stop()
+        bot.telegram.tap(question, "Allow")
+        await bot.start()
+        await bot.settle()
+    else:
+        await bot.say("yes", **(FORWARDED if how == "forwarded" else {"date": now - 60}))
+    assert bot.count() == 0
+    await bot.tap(question, "Allow")
+    assert bot.count() == 1
+
+
+async def test_a_forwarded_own_command_is_not_run(bot):
+    await bot.start()
+    await bot.say(f"!{bot.counted()['command']}", **FORWARDED)
+    assert bot.count() == 0
+
+
+async def test_an_own_command_cut_short_by_a_restart_is_not_repeated(bot):
+    await bot.start()
+    bot.telegram.say(f"!{bot.counted()['command']}; sleep 5")
+    await until(bot.count)
+    await bot.restart()
+    await bot.settle()
+    assert bot.count() == 1
+
+
+async def test_a_call_that_fails_is_on_record_as_failed(bot):
+    await bot.start(permissions=ALWAYS)
+    await bot.say("count", call("run_command", command=f"{bot.counted()['command']}; false"))
+    assert (await bot.do(audit.entries))[-1]["details"]["outcome"] == "failed"

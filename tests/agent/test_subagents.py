@@ -161,3 +161,15 @@ async def test_each_role_can_have_its_own_model(bot):
         assert "From the cheap one." in bot.model.requests[-1].last_user
         await bot.say("/provider ollama")
         assert (await bot.say("hello")).text == "From the cheap one."
+
+
+async def test_a_planner_cannot_steer_a_subagent_that_writes(bot):
+    await bot.start()
+    go = await start_held(bot, capabilities="write")
+    (subagent,) = await bot.do(subagents.find, CHAT)
+    bot.replies[:] = [call("steer_subagent", id=subagent.id, message="Write it."), "Tried."]
+    bot.telegram.say("/plan something")
+    await until(lambda: "Tried." in bot.chat().text)
+    go.set()
+    await bot.settle()
+    assert "can't be steered" in bot.model_saw("tool") and "Write it." not in bot.model_saw("user")

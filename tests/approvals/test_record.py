@@ -83,6 +83,16 @@ def test_an_approval_names_one_spec_of_one_revision(either_database):
     either_database.blocking(story)
 
 
+def test_a_card_of_an_earlier_text_is_no_sight_of_the_present_one(database):
+    def story(tx):
+        for person, text in (("a", ONE), ("b", TWO)):
+            ledger.record(tx, "p", text, "")
+            show(tx, person, text)
+        return refusal(approve, tx, "a", TWO)
+
+    assert database.blocking(story) == "plans.not_shown"
+
+
 def test_the_latest_writer_is_found_behind_a_long_history(database):
     def story(tx):
         ledger.record(tx, "p", ONE, "One", author="a")

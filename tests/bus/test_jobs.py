@@ -1,6 +1,7 @@
 import asyncio
 import time
 from collections import defaultdict
+from contextlib import closing
 
 import pytest
 
@@ -96,6 +97,17 @@ async def test_a_frozen_worker_that_wakes_cannot_commit(crew, monkeypatch):
     await frozen.beat_now()
     assert frozen.evicted and taken[0].attempts == 2
     frozen.close()
+
+
+async def test_a_dead_workers_job_is_free_at_the_next_heartbeat_and_a_live_ones_is_not(database):
+    dying = Presence(database)
+    await database.do(post, 1, 2)
+    [job] = await database.do(take, dying)
+    with closing(Presence(database)) as early:
+        assert not await database.do(take, early)
+    dying.close()
+    with closing(Presence(database)) as heir:
+        assert [(each.id, each.attempts) for each in await database.do(take, heir)] == [(job.id, 2)]
 
 
 async def test_a_stopped_job_is_cancelled_and_called_once_more(crew):

@@ -4,9 +4,16 @@ import time
 
 import pytest
 
+from bot.approvals import stops
+from bot.bus import jobs
+from bot.conversation.inbox import URGENT
+from bot.domain.chat import Address, Sender
+from bot.domain.work import Received
 from tests.conversation.test_schedule import fall_due
 from tests.fakes.model import call
 from tests.fakes.waiting import until
+
+HERE = Address("telegram", "1")
 
 
 def held(bot, name):
@@ -107,3 +114,29 @@ async def test_saving_a_plan_that_has_run_does_not_say_that_nothing_has(bot):
     await bot.tap(await bot.propose(), "Run now")
     said = await bot.tap((await bot.say("/execute record")).last, "Save for later")
     assert "has not run again" in said.text and "nothing has run" not in said.text
+
+
+async def test_a_stop_covers_an_allow_sent_before_it_and_not_yet_handled(bot):
+    await bot.start()
+    await bot.say("do it", call("run_command", command=bot.counted()["command"]))
+    await bot.do(stops.note, HERE, "", time.time(), time.time())
+    await bot.say("yes", date=int(time.time()) - 1)
+    assert bot.count() == 0
+
+
+async def test_a_stop_counts_from_its_arrival_however_long_its_lane_takes(bot):
+    await bot.start()
+    await bot.propose()
+    ahead = Received("ahead", HERE, Sender("telegram", "1"), time.time(), "/status")
+    await bot.do(jobs.post, HERE, URGENT, ahead, due=time.time() + 3600)
+    bot.telegram.say("/stop")
+    bot.telegram.say("/execute record", date=int(time.time()) - 1)
+    await until(lambda: bot.count() or "A stop came after" in bot.chat().text)
+    assert bot.count() == 0
+
+
+async def test_a_message_that_is_delivered_again_is_handled_once(bot):
+    await bot.start()
+    for _ in range(2):
+        await bot.say(f"!{bot.counted()['command']}", message_id=7000)
+    assert bot.count() == 1

@@ -116,6 +116,15 @@ async def test_a_second_plan_never_overwrites_the_first_and_its_revision_finds_i
     assert "/third" in (bot.workspace / "plans/record-2.md").read_text()
 
 
+async def test_a_plan_file_that_a_crash_left_off_the_record_is_not_filed_twice(bot):
+    await bot.start()
+    await bot.propose("first")
+    plans = bot.workspace / "plans"
+    (plans / "record.md").write_text((plans / "first.md").read_text().replace("# First", "# Record"))
+    await bot.propose()
+    assert sorted(file.name for file in plans.iterdir()) == ["first.md", "record.md"]
+
+
 async def test_the_card_comes_from_the_file_whatever_the_model_says(bot):
     await bot.start()
     await bot.propose()

@@ -7,6 +7,7 @@ import pytest
 from bot.conversation.schedule import exact_time
 from bot.store.queues import jobs
 from tests.fakes.model import call
+from tests.fakes.rig import plan
 
 PRAGUE = ZoneInfo("Europe/Prague")
 
@@ -88,3 +89,13 @@ async def test_a_watch_is_read_only_silent_when_all_is_well_and_offers_a_plan_wh
     assert "# Plan mode" in bot.model.requests[-1].system
     await bot.say("/unwatch 1")
     assert "Nothing is watched" in (await bot.say("/watches")).text
+
+
+async def test_a_booking_does_not_start_a_revision_that_was_approved_for_no_time(bot):
+    await bot.start()
+    await bot.propose()
+    await bot.say("/execute record in 3 hours")
+    await bot.say("change it", plan("record", bot.counted("new"), tool="update_plan"))
+    assert "Run it now?" in (await bot.say("yes")).text
+    await fall_due(bot, "scheduled_run")
+    assert (bot.count(), bot.count("new")) == (0, 0)

@@ -103,3 +103,16 @@ async def test_yolo_and_session_grants_cover_one_persons_requests(bot):
     await bot.say("/yolo@ourbot", chat=-5, user=1)
     assert (await bot.say("@ourbot count", count, chat=-5, user=2)).offering("Allow")
     assert bot.count() == 1
+
+
+async def test_a_command_in_ask_mode_changes_nothing(bot):
+    await bot.start(permissions=ALWAYS)
+    await bot.say("/ask how many", call("run_command", command=bot.counted()["command"]))
+    assert bot.count() == 0
+
+
+async def test_a_waiting_plan_claims_the_whole_of_its_host(bot, web1):
+    await bot.start(hosts=web1, permissions=ALWAYS)
+    await bot.tap(await bot.propose("record", bot.counted() | {"host": "web1"}), "Save for later")
+    said = await bot.say("how are things", call("run_command", command=bot.counted("other")["command"], host="web1"))
+    assert bot.count("other") == 0 and said.last.buttons == ["Allow", "Deny"]

@@ -1,7 +1,11 @@
 """A two-person host, by every way in; and checks that can write."""
 
+import time
+
 import pytest
 
+from bot.approvals import stops
+from bot.domain.chat import Address
 from bot.store import audit
 from tests.fakes.model import call
 from tests.fakes.rig import ALWAYS, plan
@@ -83,3 +87,17 @@ async def test_a_change_that_nobody_was_asked_about_is_on_record(bot):
         ("change", "telegram:1"),
     ]
     assert entries[1]["details"] == {"tool": "run_command", "action": bot.counted()["command"], "outcome": "done"}
+
+
+@pytest.mark.parametrize("since", ["removal", "stop"])
+async def test_a_first_allow_lapses_with_its_giver_or_a_stop(bot, web1, since):
+    count = call("run_command", host="web1", command=bot.counted()["command"])
+    question = (await bot.say("@ourbot do it", count, chat=GROUP, user=2)).last
+    await bot.tap(question, "Allow", user=1)
+    if since == "removal":
+        hosts = {"web1": web1["web1"] | {"two_person": True}}
+        await bot.restart(hosts=hosts, telegram=bot.telegram.config(allow=[2], approvers=[1, 2]))
+    else:  # it has arrived, and is not handled yet
+        await bot.do(stops.note, Address("telegram", str(GROUP)), "", time.time(), time.time())
+    assert "second" in (await bot.tap(question, "Allow", user=2)).text
+    assert bot.count() == 0

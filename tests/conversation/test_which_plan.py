@@ -1,5 +1,6 @@
 """A go-ahead counts only for the plan, the text and the time that the person meant."""
 
+import copy
 import time
 from datetime import datetime, timedelta
 
@@ -110,3 +111,38 @@ async def test_cancel_during_a_run_rejects_no_other_plan_and_stop_reaches_it_fro
         await until(lambda chat=chat, answer=answer: answer in bot.chat(chat).text)
     await bot.say("/stop@ourbot record", chat=-5, user=1)
     assert (await bot.state("older"), await bot.state()) == ("approved", "stopped")
+
+
+async def test_go_ahead_as_the_answer_to_a_bare_plan_command_never_runs(bot):
+    await bot.start()
+    await bot.propose()
+    await bot.say("/plan")
+    await bot.say("go ahead", "With what?")
+    assert (bot.count(), bot.chat().last.text) == (0, "With what?")
+
+
+async def test_a_button_counts_only_in_the_chat_that_got_it(bot):
+    await bot.start()
+    card = copy.copy(await bot.propose())
+    card.chat = -5
+    await bot.tap(card, "Run now", user=1)
+    assert bot.count() == 0
+
+
+async def test_a_rejected_plans_card_stays_dead_when_the_plan_is_shown_again(bot):
+    await bot.start()
+    card = await bot.propose()
+    await bot.tap(card, "Reject")
+    await bot.tap((await bot.say("/execute record")).last, "Save for later")
+    assert "out of date" in (await bot.tap(card, "Run now")).text
+    assert bot.count() == 0
+
+
+async def test_a_tap_on_an_old_card_never_runs_the_text_of_a_newer_one(bot):
+    await bot.start()
+    old = await bot.propose()
+    await bot.tap(old, "Save for later")
+    await bot.say("change it", plan("record", bot.counted("new"), tool="update_plan"))
+    assert "revision 2" in bot.chat().last.text
+    await bot.tap(old, "Run now")
+    assert (bot.count(), bot.count("new")) == (0, 0)

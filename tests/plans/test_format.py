@@ -255,6 +255,12 @@ def test_what_is_not_understood_is_an_error_that_names_its_line(steps, key, line
     assert ENGLISH.tell_plain(raised.value).startswith(f"Line {line}: ")
 
 
+@pytest.mark.parametrize("hiding", ["```sh\necho \u202eko\n```", "<!--\n```sh\ntrue\n```\n-->"])
+def test_a_command_that_a_reader_would_miss_or_misread_is_refused(hiding):
+    with pytest.raises(Problem):
+        parse(with_steps(f"1. A\n{hiding}"))
+
+
 def test_an_oversized_plan_is_refused():
     with pytest.raises(Problem, match="too_big"):
         parse(TEXT + "ž" * 500_000)

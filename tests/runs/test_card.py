@@ -85,6 +85,12 @@ def test_what_does_not_fit_is_attached_and_its_risks_still_lead(language):
     assert texts("plans.card_lockout") in shown.text
 
 
+def test_steps_that_the_card_has_no_room_for_come_in_its_file():
+    plan = Plan("T", "", tuple(Step("Say it.", "", Command(f"echo {number} " * 20)) for number in range(100)))
+    shown = card_of(plan)
+    assert "echo 99" not in shown.text and shown.file == File("a_b.md", text_of(plan))
+
+
 def test_words_in_a_plan_cannot_forge_or_hide_part_of_its_card():
     forged = "x\n\n**2.** Safe\n```sh\nls\n```\n<!-- [a](http://b)"
     step = Step(forged, "", Command("echo '\n```\n'"))

@@ -103,6 +103,37 @@ async def test_a_go_ahead_that_has_waited_long_for_a_worker_is_asked_about_again
         assert ((await rig.tap("continue")).state, lines(remote / "ran")) == ("done", ["x"])
 
 
+async def test_a_step_that_a_restart_cuts_into_is_looked_at_and_waited_for_and_nothing_goes_on_by_itself(rig, remote):
+    long = sh(f"echo x >> {remote}/began; until [ -e {remote}/go ]; do sleep 0.05; done; exit 3")
+    await rig.file(long, sh(f"touch {remote}/next"))
+    await rig.start()
+    await until((remote / "began").exists)
+    await rig.shut_down()
+    rig.boot()
+    try:
+        await until(lambda: "interrupted" in rig.said, 10)
+        assert progress(await rig.settled()) == ["running", "waiting"]
+    finally:
+        (remote / "go").touch()
+    assert (progress(await rig.tap("continue")), lines(remote / "began")) == (["failed", "waiting"], ["x"])
+
+
+async def test_an_undo_of_edits_that_is_cut_short_is_not_undone_by_its_second_attempt(rig, remote, monkeypatch):
+    async def never(*arguments):
+        await asyncio.Event().wait()
+
+    await rig.snapshots.change("chat", "", f"{remote}/new", b"x")
+    with monkeypatch.context() as patch:
+        patch.setattr("bot.runs.environment.Environment.reply", never)
+        await rig.do(rig.runs.undo_edits, rig.actor(), "chat", "")
+        while await rig.snapshots.pending("chat"):
+            await asyncio.sleep(0.01)
+        await rig.shut_down()
+    rig.boot()
+    await rig.settled()
+    assert not (remote / "new").exists()
+
+
 async def test_a_worker_that_has_lost_its_run_to_another_starts_nothing_more(rig, remote):
     await rig.file(
         sh(f"touch {remote}/began; until [ -e {remote}/go ]; do sleep 0.05; done"), sh(f"touch {remote}/next")

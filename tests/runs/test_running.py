@@ -140,6 +140,17 @@ async def test_a_failed_check_fails_the_run_and_can_be_repeated(rig, remote):
     assert "Checks passed: 1 of 2" in rig.messages[-1].text and not (remote / "unapproved").exists()
 
 
+async def test_a_check_that_runs_out_of_time_has_not_passed(tmp_path):
+    async with Rig(tmp_path, limits={"command_seconds": 1}) as rig:
+        run = await rig.run(sh("true"), checks=[Check("Slow.", "", "sleep 30")])
+        assert (progress(run), run.state) == (["done", "timed_out"], "failed")
+
+
+async def test_a_write_that_fails_is_not_called_done(rig, remote):
+    run = await rig.run(Step("Write.", "", Write(f"{remote}/a", "x\n", owner="no-such-account")))
+    assert (progress(run), (remote / "a").exists()) == (["failed"], False)
+
+
 async def test_nothing_runs_without_an_unspent_approval(rig, remote):
     await rig.file(sh(f"echo x >> {remote}/ran"), checks=[Check("Fine.", "", "true")])
     spec = await rig.spec()
@@ -290,6 +301,13 @@ async def test_drift_is_shown_and_run_anyway_covers_only_what_was_shown(rig, rem
     assert ((await rig.tap("anyway")).state, ini.read_text()) == ("done", "port = 81\nworkers = 16\n")
 
 
+async def test_a_file_edited_while_a_run_waits_for_a_person_is_asked_about(rig, remote):
+    await rig.run(sh("false"), Step("Write.", "", Write(f"{remote}/a", "planned\n")))
+    (remote / "a").write_text("by hand\n")
+    await rig.tap("skip")
+    assert (lines(remote / "a"), await rig.choices()) == (["by", "hand"], ("replan", "anyway", "cancel"))
+
+
 async def test_a_second_run_waits_for_the_host_and_then_sees_what_the_first_did(rig, remote):
     write = Step("Write.", "web1", Write(f"{remote}/a", "first\n"))
     await rig.file(held(remote, "web1"), write, slug="first")
@@ -363,6 +381,12 @@ async def test_an_open_steps_changes_stand_beside_the_plan_and_can_be_undone(rig
     assert all(part in run.receipt for part in ("Tidy up", "write deploy.sh", "+new", "1200", "$0.5", "is done"))
     await rig.undo()
     assert not (remote / "deploy.sh").exists()
+
+
+async def test_an_open_step_whose_last_change_failed_has_failed(rig):
+    run = await rig.run(Step("Tidy up."))
+    await rig.do(rig.runs.finish_open_step, run.id, [Change("a", True), Change("b", False)], "All done!", 0, 0.0)
+    assert (progress(await rig.settled()), await rig.state()) == (["failed"], "failed")
 
 
 async def test_a_run_stopped_in_an_open_step_does_not_go_on(rig, remote):

@@ -172,6 +172,14 @@ async def test_a_run_with_no_way_back_is_not_called_undone(rig, remote):
     assert await rig.state() == "done"
 
 
+async def test_an_undo_whose_copy_is_damaged_fails_and_leaves_the_file(rig, remote):
+    (remote / "a").write_text("old\n")
+    await rig.run(Step("Write.", "", Write(f"{remote}/a", "new\n")))
+    for copy in (rig.config.state_dir / "snapshots").iterdir():
+        copy.write_text("damaged\n")
+    assert (progress(await rig.undo()), lines(remote / "a")) == (["failed"], ["new"])
+
+
 async def test_a_failing_part_of_a_pipe_fails_an_undo(rig, remote):
     await rig.run(sh("true", undo=f"cat {remote}/no-dump | cat"))
     assert progress(await rig.undo()) == ["failed"]

@@ -27,6 +27,11 @@ async def test_connections_that_start_together_lose_no_update(kind, request, tmp
         each.close()
 
 
+async def test_a_commit_waits_for_the_disk(database):
+    full = 2
+    assert await database.do(lambda tx: tx.exec_driver_sql("PRAGMA synchronous").scalar()) == full
+
+
 async def test_a_frozen_view_neither_sees_nor_holds_up_writers(either_database):
     await either_database.do(settings.put, "a", 1)
     with either_database.frozen_view() as tx:

@@ -272,3 +272,11 @@ async def test_a_files_only_host_runs_nothing(visit):
     with pytest.raises(Problem, match="files_only"):
         await place.confined("true")
     assert await place.shell.level("web1") is Level.FILES_ONLY
+
+
+async def test_without_a_sandbox_an_unlisted_command_never_starts(visit):
+    place = await visit("local")
+    place.pretend(checked)
+    with pytest.raises(Problem, match="not_listed"):
+        await place.confined(f"touch {place.folder}/made")
+    assert not (place.folder / "made").exists()
