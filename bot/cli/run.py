@@ -4,6 +4,7 @@ import asyncio
 import gc
 import secrets
 import signal
+import sys
 import traceback
 
 import click
@@ -19,6 +20,8 @@ from bot.telemetry import logs
 def run(config: Config) -> None:
     if not (config.telegram or config.slack):
         raise click.ClickException("No platform is configured. Run `planbot init`, or `planbot chat` for the terminal.")
+    # A message gives up the interpreter hundreds of times, and each time waits this long for a busy thread.
+    sys.setswitchinterval(0.0002)
     try:
         asyncio.run(_serve(config))
     except (Problem, click.ClickException):

@@ -20,6 +20,10 @@ def _line(words: list[str]) -> str:
     return " ".join(re.sub(r"\s", "_", word) for word in words)[:_MATCHED]
 
 
+def _is_interactive(words: list[str]) -> bool:
+    return _is("interactive", _line([base_name(words[0]), *words[1:]]))
+
+
 class Session:
     """What one shell would remember. Give it a plan's commands in order; it yields a finding's key and detail."""
 
@@ -36,10 +40,11 @@ class Session:
             unset = (name for name in used if name in self._names or ("sources" in settings and name[0] == "$"))
             yield from (("needs_state", name) for name in unset if not _is("ambient", name[1:]))
         yield from self.needed(lines, host, command)
-        for statement, has_input in statements:
-            words = [] if has_input else next(iter(outline(statement).commands), [])
-            if words and _is("interactive", _line([base_name(words[0]), *words[1:]])):
-                yield "interactive", statement
+        if any(map(_is_interactive, found.commands)):
+            unfed = (text for text, has_input in statements if not has_input)
+            yield from (
+                ("interactive", text) for text in unfed if any(map(_is_interactive, outline(text).commands[:1]))
+            )
         state = [text for text, _ in statements if _is("state", text)]
         work = [text for text, _ in statements if not (_is("state", text) or _is("filler", text))]
         only_state = not (work or any(_is("works_inside", text) for text in state))

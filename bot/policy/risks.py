@@ -4,6 +4,7 @@ import posixpath
 import re
 import shlex
 from enum import StrEnum
+from functools import lru_cache
 
 from bot.domain.problem import Phrase
 from bot.policy.commands.classify import classify
@@ -104,12 +105,14 @@ BUILTIN = re.compile(
     r"|printf|pushd|pwd|read|readonly|return|set|shift|shopt|source|test|trap|true|type|ulimit|umask|unset|wait"
 )
 MAX_WORDS = 100  # of one command, matched against the patterns
+BUNDLED_RULES = load_rules()
 
 
+@lru_cache(maxsize=1024)
 def command_risks(command: str) -> tuple[Risk, ...]:
     """Gravest first. A command that is known to be a read has none of its own, whatever it names."""
-    found, rules = outline(command), load_rules()
-    changing = [words for words in found.commands if not classify(shlex.join(words), rules).read_only]
+    found = outline(command)
+    changing = [words for words in found.commands if not classify(shlex.join(words), BUNDLED_RULES).read_only]
     risks = {risk for path in _paths(changing, found.targets) for risk in path_risks(path)}
     for program, *arguments in changing:
         text = " ".join([base_name(program), *(re.sub(r"\s", "_", each) or "_" for each in arguments[:MAX_WORDS])])

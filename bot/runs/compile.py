@@ -65,7 +65,7 @@ def _undo_changes(step: Step, command: str) -> Changes:
     if step.reload or step.undo.strip() == command.strip() or _does_only(step.undo, _RELOAD, _HARMLESS):
         return Changes.RELOAD
     # A marker that is made and removed may well take a host out of service, so removing alone is not enough.
-    programs = {base_name(words[0]) for words in outline(f"{command}\n{step.undo}").commands}
+    programs = {base_name(words[0]) for words in outline(command).commands + outline(step.undo).commands}
     only_files = programs & _PLACES_FILES and programs <= _PLACES_FILES | _MOVES_FILES
     return Changes.FILES if only_files else Changes.ANYTHING
 

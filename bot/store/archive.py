@@ -32,6 +32,7 @@ terms = Table(
 
 STEM_LETTERS = 6  # enough to drop most endings, in any of our languages
 MOST_QUERY_TERMS = 20
+MOST_CHARACTERS = 100_000  # of a text's distinct words; every chat waits while they are indexed
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,7 @@ def search(tx: Tx, query: str, limit: int = 5) -> list[Found]:
 
 
 def _terms(text: str) -> list[str]:
-    folded = "".join(char for char in unicodedata.normalize("NFKD", text.casefold()) if not unicodedata.combining(char))
+    distinct = " ".join(dict.fromkeys(text.split()))[:MOST_CHARACTERS].casefold()
+    folded = "".join(char for char in unicodedata.normalize("NFKD", distinct) if not unicodedata.combining(char))
     words = re.findall(r"[^\W_]{2,}", folded)
     return list(dict.fromkeys(word[:STEM_LETTERS] if word.isalpha() else word[:40] for word in words))

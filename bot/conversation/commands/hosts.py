@@ -13,7 +13,7 @@ from bot.hosts.host import UnknownHostKey
 from bot.hosts.sandbox.level import Level
 from bot.store.schema import Tx
 
-AT_ONCE = 4  # a handshake is mostly Python, and a jump host drops logins past its tenth
+AT_ONCE = 2  # a handshake is mostly Python, and a jump host drops logins past its tenth
 PATIENCE = 0.25  # seconds; then one more starts anyway, so that silent hosts don't queue up
 FEW = 8  # a phone's screen: hosts with a line each, names on a line, or questions about keys
 
@@ -51,12 +51,16 @@ async def _visit(request: Request, names: list[str]) -> States:
         except Problem as problem:
             return problem
 
-    tasks = {}
-    async with asyncio.TaskGroup() as group:
-        for name in names:
+    async def work_through() -> None:
+        for name in waiting:
             tasks[name] = group.create_task(state(name))
-            busy = [task for task in tasks.values() if not task.done()]
-            await asyncio.wait(busy, timeout=PATIENCE * (len(busy) >= AT_ONCE), return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait([tasks[name]], timeout=PATIENCE)
+
+    tasks: dict[str, asyncio.Task[Level | Problem]] = {}
+    waiting = iter(names)
+    async with asyncio.TaskGroup() as group:
+        for _ in range(AT_ONCE):
+            group.create_task(work_through())
     return {name: task.result() for name, task in tasks.items()}
 
 

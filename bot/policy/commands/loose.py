@@ -6,6 +6,7 @@ import re
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from bot.policy.commands.syntax import parse
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
     from tree_sitter import Node
 
 MAX_NESTING = 6
+DEEP_WORD_BYTES = 200  # past that nesting; each word holds all the deeper ones, which are read in their turn
+PLAIN_WORD = re.compile(r"""([^\s'"\\]*)|'([^']*)'|"([^"\\]*)\"""")
 SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "ash"}
 # Each wrapper's flags that take a value, and how many arguments stand before the command.
 WRAPPERS = {
@@ -39,9 +42,12 @@ class Outline:
     targets: list[str] = field(default_factory=list)  # of output redirects
     sources: list[str] = field(default_factory=list)  # of input redirects
     input_texts: list[str] = field(default_factory=list)  # here-documents and here-strings
+    scripts: set[str] = field(default_factory=set)  # each is read once, or nested evals would multiply
 
 
+@lru_cache(maxsize=1024)  # holds the largest plan, whose spec, lint and card all ask
 def outline(command: str) -> Outline:
+    """The result is shared, so never change it."""
     found = Outline()
     _add_script(found, command, 0)
     return found
@@ -60,12 +66,19 @@ def base_name(program: str) -> str:
 
 
 def _add_script(found: Outline, script: str, depth: int) -> None:
-    if depth > MAX_NESTING:
+    if depth > MAX_NESTING or script in found.scripts:
         return
+    found.scripts.add(script)
     strays: dict[int, list[Node]] = {}
+    around: list[int] = []  # where the substitutions around this node end
     first_text, first_command = len(found.input_texts), len(found.commands)
     for node in descendants(parse(script.replace("\r\n", "\n"))):
-        if node.type == "redirected_statement" and (body := node.child_by_field_name("body")):
+        while around and around[-1] <= node.start_byte:
+            around.pop()
+        limit = DEEP_WORD_BYTES if len(around) > MAX_NESTING else None
+        if node.type.endswith("_substitution"):
+            around.append(node.end_byte)
+        elif node.type == "redirected_statement" and (body := node.child_by_field_name("body")):
             # The grammar takes arguments after a redirect for more destinations.
             redirects = node.children_by_field_name("redirect")
             strays[body.end_byte] = [
@@ -73,11 +86,11 @@ def _add_script(found: Outline, script: str, depth: int) -> None:
             ]
         elif node.type == "command":
             parts = [*node.children_by_field_name("name"), *node.children_by_field_name("argument")]
-            _add_command(found, [_unquoted(part) for part in parts + strays.get(node.end_byte, [])], depth)
+            _add_command(found, [_unquoted(part, limit) for part in parts + strays.get(node.end_byte, [])], depth)
         elif node.type == "file_redirect" and (target := node.child_by_field_name("destination")):
             if target.type != "number":
                 reads = any(child.type == "<" for child in node.children)
-                (found.sources if reads else found.targets).append(_unquoted(target))
+                (found.sources if reads else found.targets).append(_unquoted(target, limit))
         elif node.type in ("heredoc_body", "herestring_redirect"):
             found.input_texts.append((node.text or b"").decode(errors="replace"))
     if any(
@@ -118,8 +131,10 @@ def _unwrap(words: list[str], valued: str, operands: int) -> list[str]:
     return words[at + operands :]
 
 
-def _unquoted(node: Node) -> str:
-    text = (node.text or b"").decode(errors="replace")
+def _unquoted(node: Node, limit: int | None) -> str:
+    text = (node.text or b"")[:limit].decode(errors="replace")
+    if plain := PLAIN_WORD.fullmatch(text):  # shlex is slow
+        return "".join(plain.groups(""))
     try:
         return " ".join(shlex.split(text))
     except ValueError:
