@@ -1,7 +1,7 @@
 """Subagents on the bus. Spawning only enqueues; a result comes back through the parent's inbox, as data."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from bot.bus import jobs, questions
 from bot.domain.chat import Address
@@ -15,9 +15,7 @@ from bot.store.schema import Tx, dump
 from bot.store.subagents import UNSETTLED, State
 
 
-@dataclass(frozen=True)
-class SubagentResult(Work):
-    KIND = "subagent_result"
+class SubagentResult(Work, kind="subagent_result"):
     subagent: str
     text: str
     ok: bool

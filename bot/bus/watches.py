@@ -1,6 +1,5 @@
 """Recurring read-only checks. A watch is a job that falls due again and again."""
 
-from dataclasses import dataclass
 from datetime import datetime, tzinfo
 
 from bot.bus import jobs
@@ -11,9 +10,7 @@ from bot.store.conversations import new_id
 from bot.store.schema import Tx
 
 
-@dataclass(frozen=True)
-class Watch(Work):
-    KIND = "watch"
+class Watch(Work, kind="watch"):
     task: str
     cron: str
     person: str

@@ -12,7 +12,7 @@ from bot.conversation.approval import Decision, Wish, decide
 from bot.conversation.choosing import WHICH
 from bot.conversation.commands.plans import rehearse_plan, show_plan
 from bot.conversation.events import OFFER
-from bot.conversation.request import Request
+from bot.conversation.request import Request, in_transaction
 from bot.domain.chat import Inbound
 from bot.domain.problem import Problem
 from bot.domain.turn import Turn
@@ -77,35 +77,32 @@ async def _which(request: Request, question: Question, slug: str) -> None:
     await request.database.do(questions.close, question, slug)
 
 
-async def permission(request: Request, question: Question, choice: str) -> None:
+@in_transaction
+def permission(tx: Tx, request: Request, question: Question, choice: str) -> Work | None:
     turn, actor = load(Turn, question.subject["turn"]), request.actor
     host = next((grant.partition("@")[2] for grant in question.subject["grants"]), "")
-
-    def work(tx: Tx) -> Work | None:
-        if question.subject["owner_only"]:
-            request.rights.require_owner(actor, "allow")
-        elif choice != "deny" or actor.person.id != turn.person:
-            request.rights.require(actor, turn.person, "allow", second="first" in question.subject)
-        what = {"action": question.subject["action"], "host": host, "conversation": request.address.key}
-        audit.append(tx, "denied" if choice == "deny" else "allowed", person=actor.person.id, **what)
-        if choice != "deny":
-            stops.require_none_since(tx, actor)
-            needs_two = request.rights.needed([host]) > 1
-            if needs_two and not two_person.partner(tx, request.rights, actor, question, choice, turn.person):
-                questions.amend(tx, question, **two_person.first_answer(actor, choice))
-                request.say(tx, "chat.second_allow", host=host)
-                return None
-        if not questions.close(tx, question, choice):
-            raise Problem("chat.button_gone")
-        if choice == "deny":
-            transcripts.close_open_calls(tx, turn.session, "The user denied this. Don't try to reach it another way.")
-        elif choice == "session":
-            allowed = conversations.get(tx, request.address).allowed
-            grants = (*allowed.get(turn.person, ()), *question.subject["grants"])
-            conversations.change(tx, request.address, allowed={**allowed, turn.person: grants})
-        return turns.resume(tx, replace(turn, granted=choice != "deny"))
-
-    await request.commit(work)
+    if question.subject["owner_only"]:
+        request.rights.require_owner(actor, "allow")
+    elif choice != "deny" or actor.person.id != turn.person:
+        request.rights.require(actor, turn.person, "allow", second="first" in question.subject)
+    what = {"action": question.subject["action"], "host": host, "conversation": request.address.key}
+    audit.append(tx, "denied" if choice == "deny" else "allowed", person=actor.person.id, **what)
+    if choice != "deny":
+        stops.require_none_since(tx, actor)
+        needs_two = request.rights.needed([host]) > 1
+        if needs_two and not two_person.partner(tx, request.rights, actor, question, choice, turn.person):
+            questions.amend(tx, question, **two_person.first_answer(actor, choice))
+            request.say(tx, "chat.second_allow", host=host)
+            return None
+    if not questions.close(tx, question, choice):
+        raise Problem("chat.button_gone")
+    if choice == "deny":
+        transcripts.close_open_calls(tx, turn.session, "The user denied this. Don't try to reach it another way.")
+    elif choice == "session":
+        allowed = conversations.get(tx, request.address).allowed
+        grants = (*allowed.get(turn.person, ()), *question.subject["grants"])
+        conversations.change(tx, request.address, allowed={**allowed, turn.person: grants})
+    return turns.resume(tx, replace(turn, granted=choice != "deny"))
 
 
 async def _choice(request: Request, question: Question, choice: str) -> None:
@@ -136,12 +133,10 @@ async def _run(request: Request, question: Question, choice: str) -> None:
     await request.commit(lambda tx: request.chat.runs.answer(tx, request.actor, question, choice))
 
 
-async def _offer(request: Request, question: Question, choice: str) -> None:
-    def work(tx: Tx) -> Work | None:
-        questions.close(tx, question, choice)
-        return turns.begin_planning(tx, request, question.subject["task"], question.topic)
-
-    await request.commit(work)
+@in_transaction
+def _offer(tx: Tx, request: Request, question: Question, choice: str) -> Work | None:
+    questions.close(tx, question, choice)
+    return turns.begin_planning(tx, request, question.subject["task"], question.topic)
 
 
 _HANDLERS = {PERMISSION: permission, CHOICE: _choice, HOST_KEY: _host_key, WHICH: _which, OFFER: _offer, "run": _run}

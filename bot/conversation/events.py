@@ -9,7 +9,7 @@ from bot.bus.questions import Choice
 from bot.bus.subagents import SubagentResult
 from bot.conversation import turns
 from bot.conversation.cards import read_plan
-from bot.conversation.request import Request
+from bot.conversation.request import Request, in_transaction
 from bot.domain.modes import Mode
 from bot.domain.turn import Change, OpenStep, Turn
 from bot.domain.work import StepTurnEnded, Work
@@ -28,11 +28,8 @@ LONGEST_REPORT = 12_000
 STEP_WAIT_SECONDS = 2
 
 
-async def subagent_reported(request: Request, report: SubagentResult) -> None:
-    await request.commit(lambda tx: _take_report(tx, request, report))
-
-
-def _take_report(tx: Tx, request: Request, report: SubagentResult) -> Work | None:
+@in_transaction
+def subagent_reported(tx: Tx, request: Request, report: SubagentResult) -> Work | None:
     address = request.address
     subagent = subagents.get(tx, report.subagent)
     outcome = State.DONE if report.ok else State.FAILED
@@ -77,16 +74,14 @@ def _tell_of_watch(tx: Tx, request: Request, task: str, text: str, ok: bool) -> 
         _offer(tx, request, message, "chat.button_plan_fix", f"Plan a fix for this.\n[A routine check found:]\n{text}")
 
 
-async def run_ended(request: Request, ended: RunEnded) -> None:
-    def work(tx: Tx) -> None:
-        archive.keep(tx, "receipt", ended.slug, ended.receipt)
-        news = f"[The run of {ended.slug} ended as {ended.state}, and only a person can start another. Its receipt:]"
-        transcripts.post_mail(tx, request.conversation.session, f"{news}\n{ended.receipt[:3000]}")
-        if ended.failure and request.services.roster.names:
-            task = f"The run failed. Find out why, and revise the plan for what is left.\n[{ended.failure}]"
-            _offer(tx, request, request.texts("chat.offer_diagnosis"), "chat.button_diagnose", task, ended.slug)
-
-    await request.commit(work)
+@in_transaction
+def run_ended(tx: Tx, request: Request, ended: RunEnded) -> None:
+    archive.keep(tx, "receipt", ended.slug, ended.receipt)
+    news = f"[The run of {ended.slug} ended as {ended.state}, and only a person can start another. Its receipt:]"
+    transcripts.post_mail(tx, request.conversation.session, f"{news}\n{ended.receipt[:3000]}")
+    if ended.failure and request.services.roster.names:
+        task = f"The run failed. Find out why, and revise the plan for what is left.\n[{ended.failure}]"
+        _offer(tx, request, request.texts("chat.offer_diagnosis"), "chat.button_diagnose", task, ended.slug)
 
 
 def _offer(tx: Tx, request: Request, text: str, label: str, task: str, slug: str = "") -> None:
@@ -103,42 +98,36 @@ async def replan(request: Request, asked: Replan) -> None:
     await request.commit(lambda tx: turns.begin_planning(tx, request, task, asked.slug))
 
 
-async def open_step(request: Request, given: OpenStepDue) -> None:
+@in_transaction
+def open_step(tx: Tx, request: Request, given: OpenStepDue) -> Work | None:
     address = request.address
-
-    def work(tx: Tx) -> Work | None:
-        conversation, run = conversations.get(tx, address), journal.get(tx, given.run)
-        if run.state is not RunState.DELEGATED or not (entry := scheduler.current(run)):  # stopped meanwhile
-            return None
-        if request.job.lane != jobs.INBOX:
-            jobs.post(tx, address, jobs.INBOX, given)
-            return None
-        if conversation.open_step:  # in a lane of its own, it doesn't hold up the answer that it is waiting for
-            jobs.post(tx, address, f"step:{given.run}", given, due=time.time() + STEP_WAIT_SECONDS)
-            return None
-        mode = Mode.ORCHESTRATOR if conversation.orchestrated == given.slug else Mode.AGENT
-        scope = snapshot_scope(run.id, entry.position)
-        about = given.run, given.slug, given.number, given.text, given.person
-        conversations.change(tx, address, open_step=OpenStep(*about, conversations.new_id(), scope, mode))
-        return turns.begin(tx, request, f"[Carry out step {given.number} of the running plan.]")
-
-    await request.commit(work)
+    conversation, run = conversations.get(tx, address), journal.get(tx, given.run)
+    if run.state is not RunState.DELEGATED or not (entry := scheduler.current(run)):  # stopped meanwhile
+        return None
+    if request.job.lane != jobs.INBOX:
+        jobs.post(tx, address, jobs.INBOX, given)
+        return None
+    if conversation.open_step:  # in a lane of its own, it doesn't hold up the answer that it is waiting for
+        jobs.post(tx, address, f"step:{given.run}", given, due=time.time() + STEP_WAIT_SECONDS)
+        return None
+    mode = Mode.ORCHESTRATOR if conversation.orchestrated == given.slug else Mode.AGENT
+    scope = snapshot_scope(run.id, entry.position)
+    about = given.run, given.slug, given.number, given.text, given.person
+    conversations.change(tx, address, open_step=OpenStep(*about, conversations.new_id(), scope, mode))
+    return turns.begin(tx, request, f"[Carry out step {given.number} of the running plan.]")
 
 
-async def step_turn_ended(request: Request, ended: StepTurnEnded) -> None:
+@in_transaction
+def step_turn_ended(tx: Tx, request: Request, ended: StepTurnEnded) -> None:
     address = request.address
-
-    def work(tx: Tx) -> None:
-        step = conversations.get(tx, address).open_step
-        if not step or step.task != ended.task:
-            return
-        if not step.abandoned and (turns.paused(tx, address) or subagents.find(tx, address, task=step.task)):
-            return
-        conversations.change(tx, address, open_step=None)
-        spent = spending.on_task(tx, step.task)
-        changes = list(step.changes)
-        if changes and not ended.ok:
-            changes.append(Change(request.texts.plain("chat.step_unfinished"), False, to_files=True))
-        request.chat.runs.finish_open_step(tx, step.run, changes, ended.summary, spent.tokens, spent.cost)
-
-    await request.commit(work)
+    step = conversations.get(tx, address).open_step
+    if not step or step.task != ended.task:
+        return
+    if not step.abandoned and (turns.paused(tx, address) or subagents.find(tx, address, task=step.task)):
+        return
+    conversations.change(tx, address, open_step=None)
+    spent = spending.on_task(tx, step.task)
+    changes = list(step.changes)
+    if changes and not ended.ok:
+        changes.append(Change(request.texts.plain("chat.step_unfinished"), False, to_files=True))
+    request.chat.runs.finish_open_step(tx, step.run, changes, ended.summary, spent.tokens, spent.cost)

@@ -4,7 +4,6 @@ import json
 import logging
 import re
 import time
-from dataclasses import dataclass
 from itertools import islice
 
 from bot.agent.side_requests import side_request
@@ -31,9 +30,7 @@ BATCH = 50
 RETRY_SECONDS = 3600
 
 
-@dataclass(frozen=True)
-class Translate(Work):
-    KIND = "translate"
+class Translate(Work, kind="translate"):
     language: str
     person: str = "translate"  # nobody's own budget pays for it
 

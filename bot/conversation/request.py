@@ -1,8 +1,9 @@
 """One job from a conversation's inbox, with what handling it takes."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
+from typing import Concatenate, ParamSpec
 
 from bot.approvals.people import People, Person
 from bot.approvals.rights import Actor, Rights
@@ -23,6 +24,7 @@ from bot.store.database import Database
 from bot.store.schema import Tx
 from bot.tools.context import Services
 
+P = ParamSpec("P")
 FRESH_SECONDS = 15 * 60
 LONGEST_INLINE = 3000  # characters; a longer plan, diff or output goes as a file
 
@@ -120,6 +122,13 @@ class Request:
             outbox.say(tx, self.address, text)
 
         await self.commit(work)
+
+
+def in_transaction(
+    work: Callable[Concatenate[Tx, Request, P], Work | None],
+) -> Callable[Concatenate[Request, P], Awaitable[None]]:
+    """A handler whose whole work is the transaction that ends its job."""
+    return lambda request, /, *args, **kwargs: request.commit(lambda tx: work(tx, request, *args, **kwargs))
 
 
 def texts_for(tx: Tx, address: Address) -> Texts:

@@ -7,9 +7,7 @@ from bot.domain.modes import Mode
 from bot.domain.work import FilePlan, Work
 
 
-@dataclass(frozen=True)
-class Turn(Work):
-    KIND = "turn"
+class Turn(Work, kind="turn"):
     address: Address
     session: str
     mode: Mode

@@ -1,5 +1,4 @@
 import asyncio
-from dataclasses import dataclass
 
 import pytest
 
@@ -10,9 +9,7 @@ from bot.domain.work import Deliver, Work
 from bot.store.database import Database
 
 
-@dataclass(frozen=True)
-class Numbered(Work):
-    KIND = "work"
+class Numbered(Work, kind="work"):
     n: int | str = 0
     address: Address | None = None
 

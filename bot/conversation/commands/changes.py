@@ -4,8 +4,7 @@ from bot.bus import jobs
 from bot.bus import subagents as subagent_bus
 from bot.conversation import turns
 from bot.conversation.choosing import named
-from bot.conversation.commands.command import Command
-from bot.conversation.request import LONGEST_INLINE, Request
+from bot.conversation.request import LONGEST_INLINE, Request, in_transaction
 from bot.domain.chat import File
 from bot.domain.markdown import fence
 from bot.domain.turn import Turn
@@ -78,33 +77,27 @@ async def diff(request: Request, _argument: str) -> None:
         await request.reply(fence(text, "diff") if text else request.texts("chat.no_edits"))
 
 
-async def keep(request: Request, _argument: str) -> None:
+@in_transaction
+def keep(tx: Tx, request: Request, _argument: str) -> None:
     scope = edits_scope(request.address.key)
-
-    def work(tx: Tx) -> None:
-        if not snapshots.of(tx, scope):
-            request.say(tx, "chat.no_edits")
-        else:
-            request.rights.require(request.actor, request.conversation.editor, "keep")
-            snapshots.forget(tx, scope, *snapshots.Standing)
-            request.say(tx, "chat.kept")
-
-    await request.commit(work)
+    if not snapshots.of(tx, scope):
+        request.say(tx, "chat.no_edits")
+    else:
+        request.rights.require(request.actor, request.conversation.editor, "keep")
+        snapshots.forget(tx, scope, *snapshots.Standing)
+        request.say(tx, "chat.kept")
 
 
-async def undo(request: Request, name: str) -> None:
+@in_transaction
+def undo(tx: Tx, request: Request, name: str) -> None:
     slug, scope = named(request, name) if name else "", edits_scope(request.address.key)
-
-    def work(tx: Tx) -> None:
-        target = slug or _changed_last(tx, request, scope)
-        if target is None:
-            request.say(tx, "chat.nothing_to_undo")
-        elif target:
-            request.chat.runs.undo(tx, request.actor, target)
-        else:
-            request.chat.runs.undo_edits(tx, request.actor, scope, request.conversation.editor)
-
-    await request.commit(work)
+    target = slug or _changed_last(tx, request, scope)
+    if target is None:
+        request.say(tx, "chat.nothing_to_undo")
+    elif target:
+        request.chat.runs.undo(tx, request.actor, target)
+    else:
+        request.chat.runs.undo_edits(tx, request.actor, scope, request.conversation.editor)
 
 
 def _changed_last(tx: Tx, request: Request, scope: str) -> str | None:
@@ -113,11 +106,3 @@ def _changed_last(tx: Tx, request: Request, scope: str) -> str | None:
     ran = record.updated_at if record and record.state not in (*WAITING, State.REJECTED) else 0
     edited = snapshots.last_change(tx, scope)
     return "" if edited > ran else request.conversation.plan if ran else None
-
-
-COMMANDS = (
-    Command("stop", stop, "slug", urgent=True),
-    Command("diff", diff),
-    Command("keep", keep, firsthand=True),
-    Command("undo", undo, "slug", firsthand=True),
-)

@@ -3,8 +3,7 @@
 from datetime import datetime
 
 from bot.bus import jobs, watches
-from bot.conversation.commands.command import Command
-from bot.conversation.request import Request
+from bot.conversation.request import Request, in_transaction
 from bot.domain.markdown import escape
 from bot.domain.problem import Problem
 from bot.store import notes
@@ -27,13 +26,11 @@ async def list_notes(request: Request, _argument: str) -> None:
     )
 
 
-async def forget(request: Request, argument: str) -> None:
-    def work(tx: Tx) -> None:
-        for note in picked([note.id for note in notes.listed(tx, request.address)], argument):
-            notes.delete(tx, note)
-        request.say(tx, "chat.removed")
-
-    await request.commit(work)
+@in_transaction
+def forget(tx: Tx, request: Request, argument: str) -> None:
+    for note in picked([note.id for note in notes.listed(tx, request.address)], argument):
+        notes.delete(tx, note)
+    request.say(tx, "chat.removed")
 
 
 async def list_watches(request: Request, _argument: str) -> None:
@@ -44,19 +41,9 @@ async def list_watches(request: Request, _argument: str) -> None:
     await request.reply("\n".join([*lines, "", texts("chat.watches_usage")]) if lines else texts("chat.no_watches"))
 
 
-async def unwatch(request: Request, argument: str) -> None:
-    def work(tx: Tx) -> None:
-        chosen = picked([job.id for job, _ in watches.listed(tx, request.address)], argument)
-        jobs.stop(tx, chosen)
-        jobs.withdraw(tx, chosen)
-        request.say(tx, "chat.removed")
-
-    await request.commit(work)
-
-
-COMMANDS = (
-    Command("notes", list_notes),
-    Command("forget", forget, "word", firsthand=True),
-    Command("watches", list_watches),
-    Command("unwatch", unwatch, "word", firsthand=True),
-)
+@in_transaction
+def unwatch(tx: Tx, request: Request, argument: str) -> None:
+    chosen = picked([job.id for job, _ in watches.listed(tx, request.address)], argument)
+    jobs.stop(tx, chosen)
+    jobs.withdraw(tx, chosen)
+    request.say(tx, "chat.removed")

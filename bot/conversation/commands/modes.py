@@ -2,9 +2,8 @@
 
 from bot.conversation import turns
 from bot.conversation.commands import plans, status
-from bot.conversation.commands.command import Command
 from bot.conversation.commands.status import mode_line
-from bot.conversation.request import Request
+from bot.conversation.request import Request, in_transaction
 from bot.domain.modes import Mode
 from bot.domain.problem import Problem
 from bot.store import audit, conversations, transcripts
@@ -13,18 +12,15 @@ from bot.store.schema import Tx
 CHOSEN = {mode.value: mode for mode in Mode if not mode.subagent}
 
 
-async def switch(request: Request, mode: Mode) -> None:
+@in_transaction
+def switch(tx: Tx, request: Request, mode: Mode) -> None:
     if request.conversation.mode.read_only and not mode.read_only and not request.firsthand:
         raise Problem("chat.type_it")
-
-    def work(tx: Tx) -> None:
-        turns.abandon(tx, request.address)
-        conversation = conversations.change(tx, request.address, mode=mode, earlier_mode=None, awaiting_task=False)
-        if mode is not request.conversation.mode:
-            transcripts.post_mail(tx, conversation.session, f"[The user switched to {mode.title()} mode.]")
-        request.say(tx, mode_line(mode).key)
-
-    await request.commit(work)
+    turns.abandon(tx, request.address)
+    conversation = conversations.change(tx, request.address, mode=mode, earlier_mode=None, awaiting_task=False)
+    if mode is not request.conversation.mode:
+        transcripts.post_mail(tx, conversation.session, f"[The user switched to {mode.title()} mode.]")
+    request.say(tx, mode_line(mode).key)
 
 
 async def mode(request: Request, name: str) -> None:
@@ -64,21 +60,9 @@ async def planmode(request: Request, argument: str) -> None:
             raise Problem("chat.planmode_usage")
 
 
-async def yolo(request: Request, argument: str) -> None:
+@in_transaction
+def yolo(tx: Tx, request: Request, argument: str) -> None:
     on = {"on": True, "off": False}.get(argument.lower(), not request.conversation.yolo)
-
-    def work(tx: Tx) -> None:
-        conversations.change(tx, request.address, yolo=request.person.id if on else "")
-        audit.append(tx, "yolo", person=request.person.id, conversation=request.address.key, on=on)
-        request.say(tx, "chat.yolo_on" if on else "chat.yolo_off")
-
-    await request.commit(work)
-
-
-COMMANDS = (
-    Command("mode", mode, "word", switches_with=tuple(CHOSEN)),
-    Command("act", act, switches_with=("",)),
-    Command("ask", ask, "text", switches_with=("",)),
-    Command("planmode", planmode, "text", switches_with=("on", "off")),
-    Command("yolo", yolo, "word", firsthand=True, owner_only=True),
-)
+    conversations.change(tx, request.address, yolo=request.person.id if on else "")
+    audit.append(tx, "yolo", person=request.person.id, conversation=request.address.key, on=on)
+    request.say(tx, "chat.yolo_on" if on else "chat.yolo_off")

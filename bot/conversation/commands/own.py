@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from bot.bus import jobs, outbox
 from bot.conversation import turns
-from bot.conversation.commands.command import Command
 from bot.conversation.request import LONGEST_INLINE, Request
 from bot.domain.chat import File
 from bot.domain.markdown import escape, fence
@@ -95,6 +94,3 @@ async def shell(request: Request, command: str) -> None:
             outbox.say(tx, request.address, "\n".join(filter(None, parts)))
 
     await request.commit(work)
-
-
-SHELL = Command("!", shell, "text", firsthand=True, owner_only=True)

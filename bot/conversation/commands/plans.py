@@ -8,8 +8,7 @@ from bot.bus import jobs, outbox
 from bot.conversation import cards, schedule, turns
 from bot.conversation.approval import Decision, Wish, decide
 from bot.conversation.choosing import decide_unnamed, named, named_or_current
-from bot.conversation.commands.command import Command
-from bot.conversation.request import LONGEST_INLINE, Request
+from bot.conversation.request import LONGEST_INLINE, Request, in_transaction
 from bot.domain.chat import File
 from bot.domain.markdown import Markdown, fence
 from bot.domain.problem import Phrase, Problem
@@ -116,27 +115,10 @@ async def scheduled(request: Request, _argument: str) -> None:
     await request.reply("\n".join(lines) or request.texts("chat.nothing_scheduled"))
 
 
-async def cancel(request: Request, name: str) -> None:
+@in_transaction
+def cancel(tx: Tx, request: Request, name: str) -> None:
     slug = named_or_current(request, name)
-
-    def work(tx: Tx) -> None:
-        request.chat.runs.require(tx, request.actor, slug, "cancel")
-        if not request.chat.runs.hold_back(tx, request.actor, slug):
-            raise Problem("chat.not_scheduled", slug=slug)
-        request.say(tx, "chat.schedule_cancelled", slug=slug)
-
-    await request.commit(work)
-
-
-COMMANDS = (
-    Command("plan", plan, "text", switches_with=("",)),
-    Command("plans", plans),
-    Command("show", show, "slug"),
-    Command("approve", approve, "slug"),
-    Command("execute", execute, "slug"),
-    Command("reject", reject, "slug", firsthand=True),
-    Command("rehearse", rehearse, "slug"),
-    Command("verify", verify, "slug", firsthand=True),
-    Command("scheduled", scheduled),
-    Command("cancel", cancel, "slug", firsthand=True),
-)
+    request.chat.runs.require(tx, request.actor, slug, "cancel")
+    if not request.chat.runs.hold_back(tx, request.actor, slug):
+        raise Problem("chat.not_scheduled", slug=slug)
+    request.say(tx, "chat.schedule_cancelled", slug=slug)

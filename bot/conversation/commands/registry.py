@@ -1,10 +1,12 @@
-"""Finding the command in a message."""
+"""Every built-in command, and finding one in a message. A command's help is the catalog entry `commands.<name>`."""
 
 import difflib
 import re
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Literal
 
-from bot.conversation.commands import changes, memory, modes, own, plans, sessions, settings, status
-from bot.conversation.commands.command import Command
+from bot.conversation.commands import changes, hosts, memory, modes, own, plans, sessions, settings, status
 from bot.conversation.request import Request
 from bot.domain.chat import TERMINAL, Inbound
 from bot.domain.markdown import escape
@@ -13,25 +15,24 @@ from bot.i18n.catalog import shipped
 from bot.i18n.texts import Texts
 from bot.plans.folder import PlanFolder
 
-ESSENTIALS = (
-    "plan",
-    "plans",
-    "show",
-    "execute",
-    "stop",
-    "undo",
-    "act",
-    "ask",
-    "new",
-    "status",
-    "hosts",
-    "language",
-    "help",
-)
-
 # A path such as /etc/nginx is not a command.
 _SLASHED = re.compile(r"\s*/([^\W_][\w-]*)(?:\s+(.*))?", re.DOTALL)
 _BARE = re.compile(r"\s*([a-zA-Z]+)(?:\s+(.*))?", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Command:
+    name: str
+    run: Callable[[Request, str], Awaitable[None]]
+    takes: Literal["", "slug", "word", "text"] = ""
+    urgent: bool = False  # skips the conversation's queue
+    switches_with: tuple[str, ...] = ()  # the arguments with which it only switches the mode
+    firsthand: bool = False  # only when typed just now: not forwarded, edited, spoken or late
+    owner_only: bool = False
+    essential: bool = False  # in the short help and the platforms' menus
+
+    def switches_mode(self, argument: str) -> bool:
+        return argument.lower() in self.switches_with
 
 
 async def _help(request: Request, argument: str) -> None:
@@ -48,11 +49,50 @@ async def _start(request: Request, _argument: str) -> None:
     await request.reply(request.texts("chat.welcome"))
 
 
-_GROUPS = (plans, modes, changes, sessions, memory, settings, status)
-COMMANDS = {command.name: command for group in _GROUPS for command in group.COMMANDS} | {
-    "help": Command("help", _help, "word"),
-    "start": Command("start", _start, "word"),
-}
+_LISTED = (
+    Command("plan", plans.plan, "text", switches_with=("",), essential=True),
+    Command("plans", plans.plans, essential=True),
+    Command("show", plans.show, "slug", essential=True),
+    Command("approve", plans.approve, "slug"),
+    Command("execute", plans.execute, "slug", essential=True),
+    Command("reject", plans.reject, "slug", firsthand=True),
+    Command("rehearse", plans.rehearse, "slug"),
+    Command("verify", plans.verify, "slug", firsthand=True),
+    Command("scheduled", plans.scheduled),
+    Command("cancel", plans.cancel, "slug", firsthand=True),
+    Command("stop", changes.stop, "slug", urgent=True, essential=True),
+    Command("diff", changes.diff),
+    Command("keep", changes.keep, firsthand=True),
+    Command("undo", changes.undo, "slug", firsthand=True, essential=True),
+    Command("mode", modes.mode, "word", switches_with=tuple(modes.CHOSEN)),
+    Command("act", modes.act, switches_with=("",), essential=True),
+    Command("ask", modes.ask, "text", switches_with=("",), essential=True),
+    Command("planmode", modes.planmode, "text", switches_with=("on", "off")),
+    Command("yolo", modes.yolo, "word", firsthand=True, owner_only=True),
+    Command("new", sessions.new, essential=True),
+    Command("session", sessions.session, "word"),
+    Command("resume", sessions.resume, "word"),
+    Command("fork", sessions.fork, "word"),
+    Command("name", sessions.name, "word"),
+    Command("compact", sessions.compact),
+    Command("notes", memory.list_notes),
+    Command("forget", memory.forget, "word", firsthand=True),
+    Command("watches", memory.list_watches),
+    Command("unwatch", memory.unwatch, "word", firsthand=True),
+    Command("status", status.status, urgent=True, essential=True),
+    Command("hosts", hosts.hosts, "word", essential=True),
+    Command("agents", status.agents, "text", urgent=True),
+    Command("model", settings.model, "word"),
+    Command("provider", settings.provider, "word"),
+    Command("thinking", settings.thinking, "word"),
+    Command("language", settings.language, "word", essential=True),
+    Command("settings", settings.settings),
+    Command("help", _help, "word", essential=True),
+    Command("start", _start, "word"),
+)
+COMMANDS = {command.name: command for command in _LISTED}
+ESSENTIALS = [command.name for command in _LISTED if command.essential]
+_SHELL = Command("!", own.shell, "text", firsthand=True, owner_only=True)
 
 
 def menu() -> dict[str, list[tuple[str, str]]]:
@@ -67,7 +107,7 @@ def spoken(inbound: Inbound, folder: PlanFolder) -> tuple[Command | None, str]:
     if inbound.mention and not (inbound.text or inbound.attachments or inbound.quoted):
         return COMMANDS["help"], ""
     if inbound.text.startswith("!") and inbound.text[1:].strip(" !?"):
-        return own.SHELL, inbound.text[1:].strip()
+        return _SHELL, inbound.text[1:].strip()
     slashed = _SLASHED.fullmatch(inbound.text)
     found = slashed or (_BARE.fullmatch(inbound.text) if inbound.mention else None)
     command = COMMANDS.get(found[1].lower()) if found else None

@@ -4,8 +4,7 @@ from datetime import datetime
 
 from bot.agent import compaction
 from bot.conversation.commands.changes import stop_work
-from bot.conversation.commands.command import Command
-from bot.conversation.request import Request
+from bot.conversation.request import Request, in_transaction
 from bot.domain.problem import Problem
 from bot.store import conversations, transcripts
 from bot.store.schema import Tx
@@ -21,13 +20,11 @@ def _enter(tx: Tx, request: Request, session: str) -> None:
     conversations.change(tx, request.address, session=session, allowed={}, yolo="", families=(), todos=())
 
 
-async def new(request: Request, _argument: str) -> None:
-    def work(tx: Tx) -> None:
-        _enter(tx, request, conversations.new_id())
-        conversations.change(tx, request.address, plan="", plan_in_focus=False)
-        request.say(tx, "chat.new_session")
-
-    await request.commit(work)
+@in_transaction
+def new(tx: Tx, request: Request, _argument: str) -> None:
+    _enter(tx, request, conversations.new_id())
+    conversations.change(tx, request.address, plan="", plan_in_focus=False)
+    request.say(tx, "chat.new_session")
 
 
 async def session(request: Request, argument: str) -> None:
@@ -42,13 +39,11 @@ async def session(request: Request, argument: str) -> None:
     await request.reply("\n".join([*lines, "", texts("chat.session_usage")]) if lines else texts("chat.no_sessions"))
 
 
-async def resume(request: Request, argument: str) -> None:
-    def work(tx: Tx) -> None:
-        found = _find(transcripts.listed(tx, request.address), argument, request.conversation.session)
-        _enter(tx, request, found.id)
-        request.say(tx, "chat.resumed", name=found.name)
-
-    await request.commit(work)
+@in_transaction
+def resume(tx: Tx, request: Request, argument: str) -> None:
+    found = _find(transcripts.listed(tx, request.address), argument, request.conversation.session)
+    _enter(tx, request, found.id)
+    request.say(tx, "chat.resumed", name=found.name)
 
 
 def _find(sessions: list[Session], wanted: str, current: str) -> Session:
@@ -62,26 +57,21 @@ def _find(sessions: list[Session], wanted: str, current: str) -> Session:
     raise Problem("chat.no_such_session")
 
 
-async def fork(request: Request, name: str) -> None:
-    def work(tx: Tx) -> None:
-        copy, original = conversations.new_id(), request.conversation.session
-        _enter(tx, request, copy)
-        transcripts.fork(tx, original, copy, request.address, name or request.texts.plain("chat.fork_name"))
-        request.say(tx, "chat.forked")
-
-    await request.commit(work)
+@in_transaction
+def fork(tx: Tx, request: Request, name: str) -> None:
+    copy, original = conversations.new_id(), request.conversation.session
+    _enter(tx, request, copy)
+    transcripts.fork(tx, original, copy, request.address, name or request.texts.plain("chat.fork_name"))
+    request.say(tx, "chat.forked")
 
 
-async def name(request: Request, wanted: str) -> None:
+@in_transaction
+def name(tx: Tx, request: Request, wanted: str) -> None:
     if not wanted:
         raise Problem("chat.name_usage")
-
-    def work(tx: Tx) -> None:
-        transcripts.begin(tx, request.conversation.session, request.address, wanted)
-        transcripts.rename(tx, request.conversation.session, " ".join(wanted.split())[:60])
-        request.say(tx, "chat.named")
-
-    await request.commit(work)
+    transcripts.begin(tx, request.conversation.session, request.address, wanted)
+    transcripts.rename(tx, request.conversation.session, " ".join(wanted.split())[:60])
+    request.say(tx, "chat.named")
 
 
 async def compact(request: Request, _argument: str) -> None:
@@ -89,13 +79,3 @@ async def compact(request: Request, _argument: str) -> None:
     context = Context(request.services, request.new_turn(), request.conversation)
     shortened = await compaction.compact(context, transcript, hard=True)
     await request.reply(request.texts("chat.compacted" if shortened else "chat.nothing_to_compact"))
-
-
-COMMANDS = (
-    Command("new", new),
-    Command("session", session, "word"),
-    Command("resume", resume, "word"),
-    Command("fork", fork, "word"),
-    Command("name", name, "word"),
-    Command("compact", compact),
-)

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from bot.conversation import language as languages
-from bot.conversation.commands.command import Command
 from bot.conversation.request import Request
 from bot.domain.markdown import Markdown, code
 from bot.domain.problem import Problem
@@ -84,12 +83,3 @@ async def settings(request: Request, _argument: str) -> None:
     }
     lines = [f"- {code(name)}: {code(value)}" for name, value in values.items()]
     await request.reply("\n".join([*lines, "", request.texts("chat.settings_usage")]))
-
-
-COMMANDS = (
-    Command("model", model, "word"),
-    Command("provider", provider, "word"),
-    Command("thinking", thinking, "word"),
-    Command("language", language, "word"),
-    Command("settings", settings),
-)

@@ -4,11 +4,9 @@ import time
 
 from bot.bus import jobs, outbox
 from bot.bus import subagents as subagent_bus
-from bot.conversation.commands.command import Command
-from bot.conversation.commands.hosts import hosts
 from bot.conversation.commands.plans import plan_line
 from bot.conversation.commands.settings import model_name
-from bot.conversation.request import Request
+from bot.conversation.request import Request, in_transaction
 from bot.domain.modes import Mode
 from bot.domain.problem import Phrase, Problem
 from bot.domain.turn import Turn
@@ -52,30 +50,23 @@ async def status(request: Request, _argument: str) -> None:
     await request.commit(work)
 
 
-async def agents(request: Request, argument: str) -> None:
-    texts, (action, _, wanted) = request.texts, argument.lower().partition(" ")
+@in_transaction
+def agents(tx: Tx, request: Request, argument: str) -> None:
+    action, _, wanted = argument.lower().partition(" ")
+    working = subagents.find(tx, request.address, (subagents.State.WORKING,))
+    if not working:
+        request.say(tx, "chat.no_subagents")
+    elif action == "stop":
+        _stop(tx, request, [each.id for each in working if wanted in ("all", each.id)])
+    else:
+        lines = [f"- {request.texts.tell(_subagent_line(each))}" for each in working]
+        outbox.say(tx, request.address, "\n".join([*lines, "", request.texts("chat.agents_usage")]))
 
-    def work(tx: Tx) -> None:
-        working = subagents.find(tx, request.address, (subagents.State.WORKING,))
-        if not working:
-            request.say(tx, "chat.no_subagents")
-        elif action == "stop":
-            _stop(tx, request, [each.id for each in working if wanted in ("all", each.id)])
-        else:
-            lines = [
-                texts(
-                    "chat.subagent_writes" if each.writes else "chat.subagent_reads",
-                    id=each.id,
-                    task=" ".join(each.brief.split())[:80],
-                    seconds=round(time.time() - each.created_at),
-                )
-                for each in working
-            ]
-            outbox.say(
-                tx, request.address, "\n".join([*(f"- {line}" for line in lines), "", texts("chat.agents_usage")])
-            )
 
-    await request.commit(work)
+def _subagent_line(subagent: subagents.Subagent) -> Phrase:
+    task, seconds = " ".join(subagent.brief.split())[:80], round(time.time() - subagent.created_at)
+    key = "chat.subagent_writes" if subagent.writes else "chat.subagent_reads"
+    return Phrase(key, id=subagent.id, task=task, seconds=seconds)
 
 
 def _stop(tx: Tx, request: Request, ids: list[str]) -> None:
@@ -84,10 +75,3 @@ def _stop(tx: Tx, request: Request, ids: list[str]) -> None:
     for subagent in ids:
         subagent_bus.call_off(tx, request.address, subagent)
     request.say(tx, "chat.stopped")
-
-
-COMMANDS = (
-    Command("status", status, urgent=True),
-    Command("hosts", hosts, "word"),
-    Command("agents", agents, "text", urgent=True),
-)
