@@ -5,8 +5,7 @@ import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 
-from bot.policy.commands.loose import SHELLS, base_name, descendants, outline
-from bot.policy.commands.syntax import parse
+from bot.policy.commands.loose import SHELLS, base_name, descendants, outline, parse_lines
 
 _PATTERNS = tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
 _MATCHED = 1000  # characters of one statement
@@ -66,7 +65,7 @@ class Session:
 
 def _statements(command: str) -> list[tuple[str, bool]]:
     """Those that run in the command's own shell, and whether each is given input."""
-    found, pending = [], [(parse(command), False)]
+    found, pending = [], [(parse_lines(command), False)]
     while pending:
         node, has_input = pending.pop()
         has_input |= any(each.text.startswith(b"<") for each in node.children_by_field_name("redirect") if each.text)
@@ -84,7 +83,7 @@ def _names(command: str, commands: list[list[str]]) -> tuple[set[str], list[str]
     defined |= {f"{name}()": 0 for line in lines for name in re.findall(r"^alias ([\w.-]+)=", line)}
     inner = [words[-1] for words in commands if base_name(words[0]) in SHELLS and {"-c", "-lc", "-ec"} & {*words}]
     used = [(f"{words[0]}()", 0) for words in commands]
-    for node in descendants(parse("\n".join([command, *inner]))):
+    for node in descendants(parse_lines("\n".join([command, *inner]))):
         name = node.child_by_field_name("name") or node.child_by_field_name("variable") or node
         if node.type in ("variable_assignment", "for_statement", "function_definition") and name.text:
             spelt = ("{}()" if node.type == "function_definition" else "${}").format(name.text.decode(errors="replace"))

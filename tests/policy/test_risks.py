@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bot.i18n.texts import Texts
+from bot.policy.commands.loose import outline
 from bot.policy.commands.rules import load_rules
 from bot.policy.risks import Risk, command_risks, is_validation, named_paths, path_risks, programs, syntax_error
 
@@ -29,6 +30,8 @@ from bot.policy.risks import Risk, command_risks, is_validation, named_paths, pa
         ("systemctl reload ssh.service", "changes_login"),
         ("sed -i 's/22/2222/' /etc/ssh/sshd_config", "changes_login"),
         ("echo key >> $HOME/.ssh/authorized_keys", "changes_login"),
+        ("cat a | sort | uniq\nrm -rf /x > f", "deletes_recursively"),
+        ("cat a | sort | uniq  # tidy\n\nufw enable >/dev/null", "changes_firewall"),
         ("ufw allow 80", "changes_firewall"),
         ("netplan apply", "changes_network"),
         ("apt-get -y purge nginx", "removes_packages"),
@@ -41,6 +44,14 @@ from bot.policy.risks import Risk, command_risks, is_validation, named_paths, pa
 )
 def test_a_command_is_labelled(line, risks):
     assert list(command_risks(line)) == risks.split()
+
+
+LINES = ["a | b | c", "d | e | f | g # note", "rm x > f", "cd y && h 2>&1", "i \\\n j", "", "X=1 k", "l | m | n >g"]
+
+
+@given(st.lists(st.sampled_from(LINES), max_size=12))
+def test_a_script_has_the_commands_of_its_lines(lines):
+    assert outline("\n".join(lines)).commands == [words for line in lines for words in outline(line).commands]
 
 
 def test_files_that_guard_the_way_in_lock_out():

@@ -7,6 +7,7 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from bot.policy.commands.syntax import parse
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from tree_sitter import Node
 
 MAX_NESTING = 6
+MAX_REPARSES = 20
 DEEP_WORD_BYTES = 200  # past that nesting; each word holds all the deeper ones, which are read in their turn
 PLAIN_WORD = re.compile(r"""([^\s'"\\]*)|'([^']*)'|"([^"\\]*)\"""")
 SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "ash"}
@@ -53,6 +55,26 @@ def outline(command: str) -> Outline:
     return found
 
 
+def parse_lines(script: str) -> Node:
+    """The grammar may take the lines after `a | b | c` for arguments of `c`. A `;` in the same place stops that."""
+    source = bytearray(script.encode(errors="replace"))
+    root = parse(script)
+    for _ in range(MAX_REPARSES if "|" in script and "\n" in script else 0):
+        gaps = [gap for node in descendants(root) if node.type == "command" and (gap := _line_end(node, source))]
+        if not gaps:
+            break
+        for start, end in gaps:
+            source[start:end] = b";".ljust(end - start)
+        root = parse(source.decode())
+    return root
+
+
+def _line_end(command: Node, source: bytearray) -> tuple[int, int] | None:
+    words = (child for child in command.children if child.type != "comment")
+    gaps = ((word.end_byte, following.start_byte) for word, following in pairwise(words))
+    return next((gap for gap in gaps if re.search(rb"(?<!\\)\n|#.*\n", source[gap[0] : gap[1]])), None)
+
+
 def descendants(root: Node) -> Iterator[Node]:
     pending = [root]
     while pending:
@@ -72,7 +94,7 @@ def _add_script(found: Outline, script: str, depth: int) -> None:
     strays: dict[int, list[Node]] = {}
     around: list[int] = []  # where the substitutions around this node end
     first_text, first_command = len(found.input_texts), len(found.commands)
-    for node in descendants(parse(script.replace("\r\n", "\n"))):
+    for node in descendants(parse_lines(script.replace("\r\n", "\n"))):
         while around and around[-1] <= node.start_byte:
             around.pop()
         limit = DEEP_WORD_BYTES if len(around) > MAX_NESTING else None
