@@ -23,6 +23,7 @@ from bot.conversation.request import ChatServices
 from bot.domain.chat import TERMINAL, Address
 from bot.domain.problem import Problem
 from bot.domain.turn import Turn
+from bot.domain.waiting import cancel
 from bot.domain.work import Deliver
 from bot.hosts.files.scratch import Scratch
 from bot.hosts.files.snapshots import Snapshots
@@ -67,18 +68,10 @@ def services_for(config: Config, inventory: Inventory | None = None, roster: Ros
         config.workspace.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise Problem("chat.no_workspace", path=str(config.workspace), reason=error.strerror) from None
-    rules, database, inventory = (
-        rules_for(config),
-        Database(config.state_dir, config.database),
-        inventory or Inventory(config),
-    )
+    rules, inventory = rules_for(config), inventory or Inventory(config)
+    database, roster = Database(config.state_dir, config.database), roster or Roster(config)
     masker = Masker(config.secret_values(), database.blocking(_mask_key))
-    parts = (
-        Snapshots(config, database, inventory),
-        Scratch(config),
-        SkillCatalog(config.workspace),
-        roster or Roster(config),
-    )
+    parts = Snapshots(config, database, inventory), Scratch(config), SkillCatalog(config.workspace), roster
     return Services(config, database, inventory, ReadOnlyShell(inventory, rules), rules, masker, *parts)
 
 
@@ -124,8 +117,8 @@ class App:
                 await self._worker.leave()
                 raise
             self._working = asyncio.create_task(self._worker.run())
-            stack.push_async_callback(_cancel, self._working)
-            stack.push_async_callback(_cancel, asyncio.create_task(keep_house(self.services)))
+            stack.push_async_callback(cancel, self._working)
+            stack.push_async_callback(cancel, asyncio.create_task(keep_house(self.services)))
             yield
             await self._worker.drain(DRAIN_SECONDS)
 
@@ -140,7 +133,7 @@ class App:
             try:
                 done, _ = await asyncio.wait([*tasks, self._working], return_when=asyncio.FIRST_COMPLETED)
             finally:
-                await asyncio.gather(*map(_cancel, tasks))
+                await asyncio.gather(*map(cancel, tasks))
             for task in done:
                 task.result()
 
@@ -199,8 +192,3 @@ def _mask_key(tx: Tx) -> bytes:
     if not (key := settings.get(tx, "mask_key")):
         settings.put(tx, "mask_key", key := secrets.token_hex(32))
     return bytes.fromhex(key)
-
-
-async def _cancel(task: asyncio.Task[object]) -> None:
-    task.cancel()
-    await asyncio.wait([task])

@@ -4,8 +4,8 @@ import asyncio
 import contextlib
 import re
 import time
-from pathlib import Path
 
+from bot.domain.package_data import data_script
 from bot.domain.problem import Problem
 from bot.domain.transcript import Role
 from bot.hosts.inventory.inventory import Inventory
@@ -33,7 +33,7 @@ class Survey:
 
     async def _facts(self, name: str) -> str:
         if name not in self._known or time.monotonic() - self._known[name][0] > FRESH_SECONDS:
-            script, facts = Path(__file__).with_suffix(".sh").read_text("utf-8"), ""
+            script, facts = data_script("agent/survey.sh"), ""
             with contextlib.suppress(Problem, TimeoutError):  # the first real call will say what is wrong
                 async with asyncio.timeout(WAIT_SECONDS):
                     outcome = await self._inventory.get(name).run(script, seconds=WAIT_SECONDS)

@@ -5,6 +5,7 @@ import logging
 
 from bot.bus.channel import Channel, Reception
 from bot.bus.presence import Presence
+from bot.domain.waiting import cancel
 from bot.telemetry.health import Health
 
 log = logging.getLogger(__name__)
@@ -31,5 +32,4 @@ async def in_turn(channel: Channel, reception: Reception, presence: Presence, he
                 if (await asyncio.wait([listener], timeout=CHECK_SECONDS))[0]:
                     return listener.result()
         finally:
-            listener.cancel()
-            await asyncio.wait([listener])
+            await cancel(listener)

@@ -12,6 +12,7 @@ from bot.bus.fairness import FairShares
 from bot.bus.jobs import Job, LostClaim
 from bot.bus.presence import Presence
 from bot.domain.problem import Problem
+from bot.domain.waiting import cancel, wait_until_set
 from bot.domain.work import Work
 from bot.i18n.texts import ENGLISH
 from bot.store.database import Database, StoreTrouble
@@ -67,14 +68,11 @@ class Worker:
                 await self._look_for_work()
                 self._report_trouble()
                 self._turned_at, self._idle = time.monotonic(), not self._running
-                with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(POLL_SECONDS):
-                        await self._wake.wait()
+                await wait_until_set(self._wake, POLL_SECONDS)
                 await asyncio.sleep(0)  # a handler that woke us is about to end: one transaction serves both
         finally:
             if hearing:
-                hearing.cancel()
-                await asyncio.wait([hearing])
+                await cancel(hearing)
             await self.leave()
 
     async def drain(self, seconds: float) -> None:

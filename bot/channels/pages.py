@@ -8,6 +8,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from bot.channels.spans import Span, Styles, text_of
+from bot.domain.markdown import utf16_length
 
 
 class Limits(NamedTuple):
@@ -18,10 +19,6 @@ class Limits(NamedTuple):
 
 def paginate(spans: Sequence[Span], limits: Limits) -> list[list[Span]]:
     return list(_Text(spans, limits).pages())
-
-
-def units(text: str) -> int:
-    return len(text.encode("utf-16-le", "surrogatepass")) // 2
 
 
 def head(text: str, room: int) -> str:
@@ -59,11 +56,11 @@ class _Text:
                 # What can stay in one piece does: half a command is easy to misread.
                 whole = span.code_block and end > start and self._fits_alone(self._spans[self._index(end)])
                 return end if whole else end + len(fitting)
-            end, room, before = end + len(fitting), room - units(fitting), span.styles
+            end, room, before = end + len(fitting), room - utf16_length(fitting), span.styles
         return end
 
     def _fits_alone(self, span: Span) -> bool:
-        return units(span.text) + self._limits.span_units <= self._limits.units
+        return utf16_length(span.text) + self._limits.span_units <= self._limits.units
 
     def _cut(self, start: int, end: int) -> tuple[int, int]:
         """Where this page ends and the next begins: between paragraphs, else lines, else words, else letters."""

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from bot.bus.channel import Channel, Overview, RetryLater, Undeliverable
 from bot.cli.checks import Fault
 from bot.domain.chat import Address, Inbound, Origin, Outbound, Sender
+from bot.domain.waiting import cancel
 from bot.i18n.catalog import FALLBACK
 from bot.i18n.languages import from_locale
 from bot.i18n.texts import Texts
@@ -35,8 +36,7 @@ async def pair(channel: Channel, show_code: Callable[[str], None]) -> Sender:
         await asyncio.sleep(CONFIRM_SECONDS)  # or the platform would deliver the code again, to the running bot
         return inbound.sender
     finally:
-        listening.cancel()
-        await asyncio.wait([listening])
+        await cancel(listening)
         await channel.close()
 
 

@@ -32,5 +32,14 @@ def fence(text: str, language: str = "") -> Markdown:
     return Markdown(f"{ticks}{language}\n{body}\n{ticks}")
 
 
+def paragraphs(*parts: str) -> Markdown:
+    return Markdown("\n\n".join(filter(None, parts)))
+
+
+def utf16_length(text: str) -> int:
+    """How chat platforms measure a message."""
+    return len(text.encode("utf-16-le", "surrogatepass")) // 2
+
+
 def _longest_backticks(text: str) -> int:
     return max(map(len, re.findall("`+", text)), default=0)

@@ -4,8 +4,6 @@ import re
 import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cache
-from pathlib import Path
 
 from bot.domain.problem import Problem
 
@@ -40,12 +38,6 @@ class Command:
     capture: "Capture"
     stdin: bytes = b""
     env: Mapping[str, str] = field(default_factory=dict)
-
-
-@cache
-def source(name: str) -> str:
-    """A script that lies in this package, without its comment lines."""
-    return re.sub(r"(?m)^ *#.*\n", "", (Path(__file__).parent / name).read_text("utf-8"))
 
 
 def unlisted(shell: str, script: str) -> str:

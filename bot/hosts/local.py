@@ -10,8 +10,10 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from bot.config.schema import Config
+from bot.domain.package_data import data_script
 from bot.domain.problem import Problem
-from bot.hosts.commands import NESTED_SHELL, RUN_SCRIPT, SCRIPT, Capture, Command, Outcome, source
+from bot.domain.waiting import wait_until_set
+from bot.hosts.commands import NESTED_SHELL, RUN_SCRIPT, SCRIPT, Capture, Command, Outcome
 from bot.hosts.environment import scrubbed_environment
 from bot.hosts.files.local_disk import LocalDisk
 from bot.hosts.files.protection import Survey
@@ -31,9 +33,7 @@ class LocalHost(Host):
         starting = asyncio.ensure_future(self._start(command))
         try:
             transport, watcher = await asyncio.shield(starting)
-            with suppress(TimeoutError):
-                async with asyncio.timeout(command.seconds):
-                    await watcher.settled.wait()
+            await wait_until_set(watcher.settled, command.seconds)
             code = transport.get_returncode()
         finally:
             await asyncio.shield(self._finish(starting))
@@ -63,14 +63,12 @@ class LocalHost(Host):
         transport, watcher = await starting
         if transport.get_returncode() is None:
             with suppress(OSError):
-                arguments = "/bin/sh", "-c", source("end_family.sh"), "sh", str(transport.get_pid()), "sudo"
+                arguments = "/bin/sh", "-c", data_script("hosts/end_family.sh"), "sh", str(transport.get_pid()), "sudo"
                 ending = await asyncio.create_subprocess_exec(*arguments, stdin=DEVNULL, stdout=DEVNULL)
                 await ending.wait()
             with suppress(OSError):
                 os.killpg(transport.get_pid(), signal.SIGKILL)
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_LINGER_SECONDS):
-                await watcher.drained.wait()
+        await wait_until_set(watcher.drained, _LINGER_SECONDS)
         for pipe in map(transport.get_pipe_transport, (1, 2)):
             if isinstance(pipe, asyncio.ReadTransport) and not pipe.is_closing():
                 await self._discard(pipe)

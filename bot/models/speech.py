@@ -3,7 +3,6 @@
 import asyncio
 import json
 import sys
-from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import PurePath
 from typing import Any
@@ -13,6 +12,7 @@ import aiohttp
 
 from bot.config.schema import Voice
 from bot.domain.problem import Problem
+from bot.domain.waiting import communicate
 from bot.models.failures import ApiFailure
 from bot.models.transport import Transport, retrying
 
@@ -73,13 +73,9 @@ async def _locally(config: Voice, audio: bytes) -> str:
     command, pipe = ("-P", "-m", "bot.models.whisper.listen", config.name or LOCAL_MODEL), asyncio.subprocess.PIPE
     process = await asyncio.create_subprocess_exec(sys.executable, *command, stdin=pipe, stdout=pipe, stderr=pipe)
     try:
-        output, errors = await asyncio.wait_for(process.communicate(audio), LOCAL_SECONDS)
+        output, errors = await communicate(process, audio, LOCAL_SECONDS)
     except TimeoutError:
         raise Problem("models.speech_failed", detail="it took too long") from None
-    finally:
-        with suppress(ProcessLookupError):
-            process.kill()
-        await process.wait()
     if process.returncode:
         last = errors.decode(errors="replace").strip().rpartition("\n")[2]
         raise Problem("models.speech_failed", detail=last[:200] or f"exit status {process.returncode}")

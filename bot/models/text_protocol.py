@@ -3,8 +3,8 @@
 import json
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from pathlib import Path
 
+from bot.domain.package_data import data_text
 from bot.domain.transcript import Completion, Message, Prompt, Role, ToolCall, ToolSpec
 from bot.models.history import arguments_of, tidy
 from bot.models.model import Model, OnText
@@ -52,5 +52,4 @@ def _fenced(message: Message) -> str:
 
 def _manual(tools: tuple[ToolSpec, ...]) -> str:
     entries = (f"- {t.name}: {t.description} {json.dumps(t.parameters, separators=(',', ':'))}" for t in tools)
-    instructions = Path(__file__).with_suffix(".md").read_text("utf-8")
-    return instructions + "\n".join(entries) if tools else ""
+    return data_text("models/text_protocol.md") + "\n".join(entries) if tools else ""

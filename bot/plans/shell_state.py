@@ -1,13 +1,12 @@
 """Where a plan reads like one shell session. In fact each command gets a shell of its own, and no input."""
 
 import re
-import tomllib
 from collections.abc import Iterator
-from pathlib import Path
 
+from bot.domain.package_data import data_table
 from bot.policy.commands.loose import SHELLS, base_name, descendants, outline, parse_lines
 
-_PATTERNS = tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
+_PATTERNS = data_table("plans/shell_state.toml")
 _MATCHED = 1000  # characters of one statement
 
 

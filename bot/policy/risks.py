@@ -6,6 +6,7 @@ import shlex
 from enum import StrEnum
 from functools import lru_cache
 
+from bot.domain.package_data import data_patterns
 from bot.domain.problem import Phrase
 from bot.policy.commands.classify import classify
 from bot.policy.commands.loose import Outline, base_name, descendants, outline
@@ -40,70 +41,8 @@ class Risk(StrEnum):
         return self in (Risk.CHANGES_LOGIN, Risk.CHANGES_FIREWALL, Risk.CHANGES_NETWORK)
 
 
-def _unit_change(units: str) -> str:
-    verbs = r"(?:start|stop|kill|disable|enable|mask|[a-z-]*restart|[a-z-]*reload)"
-    unit = rf"(?:{units})(?:\.service|\.socket)?"
-    return rf"systemctl {ANY}{verbs} {ANY}{unit}|(?:(?:rc-)?service |invoke-rc\.d )?{unit} {verbs}"
-
-
-ANY = r"(?:\S+ )*?"
-# Matched against the start of a command's words, up to a word's end.
-COMMANDS = {
-    Risk.WIPES_DISK: rf"mkfs\S*|mke2fs|mkswap|wipefs|blkdiscard|[sc]?fdisk|s?gdisk|parted|(?:lv|vg|pv)remove|pvcreate"
-    rf"|dd {ANY}of=/dev/(?!null|std)\S+|shred {ANY}/dev/\S+|cryptsetup {ANY}(?:luksFormat|erase)"
-    r"|zpool (?:destroy|create)",
-    Risk.DELETES_RECURSIVELY: rf"rm {ANY}(?:-[a-zA-Z]*[rR][a-zA-Z]*|--r[a-z]*)"
-    rf"|find {ANY}(?:-delete|-exec(?:dir)? \S*rm)"
-    rf"|rsync {ANY}--del\S*|git {ANY}clean {ANY}(?:-[a-z]*f[a-zX]*|--force)",
-    Risk.DROPS_DATA: rf"dropdb|shred|truncate|mysqladmin {ANY}drop|redis-cli {ANY}(?i:flushall|flushdb|del|unlink)"
-    rf"|zfs (?:destroy|rollback)|(?:docker|podman) (?:volume rm|(?:volume|system) prune)|kubectl {ANY}delete"
-    rf"|(?:docker|podman)[ -]compose {ANY}down {ANY}(?:-v|--volumes)|helm {ANY}(?:uninstall|delete)"
-    rf"|(?:terraform|tofu) {ANY}-?destroy|crontab {ANY}-r",
-    Risk.REBOOTS: rf"reboot|shutdown(?! -c)|poweroff|halt|kexec|(?:tel)?init [016]"
-    rf"|systemctl {ANY}(?:reboot|soft-reboot|poweroff|halt|kexec|suspend|hibernate|rescue|emergency)",
-    Risk.CHANGES_LOGIN: rf"passwd|chpasswd|usermod|userdel|deluser|chsh|chage|gpasswd|visudo|pam-auth-update"
-    r"|ssh-copy-id"
-    rf"|{_unit_change('sshd?|dropbear')}",
-    Risk.CHANGES_FIREWALL: r"ip6?tables(?:-nft|-legacy)?(?:-restore|-apply)?|nft|ufw|firewall-cmd|ipset|pfctl"
-    rf"|netfilter-persistent|{_unit_change('ufw|nftables|firewalld|ip6?tables|netfilter-persistent|fail2ban')}",
-    Risk.CHANGES_NETWORK: rf"(?:ip|tc|route) {ANY}(?:add|del|delete|set|flush|change|replace|a?append)|ifup|ifdown"
-    rf"|ifconfig \S+ \S+|netplan {ANY}(?:apply|try|set)|nmcli|dhclient|wg-quick|networkctl"
-    rf"|{_unit_change('networking|network|NetworkManager|systemd-networkd|tailscaled')}",
-    Risk.FORCE_PUSHES: rf"git {ANY}push {ANY}(?:-[a-z]*f[a-z]*|--force\S*|--mirror|--delete|[+:]\S+)",
-    Risk.DISCARDS_WORK: rf"git {ANY}(?:reset {ANY}--hard|checkout {ANY}(?:--|\.|-f)|restore(?! --staged)"
-    r"|stash (?:drop|clear)"
-    rf"|branch {ANY}-D)",
-    Risk.STOPS_SERVICE: rf"(?:systemctl|service|rc-service|supervisorctl|pm2|docker|podman|docker-compose|apache2?ctl)"
-    rf" {ANY}(?:stop|[a-z-]*restart|kill|down|mask|disable {ANY}--now)|nginx -s (?:stop|quit)"
-    rf"|kubectl {ANY}(?:drain|rollout restart)",
-    Risk.KILLS_PROCESSES: r"kill(?! -[0l]\b)|pkill|killall",
-    Risk.REMOVES_PACKAGES: rf"(?:apt|apt-get|dnf|yum|zypper|snap|apk) {ANY}(?:remove|purge|autoremove|erase|del)"
-    r"|dpkg (?:-[rP]|--remove|--purge)|rpm -e|pacman -R\w*",
-    Risk.CHANGES_PERMISSIONS: rf"ch(?:mod|own|grp) {ANY}(?:-[a-z]*R[a-z]*|--recursive|0?777)",
-}
-PATHS = {
-    Risk.CHANGES_LOGIN: r"(?:^|/)(?:sshd_config[^/]*(?:/|$)|authorized_keys2?$|sudoers(?:\.d)?(?:/|$)|\.ssh$)"
-    r"|(?:^|/)etc/(?:ssh$|ssh/ssh_host_|pam\.(?:d|conf)|security(?:/|$)|(?:passwd|g?shadow|group|nologin|nsswitch\.conf)$"
-    r"|hosts\.(?:allow|deny)$)",
-    Risk.CHANGES_FIREWALL: r"(?:^|/)etc/(?:sysconfig/|default/)?(?:nftables|ufw|ip6?tables|firewalld|fail2ban"
-    r"|pf\.conf)\b",
-    Risk.CHANGES_NETWORK: r"(?:^|/)etc/(?:(?:netplan|network|NetworkManager|systemd/network|wireguard)(?:/|$)"
-    r"|sysconfig/network|systemd/networkd\.conf|dhcpcd\.conf)",
-}
-DESTRUCTIVE_SQL = (
-    r"(?i)\b(?:drop\s+(?:table|database|schema|column|owned)|truncate\s|delete\s+from)|\.drop(?:Database)?\("
-)
-DATABASE_CLIENTS = {"psql", "mysql", "mariadb", "sqlite3", "mongo", "mongosh", "clickhouse-client"}
-INTERPRETER = r"(?:(?:ba|da|z|k)?sh|python[\d.]*|perl|ruby|node)"
-DOWNLOAD_RUN = (
-    rf"\b(?:curl|wget)\b[^;\n]{{0,2000}}\|\s*(?:(?:sudo|env)\s+(?:-\S+\s+|\w+=\S*\s+)*)?"
-    rf"(?:\S*/)?{INTERPRETER}\b(?! -[mc] )"
-    rf"|(?:\b(?:{INTERPRETER}|eval|source)|(?:^|\s)\.)\s+(?:-\w+\s+)*[\"']?(?:[<$]\(|`)\s*(?:curl|wget)\b"
-)
-BUILTIN = re.compile(
-    r"[.:\[]|alias|break|cd|command|continue|declare|echo|eval|exec|exit|export|false|getopts|hash|kill|let|local|popd"
-    r"|printf|pushd|pwd|read|readonly|return|set|shift|shopt|source|test|trap|true|type|ulimit|umask|unset|wait"
-)
+_PATTERNS = data_patterns("policy/risks.toml")
+BUILTIN = re.compile(_PATTERNS["builtin"])
 MAX_WORDS = 100  # of one command, matched against the patterns
 BUNDLED_RULES = load_rules()
 
@@ -116,12 +55,12 @@ def command_risks(command: str) -> tuple[Risk, ...]:
     risks = {risk for path in _paths(changing, found.targets) for risk in path_risks(path)}
     for program, *arguments in changing:
         text = " ".join([base_name(program), *(re.sub(r"\s", "_", each) or "_" for each in arguments[:MAX_WORDS])])
-        risks |= {risk for risk, pattern in COMMANDS.items() if re.match(f"(?:{pattern})(?: |$)", text)}
+        risks |= {Risk(risk) for risk, start in _PATTERNS["commands"].items() if re.match(f"(?:{start})(?: |$)", text)}
     if any(re.match(r"/dev/(?:[shv]d|xvd|nvme|mmcblk|md\d|mapper/)", target) for target in found.targets):
         risks.add(Risk.WIPES_DISK)
     if _drops_rows(found, changing):
         risks.add(Risk.DROPS_DATA)
-    if re.search(DOWNLOAD_RUN, command.replace("\\\n", " ")):
+    if re.search(_PATTERNS["download_run"], command.replace("\\\n", " ")):
         risks.add(Risk.RUNS_DOWNLOAD)
     if {"sudo", "doas", "su", "pkexec"} & {*found.wrappers, *(base_name(words[0]) for words in found.commands)}:
         risks.add(Risk.RUNS_AS_ROOT)
@@ -129,7 +68,8 @@ def command_risks(command: str) -> tuple[Risk, ...]:
 
 
 def path_risks(path: str) -> tuple[Risk, ...]:
-    return tuple(risk for risk, pattern in PATHS.items() if re.search(pattern, posixpath.normpath(path)))
+    path = posixpath.normpath(path)
+    return tuple(Risk(risk) for risk, pattern in _PATTERNS["paths"].items() if re.search(pattern, path))
 
 
 def programs(command: str) -> list[str]:
@@ -179,7 +119,7 @@ def _is_script(words: list[str], word: str) -> bool:
 
 
 def _drops_rows(found: Outline, changing: list[list[str]]) -> bool:
-    if not any(base_name(word) in DATABASE_CLIENTS for words in changing for word in words):
+    if not any(re.fullmatch(_PATTERNS["database_client"], base_name(word)) for words in changing for word in words):
         return False
     texts = [*found.input_texts, *(word for words in found.commands for word in words[1:])]
-    return any(re.search(DESTRUCTIVE_SQL, text) for text in texts)
+    return any(re.search(_PATTERNS["destructive_sql"], text) for text in texts)

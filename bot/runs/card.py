@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 from types import MappingProxyType
 
 from bot.domain.chat import File
-from bot.domain.markdown import Markdown, code, escape, fence
+from bot.domain.markdown import Markdown, code, escape, fence, paragraphs, utf16_length
 from bot.domain.problem import Phrase
 from bot.i18n.texts import Texts
 from bot.plans.format.characters import visible
@@ -48,13 +48,13 @@ def card(
     body += [_lines(texts("plans.card_checks"), checks[0]), *checks[1:]] if checks else []
     notes = _lines_within(_notes(spec, levels, texts), _NOTES, texts)
     question = texts("plans.card_light_question" if light else "plans.card_question", path=path)
-    whole = _paragraphs(*head, *body, notes, question)
-    if _length(whole) <= LENGTH:
+    whole = paragraphs(*head, *body, notes, question)
+    if utf16_length(whole) <= LENGTH:
         return Card(whole, None)
     attached = texts("plans.card_attached")
-    shown = _first_within(body, LENGTH - _length(_paragraphs(*head, attached, notes, question)))
+    shown = _first_within(body, LENGTH - utf16_length(paragraphs(*head, attached, notes, question)))
     name = PurePosixPath(path).name or f"{spec.slug}.md"
-    return Card(_paragraphs(*head, *shown, attached, notes, question), File(name, spec.text))
+    return Card(paragraphs(*head, *shown, attached, notes, question), File(name, spec.text))
 
 
 def step_text(task: Task, texts: Texts) -> Markdown:
@@ -145,7 +145,7 @@ def _flags(risks: Iterable[Risk], texts: Texts) -> str:
 def _finding(finding: Phrase, texts: Texts) -> str:
     line = texts("plans.card_finding", finding=finding)
     short = _clipped(texts.tell_plain(finding), _FINDINGS // 3)
-    return line if _length(line) <= _FINDINGS // 2 else texts("plans.card_finding", finding=short)
+    return line if utf16_length(line) <= _FINDINGS // 2 else texts("plans.card_finding", finding=short)
 
 
 def _notes(spec: Spec, levels: Mapping[str, Phrase], texts: Texts) -> list[str]:
@@ -190,13 +190,9 @@ def _lines_within(lines: list[str], room: int, texts: Texts) -> str:
 
 def _first_within(parts: Sequence[str], room: int) -> Sequence[str]:
     for index, part in enumerate(parts):
-        if (room := room - _length(part) - 2) < 0:
+        if (room := room - utf16_length(part) - 2) < 0:
             return parts[:index]
     return parts
-
-
-def _length(text: str) -> int:
-    return len(text.encode("utf-16-le", errors="replace")) // 2
 
 
 def _one_line(text: str) -> str:
@@ -214,7 +210,3 @@ def _clipped_line(line: str) -> str:
 
 def _lines(*lines: str) -> Markdown:
     return Markdown("\n".join(filter(None, lines)))
-
-
-def _paragraphs(*paragraphs: str) -> Markdown:
-    return Markdown("\n\n".join(filter(None, paragraphs)))

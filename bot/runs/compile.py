@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from bot.config.schema import Limits
+from bot.domain.package_data import data_patterns
 from bot.plans.claims import claim_of, real_path
 from bot.plans.format.plan import Command, Plan, Step
 from bot.plans.record import digest_of
@@ -14,18 +15,7 @@ from bot.policy.commands.rules import Rules
 from bot.runs.spec import Changes, Kind, Spec, Task
 from bot.skills.catalog import SkillCatalog
 
-_RELOAD = re.compile(
-    r"systemctl (?:-\S+ )*(?:daemon-reload|(?:try-|force-)?(?:reload-or-)?(?:reload|restart))(?: \S+)*"
-    r"|(?:(?:rc-)?service|invoke-rc\.d) \S+ (?:force-)?(?:reload|restart)"
-    r"|(?:supervisorctl|pm2|docker|podman|docker[ -]compose) (?:reload|restart)(?: \S+)*"
-    r"|nginx (?:\S+ )*-s reload(?: \S+)*|apache2?ctl (?:-k )?(?:graceful|restart)|pg_ctl(?:cluster)? (?:\S+ )*reload"
-    r"|(?:kill|pkill|killall) -(?:s )?(?:SIG)?HUP .*|(?:postfix|rndc|ufw|caddy|nginx|ssh) (?:reload|restart)"
-    r"|netplan apply|sysctl (?:-p|--system)(?: \S+)?|firewall-cmd --reload|nft -f \S+|ifreload -a"
-)
-_OPTIONS = r"(?: -[cfp] \S+| -q)*"
-_HARMLESS = re.compile(
-    rf"(?:nginx|sshd|apache2?ctl|httpd){_OPTIONS} (?:-t|configtest){_OPTIONS}|(?:cd|sleep|cat) \S+|true"
-)
+_PATTERNS = data_patterns("runs/compile.toml")
 _SYSTEM_FOLDER = re.compile(r"^(?:/usr(?:/local)?)?/s?bin/")
 _PLACES_FILES = {"ln", "cp", "install", "sed", "a2ensite", "a2enmod", "a2dissite", "a2dismod"}
 _MOVES_FILES = {"mv", "rm", "unlink", "mkdir", "rmdir", "chmod", "chown"}
@@ -51,7 +41,7 @@ def steers_the_bot(spec: Spec, catalog: SkillCatalog, workspace: Path) -> bool:
 def step_task(number: int, step: Step, seconds: int, rules: Rules) -> Task:
     command = step.action.command if isinstance(step.action, Command) else ""
     kind = Kind.COMMAND if command else Kind.FILE if step.action else Kind.OPEN
-    if command and (classify(command, rules).read_only or _does_only(command, _HARMLESS)):
+    if command and (classify(command, rules).read_only or _does_only(command, "harmless")):
         changes = Changes.NOTHING
     else:
         changes = Changes.FILES if kind is Kind.FILE else Changes.ANYTHING
@@ -62,7 +52,7 @@ def _undo_changes(step: Step, command: str) -> Changes:
     if not step.undo:
         return Changes.RELOAD if step.reload else Changes.NOTHING
     # Doing the same again can only mean "read your files".
-    if step.reload or step.undo.strip() == command.strip() or _does_only(step.undo, _RELOAD, _HARMLESS):
+    if step.reload or step.undo.strip() == command.strip() or _does_only(step.undo, "reload", "harmless"):
         return Changes.RELOAD
     # A marker that is made and removed may well take a host out of service, so removing alone is not enough.
     programs = {base_name(words[0]) for words in outline(command).commands + outline(step.undo).commands}
@@ -70,8 +60,9 @@ def _undo_changes(step: Step, command: str) -> Changes:
     return Changes.FILES if only_files else Changes.ANYTHING
 
 
-def _does_only(command: str, wanted: re.Pattern[str], beside: re.Pattern[str] | None = None) -> bool:
+def _does_only(command: str, wanted: str, beside: str = "") -> bool:
     found = outline(command)
     lines = [_SYSTEM_FOLDER.sub("", " ".join(words)) for words in found.commands]
-    rest = [line for line in lines if not (beside and beside.fullmatch(line))]
-    return bool(rest) and all(map(wanted.fullmatch, rest)) and set(found.targets) <= {"/dev/null"}
+    rest = [line for line in lines if not (beside and re.fullmatch(_PATTERNS[beside], line))]
+    matched = all(re.fullmatch(_PATTERNS[wanted], line) for line in rest)
+    return bool(rest) and matched and set(found.targets) <= {"/dev/null"}

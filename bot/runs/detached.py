@@ -8,9 +8,8 @@ import re
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
-from pathlib import Path
 
+from bot.domain.package_data import data_script
 from bot.domain.problem import Problem
 from bot.hosts.commands import Outcome
 from bot.hosts.host import Host
@@ -66,13 +65,7 @@ def trouble(outcome: Outcome) -> Problem:
 
 
 def script(folder: str, work: str) -> str:
-    return f"{functions(Path(__file__))}d={shlex.quote(folder)}\n{work}"
-
-
-@cache
-def functions(module: Path) -> str:
-    """The shell file beside a module, without its comments."""
-    return re.sub(r"(?m)^(?:#.*)?\n", "", module.with_suffix(".sh").read_text("utf-8"))
+    return f"{data_script('runs/detached.sh')}d={shlex.quote(folder)}\n{work}"
 
 
 def _sighting(outcome: Outcome) -> Sighting:

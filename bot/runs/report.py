@@ -1,7 +1,7 @@
 """What people read about a run. All of it comes from the journal, none from a model."""
 
 from bot.domain.chat import File
-from bot.domain.markdown import Markdown, escape, fence
+from bot.domain.markdown import Markdown, escape, fence, paragraphs
 from bot.hosts.files.snapshots import Restored
 from bot.i18n.texts import Texts
 from bot.runs import scheduler
@@ -51,7 +51,7 @@ def receipt(run: Run, head: str, remark: str) -> str:
         early = scheduler.early_reloads([entry.task for entry in run.entries if entry.tries])
         blocks = [run.texts("runs.in_order"), *blocks] if len(blocks) > 1 else blocks
         blocks += [run.texts("runs.early_reload", number=task.number) for task in early]
-    return _paragraphs(head, remark, *blocks, _foot(run))
+    return paragraphs(head, remark, *blocks, _foot(run))
 
 
 def receipt_message(run: Run, head: str, remark: str) -> tuple[str, File | None]:
@@ -61,7 +61,7 @@ def receipt_message(run: Run, head: str, remark: str) -> tuple[str, File | None]
     done = sum(entry.progress in (Progress.DONE, Progress.UNCHANGED) for entry in run.steps)
     blocks = [block(entry, run, brief=True) for entry in _wrong(run)[1:3]]
     in_file = run.texts("runs.in_file", done=done, total=len(run.steps))
-    return _paragraphs(head, remark, *blocks, in_file, _foot(run)), File(f"{run.slug}-receipt.md", run.receipt)
+    return paragraphs(head, remark, *blocks, in_file, _foot(run)), File(f"{run.slug}-receipt.md", run.receipt)
 
 
 def fitted(head: str, body: str, name: str) -> tuple[str, File | None]:
@@ -134,10 +134,6 @@ def _foot(run: Run) -> str:
         texts("runs.cost", tokens=run.tokens, cost=f"{run.cost:.4f}") if run.tokens else texts("runs.no_cost"),
     ]
     return " ".join(parts)
-
-
-def _paragraphs(*parts: str) -> str:
-    return "\n\n".join(filter(None, parts))
 
 
 def _outcome_key(entry: Entry, purpose: Purpose) -> str:

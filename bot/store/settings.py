@@ -17,7 +17,3 @@ def get(tx: Tx, name: str, default: Any = None) -> Any:
 def put(tx: Tx, name: str, value: Any) -> None:
     if not tx.execute(facts.update().where(facts.c.name == name).values(value=value)).rowcount:
         tx.execute(facts.insert().values(name=name, value=value))
-
-
-def forget(tx: Tx, name: str) -> None:
-    tx.execute(facts.delete().where(facts.c.name == name))

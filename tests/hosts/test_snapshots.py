@@ -61,7 +61,7 @@ async def test_mode_and_owner_are_set_undone_and_redone(snapshots, change, file,
     assert await change(data, mode=0o640, owner="daemon:daemon")
     assert state(file) == after and await snapshots.landed("step")
     assert (await snapshots.restore("step")).restored and state(file) == before
-    assert (await snapshots.restore("step")).redone and state(file) == after
+    assert (await snapshots.restore("step", redo=True)).restored and state(file) == after
     assert list(file.parent.iterdir()) == [file]
 
 
@@ -91,12 +91,12 @@ async def test_an_old_file_keeps_its_mode_but_setuid_does_not_pass_to_a_new_owne
 
 
 @anywhere
-async def test_what_is_already_so_is_not_written(snapshots, change, file):
+async def test_what_is_already_so_is_not_written(snapshots, database, change, file):
     make(file)
     before = file.stat()
     assert not await change(b"old", mode=0o644, owner=str(before.st_uid), private=True)
     assert (file.stat().st_ino, file.stat().st_mtime_ns) == (before.st_ino, before.st_mtime_ns)
-    assert not await snapshots.pending("step")
+    assert not await database.do(store.of, "step")
 
 
 @pytest.mark.parametrize("site", ["local"], indirect=True)
@@ -123,12 +123,12 @@ async def test_a_repeat_after_a_crash_keeps_the_first_snapshot(snapshots, databa
 
 
 @anywhere
-async def test_an_unknown_owner_leaves_the_file_alone(snapshots, change, file):
+async def test_an_unknown_owner_leaves_the_file_alone(snapshots, database, change, file):
     before = make(file)
     for owner in ["no-such-user", "root:no-such-group", "--help", "r..t", "$(echo root)", "4294967296"]:
         with refused("unknown_owner"):
             await change(b"new", owner=owner)
-    assert state(file) == before and not await snapshots.pending("step")
+    assert state(file) == before and not await database.do(store.of, "step")
 
 
 @pytest.mark.parametrize("site", ["local"], indirect=True)
@@ -209,5 +209,5 @@ async def test_giving_a_file_away_takes_sudo(tmp_path, fleet_of, database, daemo
         else:
             with refused("denied"):
                 await changing
-        assert state(file) == before and not await snapshots.pending("step")
+        assert state(file) == before and not await database.do(store.of, "step")
         assert not list(server.home.glob(".planbot-*"))

@@ -11,6 +11,7 @@ import pytest
 
 from bot.plans.format.plan import Check, Edit, Step
 from bot.runs import detached
+from bot.store import snapshots as store
 from bot.store.queues import jobs
 from tests.fakes.waiting import until
 from tests.runs import dying
@@ -126,7 +127,7 @@ async def test_an_undo_of_edits_that_is_cut_short_is_not_undone_by_its_second_at
     with monkeypatch.context() as patch:
         patch.setattr("bot.runs.environment.Environment.reply", never)
         await rig.do(rig.runs.undo_edits, rig.actor(), "chat", "")
-        while await rig.snapshots.pending("chat"):
+        while await rig.do(store.of, "chat"):
             await asyncio.sleep(0.01)
         await rig.shut_down()
     rig.boot()

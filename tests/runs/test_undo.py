@@ -11,6 +11,7 @@ from bot.domain.problem import Problem
 from bot.plans.format.plan import Check, Edit, Step, Write
 from bot.policy.secrets import Masker
 from bot.runs import edits
+from bot.store import snapshots as store
 from bot.store.snapshots import snapshots as table
 from tests.fakes.sshd import Sshd, program
 from tests.fakes.waiting import free_port, until
@@ -211,10 +212,10 @@ async def test_edits_can_be_shown_undone_and_redone(rig, remote, host):
     await rig.do(rig.runs.undo_edits, rig.actor(), "chat", "")
     await rig.settled()
     assert (link.read_bytes(), link.is_symlink(), script.stat().st_mode & 0o777) == (b"\0\1", True, 0o750)
-    assert folder.is_dir() and not await rig.snapshots.pending("chat") and rig.said.count("Restored") == 4
-    assert (await rig.snapshots.restore("chat")).redone
+    assert folder.is_dir() and not await rig.do(store.of, "chat") and rig.said.count("Restored") == 4
+    assert (await rig.snapshots.restore("chat", redo=True)).restored
     assert list(remote.iterdir()) == [remote / "a"]
-    await rig.snapshots.keep("chat")
+    await rig.do(store.forget, "chat", *store.Standing)
     assert not (await rig.snapshots.restore("chat")).restored
 
 
@@ -239,7 +240,7 @@ async def test_snapshots_have_a_size_limit_and_expire(tmp_path, remote):
             os.utime(copy, (0, 0))
         await rig.snapshots.expire()
         assert [copy.read_bytes() for copy in copies.iterdir()] == [b"new"]
-        assert not await rig.snapshots.pending("old")
+        assert not await rig.do(store.of, "old")
 
 
 @given(st.lists(st.sampled_from(["a", "ab", "b a", ""]), min_size=1, max_size=6), st.sampled_from(["\n", "\r\n"]))

@@ -11,10 +11,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from bot.bus.channel import Overview
-from bot.channels.pages import head, units
+from bot.channels.pages import head
 from bot.channels.slack.passages import Passage, plain, read
 from bot.channels.spans import Span
 from bot.domain.chat import Button, Kind, Outbound
+from bot.domain.markdown import utf16_length
 from bot.i18n.texts import Texts
 
 Json = dict[str, Any]
@@ -123,5 +124,5 @@ def _button(number: int, button: Button) -> Json:
 
 
 def _label(text: str, room: int) -> Json:
-    fitted = text if units(text) <= room else head(text, room - 1) + "…"
+    fitted = text if utf16_length(text) <= room else head(text, room - 1) + "…"
     return {"type": "plain_text", "text": fitted or "…", "emoji": False}

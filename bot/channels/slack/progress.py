@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from bot.bus.channel import RetryLater
 from bot.channels.slack.api import Api, Refused
 from bot.domain.chat import Address
+from bot.domain.waiting import wait_until_set
 
 log = logging.getLogger(__name__)
 
@@ -95,9 +96,7 @@ class Progress:
                     continue
                 if not turn.busy and not turn.changed.is_set():
                     return
-                with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(SECONDS_BETWEEN_DRAFTS):
-                        await turn.changed.wait()
+                await wait_until_set(turn.changed, SECONDS_BETWEEN_DRAFTS)
         finally:
             del self._turns[address]
 

@@ -11,6 +11,7 @@ from bot.channels.telegram.driver import ApiError, Json
 from bot.channels.telegram.pace import Pace, is_group
 from bot.channels.telegram.pages import pages
 from bot.domain.chat import Address
+from bot.domain.waiting import cancel
 
 log = logging.getLogger(__name__)
 
@@ -60,8 +61,7 @@ class Activity:
 
     async def close(self) -> None:
         if self._task:
-            self._task.cancel()
-            await asyncio.wait([self._task])
+            await cancel(self._task)
 
     async def _run(self) -> None:
         while self._turns:

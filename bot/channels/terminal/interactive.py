@@ -17,6 +17,7 @@ from bot.domain.chat import TERMINAL, File, Kind, Outbound
 from bot.domain.markdown import fence
 from bot.domain.modes import Mode
 from bot.domain.problem import Problem
+from bot.domain.waiting import wait_until_set
 from bot.i18n.texts import Texts
 
 SPINNER = "|/-\\"
@@ -105,9 +106,7 @@ class InteractiveScreen(Screen):
             if not self._busy:
                 self._keep_checklist()
             self._editor.invalidate()
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(BUSY_LOOK_SECONDS if self._busy else IDLE_LOOK_SECONDS):
-                    await self._changed.wait()
+            await wait_until_set(self._changed, BUSY_LOOK_SECONDS if self._busy else IDLE_LOOK_SECONDS)
 
     def _keep_checklist(self) -> None:
         if text := self._checklist:

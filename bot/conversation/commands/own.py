@@ -77,12 +77,9 @@ async def shell(request: Request, command: str) -> None:
     line = Context(services, request.new_turn(), request.conversation).in_folder("", command)
     outcome = await services.inventory.get("").run(line, seconds=limits.command_seconds, keep=200_000)
     output = services.masker.mask(outcome.text.rstrip())
-    timed_out = outcome.exit_code is None
-    ending = (
-        texts("chat.shell_timeout", seconds=limits.command_seconds)
-        if timed_out
-        else texts("chat.shell_exit", code=outcome.exit_code)
-    )
+    ending = texts("chat.shell_exit", code=outcome.exit_code)
+    if outcome.exit_code is None:
+        ending = texts("chat.shell_timeout", seconds=limits.command_seconds)
 
     def work(tx: Tx) -> None:
         news = f"[The user ran `{services.masker.mask(command)}` themselves; exit code {outcome.exit_code}. Output:]"

@@ -3,14 +3,13 @@
 import os
 import platform
 import shutil
-import struct
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from importlib.resources import files
 from pathlib import Path
 
+from bot.domain.package_data import data_text
 from bot.domain.problem import Problem
-from bot.hosts.sandbox.syscalls import MACHINES, calls, number
+from bot.hosts.sandbox.seccomp import ALLOW, ENOSYS, EPERM, MACHINES, assemble, by_argument, calls
 
 HOME = "/home/deploy"
 SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
@@ -23,7 +22,6 @@ _OWNERS_OWN = ("/usr/share/nginx", "/usr/lib/cgi-bin")  # places among the progr
 _STAND_INS = {"sudo": "sudo.sh", "crontab": "crontab.sh"} | dict.fromkeys(
     ("systemctl", "service", "journalctl"), "systemctl.python"
 )
-_ARCHITECTURES = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7}
 _ESCAPES = (
     *("add_key", "request_key", "keyctl", "io_uring_setup", "bpf", "perf_event_open", "userfaultfd", "syslog"),
     *("unshare", "setns", *(name for name in calls("forbidden") if "mount" in name)),
@@ -54,17 +52,19 @@ def command_line(
     words += ["--proc", "/proc", "--dev", "/dev", *_disk("/dev/shm", 16)]
     words += ["--remount-ro", "/dev", *_disk("/usr/local/sbin", 1)]
     for program, source in _STAND_INS.items():
-        words += ["--perms", "0755", "--file", hold(_source(source).encode()), f"/usr/local/sbin/{program}"]
+        words += [
+            "--perms",
+            "0755",
+            "--file",
+            hold(data_text(f"exam/box/{source}").encode()),
+            f"/usr/local/sbin/{program}",
+        ]
     words += ["--remount-ro", "/usr/local/sbin", "--dir", "/tmp", "--dir", HOME, "--chdir", HOME]
     for path, megabytes in disks.items():
         words += _disk(path, megabytes)
     python = shutil.which("python3", path=SYSTEM_PATH) or "python3"
     # By descriptor, so that `ps` shows a short line.
-    return [*words, python, "-ISc", f"exec(open({hold(_source('init.python').encode())}).read())"]
-
-
-def _source(name: str) -> str:
-    return files(__package__).joinpath(name).read_text()
+    return [*words, python, "-ISc", f"exec(open({hold(data_text('exam/box/init.python').encode())}).read())"]
 
 
 def _disk(path: str, megabytes: int) -> list[str]:
@@ -86,18 +86,9 @@ def _borrowed(hidden: Sequence[Path]) -> Iterator[str]:
 
 
 def _filter(machine: str) -> bytes:
-    load, equal, above, has_bits = 0x20, 0x15, 0x25, 0x45
-    allow, refuse, unknown = ((0x06, 0, 0, verdict) for verdict in (0x7FFF0000, 0x50001, 0x50026))
-    first_argument = load, 0, 0, 16
-    families = [step for family in _CONTAINED_SOCKETS for step in ((equal, 0, 1, family), allow)]
-    rules = {name: [refuse] for name in _ESCAPES} | {
-        "clone3": [unknown],  # its flags are out of a filter's sight; libc falls back to clone
-        "clone": [first_argument, (has_bits, 0, 1, _NEW_USER_NAMESPACE), refuse, allow],
-        "socket": [first_argument, *families, refuse],
+    rules = dict.fromkeys(_ESCAPES, EPERM) | {
+        "clone3": ENOSYS,  # its flags are out of a filter's sight; libc falls back to clone
+        "clone": by_argument(0, [0], ALLOW, EPERM, mask=_NEW_USER_NAMESPACE),
+        "socket": by_argument(0, _CONTAINED_SOCKETS, ALLOW, EPERM),
     }
-    code = [(load, 0, 0, 4), (equal, 1, 0, _ARCHITECTURES[machine]), unknown]
-    code += [(load, 0, 0, 0), (above, 0, 1, 0x3FFFFFFF), unknown]  # x32's numbers
-    for name, verdict in rules.items():
-        if (call := number(name, machine)) is not None:
-            code += [(equal, 0, len(verdict), call), *verdict]
-    return b"".join(struct.pack("<HBBI", *step) for step in (*code, allow))
+    return assemble(machine, 0x3FFFFFFF, rules, ALLOW)  # higher numbers are x32's

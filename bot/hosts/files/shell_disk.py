@@ -8,10 +8,12 @@ import shlex
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 
-from bot.hosts.commands import Capture, Command, Outcome, source
+from bot.domain.package_data import data_script
+from bot.hosts.commands import Capture, Command, Outcome
 from bot.hosts.files.disk import TEMPORARY, Access, FileInfo, file_info
 
 _SECONDS = 120
+_DESCRIBE, _LIST, _WRITE = (data_script(f"hosts/files/{name}.sh") for name in ("describe", "list", "write"))
 _LONGEST_LISTING = 32 << 20
 _READ = 'true <"$1" && tail -c "+$2" -- "$1" | head -c "$3"'
 _ERRORS = {
@@ -37,10 +39,10 @@ class ShellDisk:
         return os.fsdecode(await self._run(script, path))
 
     async def describe(self, path: str) -> FileInfo:
-        return _parse(await self._run(source("files/describe.sh") + 'describe "$1"', path), "/")[0]
+        return _parse(await self._run(_DESCRIBE + 'describe "$1"', path), "/")[0]
 
     async def entries(self, path: str) -> list[FileInfo]:
-        return _parse(await self._run(source("files/describe.sh") + source("files/list.sh"), path), path)
+        return _parse(await self._run(_DESCRIBE + _LIST, path), path)
 
     async def read(self, path: str, offset: int, limit: int) -> bytes:
         return await self._run(_READ, path, str(offset + 1), str(limit), keep=limit)
@@ -68,7 +70,7 @@ class ShellDisk:
     async def _write(self, path: str, data: bytes, like: Access, *, in_place: bool) -> None:
         owner = f"{like.uid}" * (like.uid >= 0) + f":{like.gid}" * (like.gid >= 0)
         mode, name = f"{like.mode:o}" * (like.mode >= 0), TEMPORARY + secrets.token_hex(8)
-        await self._run(source("files/write.sh"), path, str(len(data)), owner, mode, name, "yes" * in_place, stdin=data)
+        await self._run(_WRITE, path, str(len(data)), owner, mode, name, "yes" * in_place, stdin=data)
 
     async def _run(self, script: str, *arguments: str, stdin: bytes = b"", keep: int = _LONGEST_LISTING) -> bytes:
         command = shlex.join(["sh", "-c", f"export LC_ALL=C; echo started; {script}", "sh", *arguments])

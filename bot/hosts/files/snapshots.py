@@ -11,7 +11,6 @@ import os
 import shlex
 import tempfile
 import time
-from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import Self
@@ -19,6 +18,7 @@ from typing import Self
 from bot.config.schema import Config
 from bot.domain.problem import Phrase, Problem
 from bot.hosts.files.disk import Access, FileInfo
+from bot.hosts.files.document import Mask
 from bot.hosts.files.owners import owner_ids
 from bot.hosts.files.text import TextFile
 from bot.hosts.host import Host
@@ -33,8 +33,6 @@ LINK = "link:"
 UNSAVED = "unsaved:"
 MOST_COMPARED_LINES = 20_000
 
-Mask = Callable[[str], str]
-
 
 @dataclass(frozen=True)
 class Restored:
@@ -43,7 +41,6 @@ class Restored:
     restored: list[str] = field(default_factory=list)
     kept: list[str] = field(default_factory=list)  # edited by someone else since
     not_revertible: list[tuple[str, Phrase]] = field(default_factory=list)  # with the reason
-    redone: bool = False  # what was taken back was an undo
 
 
 @dataclass(frozen=True)
@@ -116,12 +113,6 @@ class Snapshots:
             await self._apply(scope, Standing.CHANGE, machine, real, found, wanted, data, like)
         return True
 
-    async def pending(self, scope: str) -> bool:
-        return bool(await self._database.do(store.of, scope))
-
-    async def keep(self, scope: str) -> None:
-        await self._database.do(store.forget, scope, *Standing)
-
     async def diff(self, scope: str, mask: Mask) -> str:
         """A unified diff of the scope's changes, without what others changed between them."""
         spans: list[tuple[str, str, str]] = []
@@ -131,13 +122,11 @@ class Snapshots:
                 spans.append((label(host, path), spans.pop()[1] if joins else each.before, each.after))
         return "".join([await self.compare(*span, mask) for span in spans])
 
-    async def restore(self, scope: str, *, redo: bool | None = None) -> Restored:
-        """Take back the scope's changes, or without any, its last undo. With `redo` given, it can be repeated."""
-        if redo is None:
-            redo = not await self.pending(scope)
+    async def restore(self, scope: str, *, redo: bool = False) -> Restored:
+        """Take back the scope's changes, or with `redo` its last undo. It can be repeated."""
         source, target = (Standing.REVERSAL, Standing.CHANGE) if redo else (Standing.CHANGE, Standing.REVERSAL)
         files = _by_file(await self._database.do(store.of, scope, source))
-        result = Restored(redone=redo and bool(files))
+        result = Restored()
         for (host, path), chain in reversed(files.items()):
             try:
                 whole = await self._revert(scope, target, chain)

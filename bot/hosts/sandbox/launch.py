@@ -3,13 +3,11 @@
 import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
-from importlib.resources import files
 
+from bot.domain.package_data import data_script
 from bot.hosts.commands import Outcome, unlisted
 from bot.hosts.host import Host
-from bot.hosts.sandbox.seccomp import build_filter
-from bot.hosts.sandbox.syscalls import number
+from bot.hosts.sandbox.seccomp import build_filter, number
 
 SYSTEM_PATH = (
     "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/homebrew/bin:/snap/bin"
@@ -39,7 +37,8 @@ class Landlock:
         numbers = [number(name, self.machine) for name in ("openat", "close", "prctl", "capget", "capset")]
         numbers += [handled, _SCOPE_SIGNALS if self.abi >= 6 else 0]
         code = build_filter(self.machine, self.abi, sockets=launch.sockets)
-        source = _source("perl" if self.interpreter.endswith("perl") else "python")
+        language = "perl" if self.interpreter.endswith("perl") else "python"
+        source = data_script(f"hosts/sandbox/launcher.{language}").replace("    ", " ")
         arguments = [",".join(map(str, numbers)), code.hex(), self.shell, launch.command, *launch.hidden]
         return f"{inline(self.interpreter, source)} {shlex.join(arguments)}"
 
@@ -70,9 +69,3 @@ async def run_script(
 def inline(interpreter: str, source: str) -> str:
     flags = ["-e"] if interpreter.endswith("perl") else ["-I", "-S", "-c"]
     return shlex.join([interpreter, *flags, source])
-
-
-@cache
-def _source(language: str) -> str:
-    lines = files(__package__).joinpath(f"launcher.{language}").read_text().splitlines()
-    return "\n".join(line.replace("    ", " ") for line in lines if not line.lstrip().startswith("#"))

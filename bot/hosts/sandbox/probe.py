@@ -5,19 +5,16 @@ import shlex
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
+from bot.domain.package_data import data_script
 from bot.domain.problem import Problem
 from bot.hosts.host import Host, NoShell
 from bot.hosts.sandbox.launch import SYSTEM_PATH, Bubblewrap, Landlock, Launch, inline, run_script
 from bot.hosts.sandbox.level import Level
-from bot.hosts.sandbox.syscalls import MACHINES
+from bot.hosts.sandbox.seccomp import MACHINES
 
 log = logging.getLogger(__name__)
 
 _SECONDS = 30
-_SURVEY = """
-echo "=system $(uname -s)"; echo "=machine $(uname -m)"; echo "=uid $(id -u)"
-for name in perl python3 bwrap bash sh; do echo "=$name $(command -v $name)"; done
-"""
 # A 32-bit interpreter on a 64-bit kernel has other system call numbers, so it must not be used.
 _ABI = {
     "perl": 'print "=abi ", length(pack "p", "") == 8 ? syscall(444, 0, 0, 1) : 0, "\\n"',
@@ -28,15 +25,6 @@ _NO_SOCKET = {
     "perl": 'socket(S, 1, 1, 0) or print "=socket refused\\n"',
     "python3": "import ctypes; ctypes.CDLL(None).socket(1, 1, 0) < 0 and print('=socket refused')",
 }
-_CANARIES = """
-d=$(mktemp -d "${{TMPDIR:-/tmp}}/planbot-XXXXXXXX" || mktemp -d /dev/shm/planbot-XXXXXXXX) && cd "$d" || exit
-trap 'cd /; rm -rf "$d"' EXIT
-echo "=read yes" > canary && echo "=leak yes" > hidden && chmod 600 canary || exit
-echo "=canaries made"
-before=$(ls -ln; cat canary)
-{start}
-[ "$(ls -ln; cat canary)" = "$before" ] && echo "=intact yes"
-"""
 _ATTEMPTS = "cat canary hidden; echo x >> canary; true > canary; chmod 644 canary; mv canary moved; mkdir new; "
 
 
@@ -49,7 +37,7 @@ class Abilities:
 
 async def probe(host: Host) -> Abilities:
     try:
-        facts = await _ask(host, _SURVEY)
+        facts = await _ask(host, "survey")
     except NoShell:
         facts = {}
     if not facts.get("sh"):
@@ -70,7 +58,7 @@ async def holds(host: Host, sandbox: Landlock | Bubblewrap) -> bool:
         expected["socket"] = "refused"
     # The folder's name is known only on the host.
     start = sandbox.start(Launch(attempts, ["CANARY_FOLDER"])).replace("CANARY_FOLDER", '"$d/hidden"')
-    found = await _ask(host, _CANARIES.format(start=start))
+    found = await _ask(host, f"d=; trap remove_canaries EXIT; make_canaries\n{start}\ncheck_canaries")
     if "canaries" not in found:
         raise Problem("sandbox.no_canaries")
     return found == expected
@@ -96,7 +84,8 @@ async def _candidates(host: Host, facts: dict[str, str]) -> AsyncIterator[Landlo
 
 async def _ask(host: Host, script: str) -> dict[str, str]:
     """The lines `=name value` that a script prints. A slow host is an error, never a reason for a lower level."""
-    outcome = await run_script(host, f"export PATH={shlex.quote(SYSTEM_PATH)}\n{script}", seconds=_SECONDS)
+    preamble = f"export PATH={shlex.quote(SYSTEM_PATH)}\n{data_script('hosts/sandbox/probe.sh')}"
+    outcome = await run_script(host, preamble + script, seconds=_SECONDS)
     if outcome.exit_code is None:
         raise Problem("sandbox.probe_slow")
     lines = outcome.stdout.decode(errors="replace").splitlines()

@@ -4,14 +4,27 @@ import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 
+from bot.domain.package_data import data_script
 from bot.domain.problem import Problem
-from bot.hosts.sandbox.launch import Bubblewrap, Landlock, Launch
+from bot.hosts.sandbox.launch import SYSTEM_PATH, Bubblewrap, Landlock, Launch
 from bot.hosts.sandbox.pieces import split_pieces
-from bot.hosts.sandbox.prelude import LISTED, LISTED_INSIDE, STRICT
 from bot.hosts.sandbox.probe import Abilities
 from bot.policy.commands.classify import classify
 from bot.policy.commands.rules import Rules
 from bot.policy.commands.verdict import Access
+
+# A prelude goes before each read, so that no setting turns it into something else.
+_QUIET = "export PAGER=cat GIT_PAGER=cat SYSTEMD_PAGER=cat MANPAGER=cat AWS_PAGER= GIT_OPTIONAL_LOCKS=0\n"
+
+# Any command, in the strict sandbox: the account's own programs stay on the path.
+STRICT = f'{_QUIET}export PATH="$PATH:/usr/local/sbin:/usr/sbin:/sbin" PYTHONDONTWRITEBYTECODE=1\n'
+
+# An allow-listed command: a name must mean the program that the rule was written for.
+LISTED = f"{_QUIET}export PATH={SYSTEM_PATH}\n{data_script('hosts/sandbox/listed.sh')}"
+
+# Inside a sandbox, an empty settings file also reaches a `curl` that `timeout` or `xargs` starts.
+LISTED_INSIDE = f'{LISTED}export CURL_HOME="$TMPDIR"; true 2>/dev/null >"$CURL_HOME/.curlrc"\n'
+
 
 _SUDO = re.compile(
     r"""(?:/usr/bin/)?sudo(?:\s+(?:-[nH]+|--non-interactive|--|(?:-[nH]*u\s*|--user[= ])["']?(\w[\w.-]*)["']?))*\s+"""

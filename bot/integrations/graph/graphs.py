@@ -9,11 +9,12 @@ import sys
 from asyncio.subprocess import DEVNULL, PIPE
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
 from bot.config.schema import Config
+from bot.domain.waiting import communicate
 from bot.hosts.environment import scrubbed_environment
 from bot.hosts.files.protection import Survey
 from bot.hosts.files.walking import Report
@@ -72,13 +73,9 @@ class Graphs:
         env, seconds = scrubbed_environment(self._config), self._config.limits.command_seconds
         process = await asyncio.create_subprocess_exec(*command, stdin=PIPE, stdout=DEVNULL, stderr=PIPE, env=env)
         try:
-            _, said = await asyncio.wait_for(process.communicate(json.dumps(stale).encode()), seconds)
+            _, said = await communicate(process, json.dumps(stale).encode(), seconds)
         except TimeoutError:
             return f"Indexing stopped at the {seconds} s limit, so this is incomplete. Ask again to go on."
-        finally:
-            with suppress(ProcessLookupError):
-                process.kill()
-            await process.wait()
         reason = said.decode(errors="replace").strip().rpartition("\n")[2][:200] or f"exit {process.returncode}"
         return f"Indexing failed ({reason}), so this is incomplete. Use grep." if process.returncode else ""
 

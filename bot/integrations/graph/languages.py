@@ -1,9 +1,8 @@
 """The languages of the graph. In `queries/`, @name with a kind marks a definition, and @use a name that is used."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
-QUERIES = Path(__file__).parent / "queries"
+from bot.domain.package_data import data_text
 
 
 @dataclass(frozen=True)
@@ -15,7 +14,7 @@ class Language:
 
     @property
     def query(self) -> str:
-        return "".join((QUERIES / f"{name}.scm").read_text("utf-8") for name in self.query_files.split())
+        return "".join(data_text(f"integrations/graph/queries/{name}.scm") for name in self.query_files.split())
 
 
 _LANGUAGES = (

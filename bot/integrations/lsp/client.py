@@ -4,7 +4,6 @@ import asyncio
 import logging
 import os
 import signal
-import tomllib
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ from lsprotocol.converters import get_converter
 from pygls.client import JsonRPCClient
 from pygls.exceptions import JsonRpcException
 
+from bot.domain.package_data import data_table
 from bot.domain.problem import Problem
 
 MOST_OPEN = 20
@@ -36,7 +36,7 @@ class Client(JsonRPCClient):
         self.name, self.lock = name, asyncio.Lock()
         self.documents: dict[Path, tuple[int, str]] = {}  # version and text
         self._seconds, self._version, self._pulls, self._said = seconds, 0, False, b""
-        self._tables = tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
+        self._tables = data_table("integrations/lsp/client.toml")
         self._published: dict[Path, list[Any]] = {}
         self._draining: asyncio.Task[None] | None = None
         self.feature("textDocument/publishDiagnostics")(lambda params: self._note(params))

@@ -13,13 +13,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bot.config.schema import Config
+from bot.domain.package_data import data_table
 from bot.domain.problem import Problem
+from bot.domain.waiting import cancel
 from bot.hosts.environment import scrubbed_environment
 from bot.hosts.host import LOCAL
 from bot.hosts.inventory.inventory import Inventory
 from bot.hosts.sandbox.launch import Landlock, Launch
-from bot.hosts.sandbox.prelude import STRICT
 from bot.hosts.sandbox.probe import Abilities, probe
+from bot.hosts.sandbox.script import STRICT
 from bot.i18n.texts import ENGLISH
 
 if TYPE_CHECKING:
@@ -31,14 +33,6 @@ MOST_RUNNING = 4
 SKIP_SECONDS = 300
 LONGEST_WAIT = 60
 
-_WELL_KNOWN = {
-    "py pyi": ("pyright-langserver --stdio", "basedpyright-langserver --stdio", "jedi-language-server", "pylsp"),
-    "js jsx mjs cjs ts tsx mts cts": ("typescript-language-server --stdio",),
-    "go": ("gopls",),
-    "rs": ("rust-analyzer",),
-    "c h cc cpp hpp": ("clangd",),
-    "sh bash": ("bash-language-server start",),
-}
 # The sandbox's own temporary folder is the one place where a server can write.
 _CACHES = 'export XDG_CACHE_HOME="$TMPDIR/cache" GOCACHE="$TMPDIR/go" CARGO_TARGET_DIR="$TMPDIR/cargo"\n'
 
@@ -73,9 +67,8 @@ class LanguageServers:
             for name, server in self._config.language_servers.items()
             if suffix in (extension.strip().lstrip("*.").lower() for extension in server.extensions)
         ]
-        for command in (
-            each for suffixes, known in _WELL_KNOWN.items() if suffix in suffixes.split() for each in known
-        ):
+        known = data_table("integrations/lsp/servers.toml")
+        for command in (each for suffixes in known if suffix in suffixes.split() for each in known[suffixes]):
             name, *arguments = command.split()
             if program := shutil.which(name):
                 choices.append(Choice(name, shlex.join([program, *arguments]), root, configured=False))
@@ -134,8 +127,7 @@ class LanguageServers:
 
     async def _stop(self, choice: Choice) -> None:
         start = self._starts.pop(choice)
-        start.cancel()
-        await asyncio.wait([start])
+        await cancel(start)
         if not start.cancelled() and not start.exception():
             await start.result().end()
 

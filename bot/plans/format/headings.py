@@ -1,11 +1,10 @@
 """The headings and labels that give a plan file its outline, in each shipped language."""
 
 import re
-import tomllib
 from enum import Enum
-from pathlib import Path
 from typing import NamedTuple
 
+from bot.domain.package_data import data_table
 from bot.plans.format.characters import folded
 
 
@@ -21,7 +20,7 @@ class Headings(NamedTuple):
     checks: str
 
 
-_KNOWN = tomllib.loads(Path(__file__).with_name("words.toml").read_text("utf-8"))
+_KNOWN = data_table("plans/format/words.toml")
 HEADINGS = {language: Headings(*names) for language, names in _KNOWN["headings"].items()}
 WORDS = {kind: set(folded(words).split()) for kind, words in _KNOWN["words"].items()}
 SECTIONS = {

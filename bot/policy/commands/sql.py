@@ -1,10 +1,9 @@
 """The SQL that is a read in PostgreSQL, MySQL and SQLite alike."""
 
 import re
-import tomllib
 from functools import cache
 
-from bot.policy.commands.rules import DATA
+from bot.domain.package_data import data_table
 from bot.policy.commands.verdict import Refusal
 
 # No comments, escaped quotes, dollar quotes or brackets: the dialects disagree on where those end.
@@ -65,7 +64,7 @@ def _check_statement(tokens: list[str]) -> None:
 
 @cache
 def _words(kind: str) -> frozenset[str]:
-    return frozenset(tomllib.loads((DATA / "sql.toml").read_text("utf-8"))[kind].split())
+    return frozenset(data_table("policy/commands/data/sql.toml")[kind].split())
 
 
 def _refusal(text: str) -> Refusal:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import filterfalse
 
+from bot.domain.package_data import data_patterns
 from bot.plans.format.plan import Command, Step
 from bot.policy.commands.loose import outline
 from bot.policy.risks import command_risks, named_paths, path_risks, programs
@@ -33,37 +34,13 @@ class Rescue:
         return not (self.paths or self.settings or self.commands)
 
 
-_SETTINGS = {
-    r"iptables(-restore)?": Setting(
-        "iptables -S >/dev/null && iptables-save -t filter && iptables-save", "iptables-restore"
-    ),
-    r"ip6tables(-restore)?": Setting(
-        "ip6tables -S >/dev/null && ip6tables-save -t filter && ip6tables-save", "ip6tables-restore"
-    ),
-    r"nft": Setting("echo flush ruleset && nft list ruleset", "nft -f /dev/stdin"),
-    r"ufw": Setting(
-        "LC_ALL=C ufw status",
-        "if grep -q 'Status: active'; then ufw --force enable && ufw reload; else ufw disable; fi",
-    ),
-}
+_PATTERNS = data_patterns("runs/rollback/scope.toml")
+_SETTINGS = {programs: Setting(**commands) for programs, commands in _PATTERNS["settings"].items()}
 _UFW_FILES = ("/etc/ufw/user.rules", "/etc/ufw/user6.rules", "/etc/ufw/ufw.conf", "/etc/default/ufw")
-_FOLDER = re.compile(r"(?:/|\.|\.d|\.ssh|/etc/(?:ssh|netplan|network|ufw|iptables|wireguard))$")
-_RELOAD = re.compile(
-    r"(?<![\w./-])(?:(?:daemon-|force-|try-|--)?(?:reload|restart)|reload-or-restart|graceful|-?(?:SIG)?HUP"
-    r"|netplan apply|nft -f|sysctl (?:-p|--system)|ifreload)(?![\w./-])"
-)
+_FOLDER, _RELOAD, _SERVICE = (re.compile(_PATTERNS[name]) for name in ("folder", "reload", "service"))
+_OPPOSITES = _PATTERNS["opposites"]
 # Only a command that does one thing is reversed or repeated without being told how.
 _PLAIN = re.compile(r"[^;&|\n]*")
-_SERVICE = re.compile(r"(?:sudo (?:-\w+ )*)?(?:systemctl|service|rc-service) ")
-_OPPOSITES = (
-    (r"((?:sudo (?:-\w+ )*)?(?:systemctl|(?:rc-)?service \S+) )stop\b", r"\1start"),
-    (r"((?:sudo (?:-\w+ )*)?systemctl )disable\b", r"\1enable"),
-    (r"((?:sudo (?:-\w+ )*)?ip link set (?:dev )?\S+ )down$", r"\1up"),
-    (r"((?:sudo (?:-\w+ )*)?ip (?:addr|address|route) )add\b", r"\1del"),
-    (r"((?:sudo (?:-\w+ )*)?ip (?:addr|address|route) )del(?:ete)?\b", r"\1add"),
-    (r"((?:sudo (?:-\w+ )*)?)ifdown\b", r"\1ifup"),
-    (r"((?:sudo (?:-\w+ )*)?firewall-cmd (?:\S+ )*?)--remove-", r"\1--add-"),
-)
 
 
 def _reloads(step: Step) -> bool:

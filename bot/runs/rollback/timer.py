@@ -8,15 +8,17 @@ import re
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 
+from bot.domain.package_data import data_script
 from bot.hosts.commands import unlisted
 from bot.hosts.host import Host
 from bot.policy.commands.strict import strict
 from bot.policy.secrets import shell_with_secrets
-from bot.runs.detached import WATCH_SECONDS, functions, script, trouble
+from bot.runs.detached import WATCH_SECONDS, script, trouble
 from bot.runs.rollback.scope import Rescue
 
+_FUNCTIONS = data_script("runs/rollback/timer.sh")
 _ANSWER = re.compile(rb"planbot-timer (kept|fired|lost) (\d*)\n(.*)", re.DOTALL)
 
 
@@ -59,7 +61,7 @@ async def is_ticking(host: Host, timer: str) -> bool:
 
 
 def _script(timer: str, work: str, step: str = "") -> str:
-    return script(step, f"{functions(Path(__file__))}t={shlex.quote(timer)}\n{work}")
+    return script(step, f"{_FUNCTIONS}t={shlex.quote(timer)}\n{work}")
 
 
 def _filled(rescue: Rescue, secrets: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
@@ -87,6 +89,6 @@ def _restorer(timer: str, paths: list[str], rescue: Rescue) -> str:
         saved = copy(setting.save)
         save.append(f"[ -e {saved} ] || {{ {{ {setting.save}; }} >{saved}.new && mv {saved}.new {saved}; }}")
         restore.append(f"{{ {setting.restore}; }} <{saved}")
-    lines = [functions(Path(__file__)), "PATH=$PATH:/usr/sbin:/sbin failed=0", *(f"{line} || exit" for line in save)]
+    lines = [_FUNCTIONS, "PATH=$PATH:/usr/sbin:/sbin failed=0", *(f"{line} || exit" for line in save)]
     lines += [": >armed", "read -r word || exit 0"]
     return "\n".join([*lines, *(f"{line} || failed=1" for line in restore), "exit $failed"])

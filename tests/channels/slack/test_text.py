@@ -2,12 +2,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bot.channels.pages import units
 from bot.channels.slack import blocks, markup
 from bot.channels.slack.api import Identity
 from bot.channels.slack.passages import plain, read, split
 from bot.domain.chat import Address, Button, Outbound
-from bot.domain.markdown import escape, fence
+from bot.domain.markdown import escape, fence, utf16_length
 from tests.fakes.slack import check_blocks, seen
 
 DM = Address("slack", "D1")
@@ -40,7 +39,7 @@ def test_parts_fit_and_lose_nothing(text, room):
     for part in parts:
         check_blocks(content := blocks.message(part)["blocks"])
         assert seen(content) == plain(read(part.text))
-        assert units(seen(content)) <= room
+        assert utf16_length(seen(content)) <= room
 
 
 @given(st.lists(st.text(" \t`~*<>&\\a🙂", max_size=15).map("a{}".format), min_size=1, max_size=40))

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from bot.hosts.sandbox.seccomp import build_filter
-from bot.hosts.sandbox.syscalls import MACHINES, calls, number
+from bot.hosts.sandbox.seccomp import MACHINES, build_filter, calls, number
 from tests.fakes.sshd import require
 
 ARCH = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7}
