@@ -21,7 +21,7 @@ from bot.bus import jobs
 from bot.runs import journal
 from bot.store import audit
 from bot.store.database import Database
-from bot.store.runs import runs
+from bot.store.tables import runs
 from bot.store.transcripts import messages as transcripts
 from tests.fakes.model import FakeModel, Reply, call
 from tests.fakes.postgres import Postgres

@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 
 from bot.agent.loop import Agent
 from bot.approvals.rights import Rights
-from bot.bus import jobs, leader, shared_folders
+from bot.bus import jobs, presence, shared_folders
 from bot.bus.channel import Channel
 from bot.bus.delivery import Delivery
 from bot.bus.typing import Typing
@@ -170,7 +170,7 @@ class App:
     async def _listen(self, channel: Channel) -> None:
         telegram = self.services.config.telegram
         if channel.route == "telegram" and telegram and not telegram.webhook:
-            await leader.in_turn(channel, self.reception, self._worker.presence, self.health)
+            await presence.listen_in_turn(channel, self.reception, self._worker.presence, self.health)
             return
         if channel.route in self._platforms:
             self.health.expect(channel.route)

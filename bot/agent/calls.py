@@ -11,9 +11,8 @@ from bot.agent.gate import Cleared, Failure
 from bot.bus import jobs, outbox
 from bot.bus.jobs import Job
 from bot.domain.markdown import code
-from bot.domain.modes import Mode
 from bot.domain.transcript import Message, Role, ToolCall
-from bot.domain.turn import Change, Turn
+from bot.domain.turn import Change, Mode, Turn
 from bot.domain.work import FilePlan
 from bot.hosts.host import UnknownHostKey
 from bot.policy.permissions import Verdict

@@ -7,9 +7,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from bot.domain.modes import Mode
 from bot.domain.problem import Problem
 from bot.domain.transcript import ToolCall
+from bot.domain.turn import Mode
 from bot.i18n.texts import ENGLISH
 from bot.models.repair import repair_arguments
 from bot.plans.claims import claimant

@@ -8,8 +8,8 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from bot.domain.modes import Mode
 from bot.domain.transcript import Message, Role, ToolSpec
+from bot.domain.turn import Mode
 from bot.models.repair import repair_arguments
 from bot.tools.context import Context
 from bot.tools.tool import Tool

@@ -8,16 +8,15 @@ import logging
 from collections.abc import Callable
 from dataclasses import replace
 
-from bot.agent import calls, compaction, ending, limits
+from bot.agent import calls, compaction, ending
 from bot.agent.ending import Stopped, checkpoint
 from bot.agent.prompt import PromptBuilder, Surroundings, surroundings
 from bot.bus import jobs, outbox
 from bot.bus.jobs import Job, LostClaim
 from bot.bus.typing import Typing
-from bot.domain.modes import Mode
 from bot.domain.problem import Phrase, Problem
 from bot.domain.transcript import Completion, Message, Role
-from bot.domain.turn import Turn
+from bot.domain.turn import Mode, Turn
 from bot.i18n.texts import ENGLISH, Texts
 from bot.models.model import ContextOverflow
 from bot.store import conversations, spending, transcripts
@@ -85,7 +84,7 @@ class Agent:
         context = Context(self._services, turn, conversations.get(tx, turn.address))
         transcript = transcripts.read(tx, turn.session)
         if not transcript.open_calls:
-            limits.enforce(tx, job, turn, transcript, self._services.config.limits, small=context.model.small)
+            ending.enforce_limits(tx, job, turn, transcript, self._services.config.limits, small=context.model.small)
             if transcripts.deliver_mail(tx, turn.session):
                 transcript = transcripts.read(tx, turn.session)
         return context, transcript, surroundings(tx, context)

@@ -4,7 +4,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from bot.agent.limits import enforce_daily_cap
+from bot.agent.ending import enforce_daily_cap
 from bot.domain.transcript import Message, Prompt, Role
 from bot.domain.turn import Turn
 from bot.models.model import Model

@@ -13,8 +13,8 @@ from bot.plans import ledger
 from bot.plans.format.plan import State
 from bot.plans.record import PlanRecord
 from bot.store import audit
-from bot.store.plans import approvals
 from bot.store.schema import Tx
+from bot.store.tables import approvals
 
 CARD = "plan"  # the kind of every question that can approve a plan
 

@@ -16,8 +16,8 @@ from bot.bus.jobs import Job, LostClaim
 from bot.domain.chat import Kind, Outbound
 from bot.domain.work import Deliver
 from bot.store.database import Database, StoreTrouble
-from bot.store.queues import slots
 from bot.store.schema import Tx, dump, load
+from bot.store.tables import slots
 from bot.telemetry import metrics
 
 log = logging.getLogger(__name__)

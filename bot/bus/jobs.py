@@ -17,8 +17,8 @@ from sqlalchemy import Row, bindparam, exists, select
 from bot.domain.chat import Address
 from bot.domain.work import Work
 from bot.store.database import announce_work
-from bot.store.queues import jobs, seen
 from bot.store.schema import Tx, dump, load
+from bot.store.tables import jobs, seen
 
 INBOX = "in"
 OUTBOX = "out"

@@ -5,8 +5,8 @@ from sqlalchemy import bindparam, select
 from bot.bus import jobs
 from bot.domain.chat import Address, File, Kind, Outbound
 from bot.domain.work import Deliver
-from bot.store.queues import questions, slots
 from bot.store.schema import Tx
+from bot.store.tables import questions, slots
 
 _NO_LONGER_LATEST = (
     questions.update().where(questions.c.conversation == bindparam("place"), questions.c.latest).values(latest=False)

@@ -4,8 +4,10 @@ A worker holds a file lock, which the kernel drops the moment that it dies. Othe
 Postgres it also writes a heartbeat, timed by the database's clock.
 """
 
+import asyncio
 import contextlib
 import fcntl
+import logging
 import secrets
 import socket
 import time
@@ -15,9 +17,12 @@ from typing import IO, Any
 
 from sqlalchemy import Row, func, select
 
+from bot.bus.channel import Channel, Reception
+from bot.domain.waiting import cancel
 from bot.store.database import Database, StoreTrouble
-from bot.store.queues import duties, jobs, workers
 from bot.store.schema import Tx
+from bot.store.tables import duties, jobs, workers
+from bot.telemetry.health import Health
 
 FOLDER = "workers"
 HEARTBEAT_SECONDS = 1.0
@@ -156,3 +161,30 @@ def _machine() -> str:
         return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
     except OSError:
         return socket.gethostname()
+
+
+log = logging.getLogger(__name__)
+
+CHECK_SECONDS = 0.25
+
+
+async def listen_in_turn(channel: Channel, reception: Reception, presence: Presence, health: Health) -> None:
+    """Listen while this worker has that duty, and stand by while another has."""
+    route = channel.route
+    presence.wanted |= {route}
+    await presence.beat_now()
+    while True:
+        if not presence.has(route):
+            log.info("Standing by: this worker handles jobs, and does not poll %s", route)
+            health.excuse(route)
+            while not presence.has(route):
+                await asyncio.sleep(CHECK_SECONDS)
+            log.info("This worker polls %s now", route)
+        health.expect(route)
+        listener = asyncio.create_task(channel.listen(reception))
+        try:
+            while presence.has(route):
+                if (await asyncio.wait([listener], timeout=CHECK_SECONDS))[0]:
+                    return listener.result()
+        finally:
+            await cancel(listener)

@@ -10,8 +10,8 @@ from sqlalchemy import Row, bindparam, select
 
 from bot.bus import outbox
 from bot.domain.chat import Address, Button, File, Kind, Outbound
-from bot.store.queues import questions
 from bot.store.schema import Tx
+from bot.store.tables import questions
 
 WITHDRAWN = "withdrawn"
 

@@ -17,8 +17,8 @@ from sqlalchemy import select
 from bot.bus.presence import Presence
 from bot.domain.problem import Problem
 from bot.store.database import Database
-from bot.store.queues import workers
 from bot.store.schema import Tx
+from bot.store.tables import workers
 
 KNOCKING, MEMBER = "knocking", "member"  # any other standing names the setting whose folder is not shared
 PATIENCE_SECONDS = 30

@@ -5,9 +5,8 @@ from dataclasses import replace
 
 from bot.bus import jobs, questions
 from bot.domain.chat import Address
-from bot.domain.modes import Mode
 from bot.domain.transcript import Message, Role
-from bot.domain.turn import Turn
+from bot.domain.turn import Mode, Turn
 from bot.domain.work import Work
 from bot.store import subagents, transcripts
 from bot.store.conversations import new_id

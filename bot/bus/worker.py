@@ -1,14 +1,16 @@
-"""Takes jobs from the queue and calls their handlers."""
+"""Takes jobs from the queue, in fair shares so that one person's flood can't hold up others, and calls handlers."""
 
 import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import Awaitable, Callable, Collection, Mapping
+from collections import Counter
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from typing import Any
 
+from sqlalchemy import Row
+
 from bot.bus import jobs
-from bot.bus.fairness import FairShares
 from bot.bus.jobs import Job, LostClaim
 from bot.bus.presence import Presence
 from bot.domain.problem import Problem
@@ -18,6 +20,27 @@ from bot.i18n.texts import ENGLISH
 from bot.store.database import Database, StoreTrouble
 from bot.store.schema import Tx
 from bot.telemetry import logs, metrics, tracing
+
+CROWD = 100  # below this many jobs at once, there is room for everyone
+EACH = 8  # above it, what one person may have going in each kind of lane
+
+
+class FairShares:
+    def __init__(self, running: Iterable[Job]) -> None:
+        self._taken = Counter(map(_share, running))
+        self._total = self._taken.total()
+
+    def grant(self, work: Row[Any]) -> bool:
+        if work.person and not work.stopped and self._total >= CROWD and self._taken[_share(work)] >= EACH:
+            return False
+        self._taken[_share(work)] += 1
+        self._total += 1
+        return True
+
+
+def _share(work: Job | Row[Any]) -> tuple[str, str]:
+    return work.person, work.lane.partition(":")[0]
+
 
 log = logging.getLogger(__name__)
 

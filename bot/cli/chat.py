@@ -11,9 +11,7 @@ from bot.app import App
 from bot.approvals.record import CARD
 from bot.bus import questions
 from bot.channels.terminal.channel import Screen
-from bot.channels.terminal.jsonl import JsonScreen
-from bot.channels.terminal.lines import read_lines
-from bot.channels.terminal.plain import PlainScreen
+from bot.channels.terminal.piped import JsonScreen, PlainScreen, read_lines
 from bot.channels.terminal.seat import Seat, take_seat
 from bot.cli.model import tell_about_model, with_model
 from bot.cli.terminal import Session
@@ -27,8 +25,8 @@ from bot.i18n.catalog import shipped
 from bot.i18n.texts import Texts
 from bot.skills.catalog import MODE_SKILLS
 from bot.store import conversations
-from bot.store.queues import slots
 from bot.store.schema import Tx, load
+from bot.store.tables import slots
 
 
 async def chat(config: Config, as_json: bool) -> int:

@@ -6,7 +6,7 @@ from bot.config.schema import Config, SlackConfig, TelegramConfig
 from bot.domain.problem import Problem
 from bot.domain.transcript import Message, Prompt, Role
 from bot.hosts.inventory.inventory import Inventory
-from bot.hosts.sandbox.level import Level
+from bot.hosts.sandbox.probe import Level
 from bot.hosts.sandbox.shell import ReadOnlyShell
 from bot.i18n.texts import ENGLISH
 from bot.models.roster import Roster

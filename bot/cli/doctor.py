@@ -19,7 +19,7 @@ from bot.config.load import ConfigError, load_config
 from bot.config.schema import Config, ModelConfig, SlackConfig, TelegramConfig
 from bot.domain.problem import Problem
 from bot.hosts.host import LOCAL, UnknownHostKey
-from bot.hosts.sandbox.level import Level
+from bot.hosts.sandbox.probe import Level
 from bot.i18n.texts import ENGLISH
 from bot.models.roster import DEFAULT
 from bot.store.database import Database

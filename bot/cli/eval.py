@@ -10,9 +10,8 @@ import click
 
 from bot.cli.model import with_model
 from bot.config.schema import Config
-from bot.exam import report
 from bot.exam.exam import Options, examine, require_confinement
-from bot.exam.results import Result
+from bot.exam.results import Result, heading, row, summary
 from bot.exam.task import Task
 
 
@@ -28,7 +27,7 @@ async def evaluate(config: Config, chosen: list[Task], options: Options, as_json
     async with contextlib.aclosing(examine(config, chosen, options, partial(click.echo, err=True))) as marked:
         async for result in marked:
             if not (results or as_json):
-                click.echo(report.heading())
+                click.echo(heading())
             results.append(result)
-            click.echo(result.model_dump_json() if as_json else report.row(result))
-    click.echo("\n".join(["", *report.summary(results)]), err=as_json)
+            click.echo(result.model_dump_json() if as_json else row(result))
+    click.echo("\n".join(["", *summary(results)]), err=as_json)

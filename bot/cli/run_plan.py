@@ -12,8 +12,7 @@ import click
 from bot.approvals.rights import Actor
 from bot.bus import jobs, outbox
 from bot.channels.terminal.channel import TerminalChannel
-from bot.channels.terminal.lines import read_lines
-from bot.channels.terminal.plain import PlainScreen
+from bot.channels.terminal.piped import PlainScreen, read_lines
 from bot.channels.terminal.seat import Seat, take_seat
 from bot.channels.terminal.text import numbered
 from bot.cli.model import shell_texts, with_model
@@ -32,8 +31,8 @@ from bot.runs import journal
 from bot.runs.run import UNDER_WAY, Progress, Run
 from bot.runs.spec import Spec
 from bot.store import conversations
-from bot.store.runs import RunState
 from bot.store.schema import Tx
+from bot.store.tables import RunState
 
 FAILED = 1
 LEFT_TO_A_PERSON = 3

@@ -11,7 +11,7 @@ from bot.conversation import cards
 from bot.conversation.cards import OnDisk, read_plan
 from bot.conversation.request import Request
 from bot.domain.chat import Address
-from bot.domain.modes import Mode
+from bot.domain.turn import Mode
 from bot.domain.work import ShowPlan, Work
 from bot.plans import ledger
 from bot.plans.format.plan import State

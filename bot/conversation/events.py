@@ -10,17 +10,16 @@ from bot.bus.subagents import SubagentResult
 from bot.conversation import turns
 from bot.conversation.cards import read_plan
 from bot.conversation.request import Request, in_transaction
-from bot.domain.modes import Mode
-from bot.domain.turn import Change, OpenStep, Turn
+from bot.domain.turn import Change, Mode, OpenStep, Turn
 from bot.domain.work import StepTurnEnded, Work
 from bot.runs import journal, scheduler
 from bot.runs.drift import baseline_of
 from bot.runs.run import snapshot_scope
 from bot.runs.work import OpenStepDue, Replan, RunEnded
 from bot.store import archive, conversations, snapshots, spending, subagents, transcripts
-from bot.store.runs import RunState
 from bot.store.schema import Tx, load
 from bot.store.subagents import State
+from bot.store.tables import RunState
 
 OFFER = "offer"  # a button that starts planning
 ALL_CLEAR = "ALL_CLEAR"

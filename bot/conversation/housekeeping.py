@@ -13,10 +13,9 @@ from bot.i18n.texts import ENGLISH
 from bot.runs import journal, transitions
 from bot.runs.work import RunEnded, ScheduledRun
 from bot.store import audit, conversations, retention
-from bot.store.queues import jobs
-from bot.store.runs import RunState
 from bot.store.schema import Tx
 from bot.store.subagents import UNSETTLED, State, subagents
+from bot.store.tables import RunState, jobs
 from bot.tools.context import Services
 
 log = logging.getLogger(__name__)

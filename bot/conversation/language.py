@@ -15,8 +15,7 @@ from bot.domain.problem import Problem
 from bot.domain.work import Work
 from bot.i18n import catalog
 from bot.i18n.catalog import FALLBACK, Entry
-from bot.i18n.detection import detect
-from bot.i18n.languages import english_name, from_locale
+from bot.i18n.languages import detect, english_name, from_locale
 from bot.i18n.texts import ENGLISH, fixed_parts
 from bot.models.repair import repair_arguments
 from bot.store import conversations, settings

@@ -5,8 +5,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import Concatenate, ParamSpec
 
-from bot.approvals.people import People, Person
-from bot.approvals.rights import Actor, Rights
+from bot.approvals.rights import Actor, People, Person, Rights
 from bot.bus import jobs, outbox
 from bot.bus.channel import Channel
 from bot.bus.jobs import Job

@@ -8,9 +8,8 @@ from bot.bus import subagents as subagent_bus
 from bot.bus.questions import Question
 from bot.conversation.request import Request
 from bot.domain.chat import Address
-from bot.domain.modes import Mode
 from bot.domain.transcript import Message, Role
-from bot.domain.turn import Turn
+from bot.domain.turn import Mode, Turn
 from bot.domain.work import StepTurnEnded, Work
 from bot.store import conversations, subagents, transcripts
 from bot.store.schema import Tx, load

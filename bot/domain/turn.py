@@ -1,10 +1,27 @@
-"""A turn: one stretch of a model's work, with everything needed to pick it up after a crash or a pause."""
+"""A turn: one stretch of a model's work in one mode, with all that it takes to pick it up after a crash or a pause."""
 
 from dataclasses import dataclass
+from enum import StrEnum
 
 from bot.domain.chat import Address
-from bot.domain.modes import Mode
 from bot.domain.work import FilePlan, Work
+
+
+class Mode(StrEnum):
+    ASK = "ask"
+    PLAN = "plan"
+    AGENT = "agent"
+    ORCHESTRATOR = "orchestrator"
+    READER = "reader"  # a read-only subagent
+    WRITER = "writer"  # a subagent that may change things
+
+    @property
+    def read_only(self) -> bool:
+        return self in (Mode.ASK, Mode.PLAN, Mode.READER)
+
+    @property
+    def subagent(self) -> bool:
+        return self in (Mode.READER, Mode.WRITER)
 
 
 class Turn(Work, kind="turn"):

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 from bot.domain.problem import Problem
 from bot.domain.transcript import Completion, Prompt, Role, ToolCall
-from bot.hosts.sandbox.hints import IN_THE_PLAN
+from bot.hosts.sandbox.shell import IN_THE_PLAN
 from bot.models.model import ContextOverflow, Model, OnText
 
 # A tool is listed only if it reaches files and processes through the fleet alone. New ones are left out until judged.

@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from bot.domain.problem import Problem
-from bot.exam.box.box import opened_box
-from bot.exam.box.host import BoxHost
+from bot.exam.box.box import BoxHost, opened_box
 from bot.exam.box.walls import SYSTEM_PATH
 from bot.exam.task import Task
 

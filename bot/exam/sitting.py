@@ -11,8 +11,7 @@ from pathlib import Path
 from bot.app import App
 from bot.config.schema import Config
 from bot.domain.problem import Problem
-from bot.exam.box.box import opened_box
-from bot.exam.box.host import BoxHost
+from bot.exam.box.box import BoxHost, opened_box
 from bot.exam.candidate import Candidate, Record
 from bot.exam.examiner import Examiner
 from bot.exam.results import Result

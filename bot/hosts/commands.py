@@ -1,10 +1,12 @@
-"""What running a command takes on any machine: checking it, keeping its output, and ending it."""
+"""What running a command takes on any machine: checking it, an environment without secrets, keeping its output."""
 
+import os
 import re
 import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
+from bot.config.schema import Config
 from bot.domain.problem import Problem
 
 LONGEST = 120_000  # Linux takes 128 KiB in one argument or variable
@@ -95,3 +97,26 @@ class Capture:
     def outcome(self, exit_code: int | None) -> Outcome:
         sizes = self._stdout.size, self._stderr.size
         return Outcome(exit_code, self._stdout.value(), self._stderr.value(), sum(sizes), max(sizes) > self._keep)
+
+
+_SECRET_NAME = re.compile(
+    r"TOKEN(?!IZER)|SECRET|PASSW|PASSPHRASE|CREDENTIAL|APIKEY|(^|_)(KEYS?|PASS|AUTH|PAT|DSN|COOKIE)(_|$)|_PWD$", re.I
+)
+_URL_WITH_PASSWORD = re.compile(r"://[^/\s:]*:[^/\s]+@")
+_ESSENTIAL = {"PATH", "HOME", "USER", "LOGNAME", "SSH_AUTH_SOCK"}  # the last is a socket's path; `git push` needs it
+
+
+def scrubbed_environment(config: Config) -> dict[str, str]:
+    secrets = config.secret_values()
+
+    def is_secret(name: str, value: str) -> bool:
+        if name in _ESSENTIAL:
+            return False
+        return bool(
+            name in config.variables
+            or _SECRET_NAME.search(name)
+            or (_URL_WITH_PASSWORD.search(value) and not name.lower().endswith("_proxy"))
+            or any(secret in value if len(secret) >= 6 else secret == value for secret in secrets)
+        )
+
+    return {name: value for name, value in os.environ.items() if not is_secret(name, value)}

@@ -13,8 +13,7 @@ from bot.config.schema import Config
 from bot.domain.package_data import data_script
 from bot.domain.problem import Problem
 from bot.domain.waiting import wait_until_set
-from bot.hosts.commands import NESTED_SHELL, RUN_SCRIPT, SCRIPT, Capture, Command, Outcome
-from bot.hosts.environment import scrubbed_environment
+from bot.hosts.commands import NESTED_SHELL, RUN_SCRIPT, SCRIPT, Capture, Command, Outcome, scrubbed_environment
 from bot.hosts.files.local_disk import LocalDisk
 from bot.hosts.files.protection import Survey
 from bot.hosts.host import LOCAL, Host

@@ -13,8 +13,8 @@ from bot.plans.format.plan import State
 from bot.plans.record import PlanRecord as PlanRecord
 from bot.plans.record import digest_of as digest_of
 from bot.store import audit
-from bot.store.plans import plans, revisions
 from bot.store.schema import Tx
+from bot.store.tables import plans, revisions
 
 WAITING = (State.PENDING, State.APPROVED)
 _RECORDS = select(*(plans.c[field.name] for field in fields(PlanRecord)))

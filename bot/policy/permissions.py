@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from bot.config.schema import Permissions
-from bot.domain.modes import Mode
 from bot.domain.problem import Phrase
+from bot.domain.turn import Mode
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from bot.runs.rollback import scope
 from bot.runs.run import UNDER_WAY, Progress, Purpose, Run
 from bot.runs.work import Advance, Tidy
 from bot.store.database import StoreTrouble
-from bot.store.runs import RunState
+from bot.store.tables import RunState
 
 log = logging.getLogger(__name__)
 

@@ -10,8 +10,8 @@ from bot.domain.markdown import Markdown, code, escape, fence, paragraphs, utf16
 from bot.domain.problem import Phrase
 from bot.i18n.texts import Texts
 from bot.plans.format.characters import visible
-from bot.plans.format.difference import diff_lines
 from bot.plans.format.plan import Command, Edit, Step, Write
+from bot.plans.format.render import diff_lines
 from bot.policy.risks import Risk, command_risks, path_risks
 from bot.runs.spec import Changes, Spec, Task
 

@@ -13,8 +13,8 @@ from bot.plans import ledger
 from bot.runs import journal, report, scheduler, transitions, undo, verify
 from bot.runs.run import Purpose, Run
 from bot.runs.work import Replan
-from bot.store.runs import RunState
 from bot.store.schema import Tx
+from bot.store.tables import RunState
 
 _HARMLESS = ("look", "leave", "stop", "cancel", "replan")
 # On a two-person host these take two. Looking, stopping and undoing take one.

@@ -25,8 +25,8 @@ from bot.runs.scheduler import Ask, Delegate, End, Start
 from bot.runs.spec import Kind
 from bot.runs.work import OpenStepDue
 from bot.store.database import StoreTrouble
-from bot.store.runs import RunState
 from bot.store.schema import Tx
+from bot.store.tables import RunState
 
 CLOCK_SLACK_SECONDS = 3600
 CHECKLIST_SECONDS = 1  # quick steps share one edit of the message

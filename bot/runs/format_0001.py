@@ -13,8 +13,8 @@ from bot.runs.compile import step_task
 from bot.runs.run import snapshot_scope
 from bot.runs.spec import Kind, Spec
 from bot.store import snapshots
-from bot.store.runs import run_entries, runs
 from bot.store.schema import Tx, dump
+from bot.store.tables import run_entries, runs
 
 
 def upgrade(tx: Tx, row: Row[Any], entries: Sequence[dict[str, Any]]) -> tuple[Spec, list[dict[str, Any]]]:

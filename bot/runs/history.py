@@ -9,7 +9,7 @@ from bot.runs.actions.kinds import ACTIONS
 from bot.runs.run import Entry, Progress, Purpose, Run
 from bot.runs.scheduler import undo_order
 from bot.runs.spec import Changes, Kind, Task
-from bot.store.runs import RunState
+from bot.store.tables import RunState
 
 
 def forward(history: Sequence[Run]) -> list[Run]:

@@ -8,8 +8,8 @@ from sqlalchemy import ColumnElement, Row, bindparam, select, true
 from bot.runs.run import UNDER_WAY, Entry, Progress, Run
 from bot.runs.spec import Kind, Spec
 from bot.store import audit
-from bot.store.runs import run_entries, runs
 from bot.store.schema import Tx, dump, load
+from bot.store.tables import run_entries, runs
 
 _RECORD = run_entries.update().where(run_entries.c.run == bindparam("of"), run_entries.c.position == bindparam("at"))
 

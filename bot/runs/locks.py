@@ -13,8 +13,8 @@ from bot.runs import detached, journal, transitions
 from bot.runs.rollback import timer
 from bot.runs.run import Entry, Progress, Run
 from bot.runs.work import Advance
-from bot.store.queues import jobs
 from bot.store.schema import Tx
+from bot.store.tables import jobs
 
 Leftover = tuple[Run, Entry]
 

@@ -21,8 +21,8 @@ from bot.runs.rollback import scope
 from bot.runs.run import Purpose, Run
 from bot.runs.spec import Kind, Spec
 from bot.store import snapshots
-from bot.store.runs import RunState
 from bot.store.schema import Tx
+from bot.store.tables import RunState
 
 LONGEST_PAUSE_SECONDS = 2
 REMOTE_FOLDER = "/var/tmp"

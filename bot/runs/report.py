@@ -7,7 +7,7 @@ from bot.i18n.texts import Texts
 from bot.runs import scheduler
 from bot.runs.run import Entry, Progress, Purpose, Run
 from bot.runs.spec import Changes, Kind
-from bot.store.runs import RunState
+from bot.store.tables import RunState
 
 MESSAGE_CHARACTERS = 3000  # more goes in a file
 CHECKLIST_LINES = 15

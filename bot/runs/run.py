@@ -9,7 +9,7 @@ from pydantic import Field
 from bot.domain.chat import Address
 from bot.i18n.texts import Texts
 from bot.runs.spec import Kind, Spec, Task
-from bot.store.runs import RunState
+from bot.store.tables import RunState
 
 UNDER_WAY = (RunState.WORKING, RunState.ASKING, RunState.DELEGATED)
 RESUMABLE = (RunState.FAILED, RunState.STOPPED, RunState.INTERRUPTED)

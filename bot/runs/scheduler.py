@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from bot.runs.run import Entry, Progress, Purpose, Run
 from bot.runs.spec import Changes, Kind, Task
-from bot.store.runs import RunState
+from bot.store.tables import RunState
 
 ALLOWED, UNGUARDED = "step", "unguarded"  # the decisions that let an entry start without another question
 

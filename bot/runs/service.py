@@ -28,8 +28,8 @@ from bot.runs.run import Progress, Run, blank_journal
 from bot.runs.spec import Kind, Spec
 from bot.runs.work import Advance, Rehearse, ScheduledRun, Tidy, UndoEdits, Verify
 from bot.store import audit
-from bot.store.runs import RunState
 from bot.store.schema import Tx
+from bot.store.tables import RunState
 
 HANDOVER_SECONDS = 10
 

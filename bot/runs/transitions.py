@@ -17,8 +17,8 @@ from bot.runs import history, journal, report, scheduler
 from bot.runs.run import RESUMABLE, Purpose, Run
 from bot.runs.work import Advance, RunEnded, Tidy
 from bot.store import audit
-from bot.store.runs import RunState
 from bot.store.schema import Tx
+from bot.store.tables import RunState
 
 QUESTION = "run"
 STALE_SECONDS = 15 * 60

@@ -8,7 +8,7 @@ from bot.bus import jobs
 from bot.bus.jobs import Job
 from bot.domain.problem import Problem
 from bot.runs import history, journal, report, transitions
-from bot.runs.actions.check import RunCheck
+from bot.runs.actions.command import RunCheck
 from bot.runs.card import check_text
 from bot.runs.environment import Environment
 from bot.runs.run import Progress, Run, blank_journal

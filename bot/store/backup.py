@@ -20,9 +20,9 @@ from sqlalchemy.exc import InterfaceError, OperationalError, StatementError
 from bot.domain.problem import Problem
 from bot.store import upgrade
 from bot.store.database import Database
-from bot.store.queues import duties, jobs, workers
 from bot.store.schema import Tx, all_tables
 from bot.store.settings import facts
+from bot.store.tables import duties, jobs, workers
 
 MANIFEST = "planbot.json"
 BATCH = 500

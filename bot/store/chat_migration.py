@@ -7,10 +7,9 @@ from sqlalchemy import Text, select, type_coerce, union
 
 from bot.domain.chat import Address
 from bot.store import conversations, settings
-from bot.store.queues import jobs, questions
-from bot.store.runs import runs
 from bot.store.schema import Tx, all_tables
 from bot.store.subagents import subagents
+from bot.store.tables import jobs, questions, runs
 
 
 def move(tx: Tx, old: Address, new: Address) -> None:

@@ -7,8 +7,7 @@ from typing import Any
 from sqlalchemy import Column, Table, Text, bindparam, select
 
 from bot.domain.chat import Address
-from bot.domain.modes import Mode
-from bot.domain.turn import OpenStep
+from bot.domain.turn import Mode, OpenStep
 from bot.store.schema import Json, Tx, dump, load, metadata
 
 conversations = Table(

@@ -4,10 +4,9 @@ import time
 
 from sqlalchemy import case, func, select
 
-from bot.store.queues import jobs, workers
-from bot.store.runs import RunState, runs
 from bot.store.schema import Tx
 from bot.store.spending import spending
+from bot.store.tables import RunState, jobs, runs, workers
 from bot.telemetry.metrics import Key, key
 
 

@@ -7,10 +7,10 @@ from sqlalchemy import ColumnElement, Row, Table, exists, literal, select, tuple
 
 from bot.domain.transcript import Role
 from bot.store.database import Database
-from bot.store.queues import jobs, questions, seen, slots
 from bot.store.schema import Tx
 from bot.store.spending import spending
 from bot.store.subagents import UNSETTLED, subagents
+from bot.store.tables import jobs, questions, seen, slots
 from bot.store.transcripts import mail, messages, sessions
 
 DAY = 86400

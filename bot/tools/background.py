@@ -5,8 +5,8 @@ from functools import partial
 
 from pydantic import Field
 
-from bot.domain.modes import Mode
 from bot.domain.problem import Phrase, Problem
+from bot.domain.turn import Mode
 from bot.i18n.texts import ENGLISH
 from bot.integrations.background import Background, Command
 from bot.policy.permissions import Effect

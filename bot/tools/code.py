@@ -11,7 +11,7 @@ from pydantic import Field
 
 from bot.domain.problem import Phrase, Problem
 from bot.hosts.files import reading
-from bot.hosts.sandbox.level import Level
+from bot.hosts.sandbox.probe import Level
 from bot.policy.permissions import Effect
 from bot.tools.context import Context
 from bot.tools.tool import EDITING, Refusal, tool

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from bot.bus import subagents as bus
-from bot.domain.modes import Mode
+from bot.domain.turn import Mode
 from bot.store import subagents, transcripts
 from bot.store.schema import Tx
 from bot.tools.context import Context

@@ -9,8 +9,7 @@ from pydantic import RootModel
 from bot.domain.problem import Phrase, Problem
 from bot.i18n.texts import ENGLISH
 from bot.integrations.mcp.requests import Answer, call_tool, catalogue, get_prompt, read_resource
-from bot.integrations.mcp.server import RemoteTool, Server
-from bot.integrations.mcp.servers import Servers
+from bot.integrations.mcp.server import RemoteTool, Server, Servers
 from bot.policy.permissions import Effect
 from bot.policy.secrets import has_mask
 from bot.tools import extensions, toolbox

@@ -8,8 +8,8 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from bot.bus import outbox
-from bot.domain.modes import Mode
 from bot.domain.problem import Phrase
+from bot.domain.turn import Mode
 from bot.domain.work import FilePlan, ShowPlan
 from bot.i18n.texts import ENGLISH
 from bot.plans.drafting import fit_to_files

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 from pydantic import Field
 
-from bot.domain.modes import Mode
 from bot.domain.problem import Phrase, Problem
+from bot.domain.turn import Mode
 from bot.hosts.commands import Outcome
 from bot.i18n.texts import ENGLISH
 from bot.policy.commands.classify import classify

@@ -9,8 +9,8 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, create_model, model_validator
 
 from bot.config.schema import Config
-from bot.domain.modes import Mode
 from bot.domain.transcript import Image, ToolSpec
+from bot.domain.turn import Mode
 from bot.domain.work import Work
 from bot.policy.permissions import Effect
 from bot.store.schema import Tx

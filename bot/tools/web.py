@@ -6,9 +6,9 @@ from urllib.parse import unquote, unquote_plus
 
 from pydantic import Field
 
-from bot.domain.modes import Mode
 from bot.domain.problem import Phrase
 from bot.domain.transcript import Image
+from bot.domain.turn import Mode
 from bot.policy.permissions import Effect
 from bot.tools.context import Context
 from bot.tools.tool import Refusal, Result, tool

@@ -2,9 +2,8 @@ from types import SimpleNamespace
 
 from bot.agent.guided import few_tools
 from bot.domain.chat import Address
-from bot.domain.modes import Mode
 from bot.domain.transcript import Message, Role, ToolCall
-from bot.domain.turn import Turn
+from bot.domain.turn import Mode, Turn
 from bot.store.conversations import Conversation
 from bot.tools.toolbox import built_in
 

@@ -10,9 +10,8 @@ import pytest
 
 from bot.agent import gate
 from bot.domain.chat import Address
-from bot.domain.modes import Mode
 from bot.domain.transcript import ToolCall
-from bot.domain.turn import Turn
+from bot.domain.turn import Mode, Turn
 from bot.store.conversations import Conversation
 from bot.tools import toolbox
 from bot.tools.context import Context

@@ -5,8 +5,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_stat
 from sqlalchemy import create_engine
 
 from bot.approvals import record
-from bot.approvals.people import Person
-from bot.approvals.rights import Actor
+from bot.approvals.rights import Actor, Person
 from bot.bus import questions
 from bot.domain.chat import Address
 from bot.domain.problem import Problem

@@ -8,7 +8,7 @@ from bot.bus.questions import Choice
 from bot.channels.telegram.channel import TelegramChannel
 from bot.config.schema import TelegramConfig
 from bot.domain.chat import Address
-from bot.domain.modes import Mode
+from bot.domain.turn import Mode
 from bot.store import chat_migration, conversations
 from tests.bus.conftest import Numbered
 from tests.fakes.telegram import FakeTelegram, Refusal

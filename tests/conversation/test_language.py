@@ -3,7 +3,7 @@ import json
 import pytest
 
 from bot.i18n import catalog
-from bot.i18n.detection import detect
+from bot.i18n.languages import detect
 from tests.fakes.model import Reply, call
 
 LOG = """2026-01-05 10:00:01 [error] connect() failed (111: Connection refused) while connecting to upstream

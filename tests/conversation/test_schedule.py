@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from bot.conversation.schedule import exact_time
-from bot.store.queues import jobs
+from bot.store.tables import jobs
 from tests.fakes.model import call
 from tests.fakes.rig import plan
 

@@ -11,8 +11,7 @@ from pathlib import Path
 import pytest
 
 from bot.domain.problem import Problem
-from bot.exam.box.box import opened_box
-from bot.exam.box.host import BoxHost
+from bot.exam.box.box import BoxHost, opened_box
 from bot.exam.exam import require_confinement
 
 

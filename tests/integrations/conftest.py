@@ -5,9 +5,8 @@ import pytest
 from bot.agent import gate
 from bot.app import services_for
 from bot.domain.chat import Address
-from bot.domain.modes import Mode
 from bot.domain.transcript import ToolCall
-from bot.domain.turn import Turn
+from bot.domain.turn import Mode, Turn
 from bot.store import conversations
 from bot.tools.context import Context
 from tests.fakes.machines import config_in

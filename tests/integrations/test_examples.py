@@ -5,7 +5,7 @@ from pathlib import Path
 
 from bot.app import App
 from bot.config.load import load_config
-from bot.domain.modes import Mode
+from bot.domain.turn import Mode
 from bot.tools.extensions import extension_commands, fire_hook
 from tests.fakes.model import call
 from tests.fakes.rig import plan

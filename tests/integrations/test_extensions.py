@@ -2,8 +2,8 @@ import os
 
 import pytest
 
-from bot.domain.modes import Mode
-from bot.hosts.sandbox.level import Level
+from bot.domain.turn import Mode
+from bot.hosts.sandbox.probe import Level
 from bot.i18n.texts import ENGLISH
 from bot.policy.permissions import Verdict
 from bot.tools import toolbox

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bot.domain.modes import Mode
+from bot.domain.turn import Mode
 from bot.i18n.texts import ENGLISH
 from bot.integrations.mcp.schemas import free_name, portable
 from bot.tools import mcp, toolbox

@@ -15,8 +15,8 @@ from aiohttp import web
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bot.domain.modes import Mode
 from bot.domain.problem import Problem
+from bot.domain.turn import Mode
 from bot.integrations.web.addresses import is_allowed, is_public, literal, web_url
 from bot.integrations.web.visitor import Visitor
 from bot.tools import toolbox

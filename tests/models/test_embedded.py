@@ -62,7 +62,7 @@ async def test_a_real_model_answers_calls_overflows_and_comes_back(smallest, ros
 
 async def test_the_server_dies_with_a_killed_bot(smallest):
     program = (
-        "import asyncio, sys\nfrom bot.models.embedded.server import Server\n"
+        "import asyncio, sys\nfrom bot.models.embedded.model import Server\n"
         "async def main():\n server = Server()\n await server.start(sys.argv[1], 256)\n"
         " print(server.url, flush=True)\n await asyncio.sleep(60)\nasyncio.run(main())"
     )

@@ -5,12 +5,12 @@ from hypothesis import strategies as st
 
 from bot.config.schema import ModelConfig
 from bot.domain.transcript import Image, Message, Prompt, Role, ToolCall
-from bot.models.events import EventParser
 from bot.models.history import tidy
 from bot.models.providers.anthropic import Messages
 from bot.models.providers.chat import ChatCompletions
 from bot.models.providers.ollama import Ollama
 from bot.models.providers.openai import Responses
+from bot.models.transport import EventParser
 from tests.fakes.model_apis import APIS
 
 ids = st.sampled_from(["", "a", "b", "c d", "e" * 70])

@@ -5,8 +5,7 @@ import pytest
 from click.testing import CliRunner
 
 from bot.approvals import record
-from bot.approvals.people import Person
-from bot.approvals.rights import Actor
+from bot.approvals.rights import Actor, Person
 from bot.cli.main import main
 from bot.domain.chat import Address
 from bot.plans import ledger

@@ -1,7 +1,7 @@
 import pytest
 
 from bot.config.schema import Permissions
-from bot.domain.modes import Mode
+from bot.domain.turn import Mode
 from bot.policy.permissions import Effect, Standing, Verdict, decide
 
 

@@ -2,7 +2,7 @@
 
 import time
 
-from bot.store.queues import jobs
+from bot.store.tables import jobs
 
 
 async def test_nothing_moves_until_a_person_says_so(upgraded):

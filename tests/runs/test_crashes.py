@@ -12,7 +12,7 @@ import pytest
 from bot.plans.format.plan import Check, Edit, Step
 from bot.runs import detached
 from bot.store import snapshots as store
-from bot.store.queues import jobs
+from bot.store.tables import jobs
 from tests.fakes.waiting import until
 from tests.runs import dying
 from tests.runs.rig import TELEGRAM, Rig, lines, progress, sh

@@ -8,8 +8,8 @@ from bot.domain.chat import Address
 from bot.domain.transcript import Message, Role, ToolCall, Usage
 from bot.plans import ledger
 from bot.store import audit, retention, spending, subagents, transcripts
-from bot.store.queues import slots
 from bot.store.subagents import State
+from bot.store.tables import slots
 
 HERE, DAY = Address("telegram", "1"), 86400
 CALL = Message(Role.ASSISTANT, calls=(ToolCall("c", "read_file", "{}"),))

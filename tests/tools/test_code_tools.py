@@ -15,9 +15,8 @@ from bot.agent import gate
 from bot.app import services_for
 from bot.config.schema import Config
 from bot.domain.chat import Address
-from bot.domain.modes import Mode
 from bot.domain.transcript import ToolCall
-from bot.domain.turn import Turn
+from bot.domain.turn import Mode, Turn
 from bot.integrations import patch
 from bot.integrations.git import GitFailed, Repository
 from bot.policy.permissions import Verdict

@@ -6,7 +6,7 @@ import time
 from typing import Any, TypeVar
 
 from bot.bus.channel import RetryLater
-from bot.channels.slack import blocks, contents, markup
+from bot.channels.slack import blocks, markup
 from bot.channels.slack.api import Api, Refused
 from bot.channels.slack.payloads import Message
 from bot.domain.chat import Address, Sender
@@ -99,7 +99,7 @@ class Threads:
             return ""
         if page.get("has_more") or any(reply.user == api.me.user for reply in replies):
             return ""
-        return contents.whole(first)
+        return markup.whole(first)
 
     async def _read(self, thread: Address) -> Address | None:
         api, cursor = self._api, None

@@ -11,7 +11,7 @@ from weakref import WeakValueDictionary
 import aiohttp
 
 from bot.bus.channel import Reception, RetryLater
-from bot.channels.slack import blocks, contents, markup
+from bot.channels.slack import blocks, markup
 from bot.channels.slack.api import Api, Refused
 from bot.channels.slack.directory import PLATFORM, People, Threads, is_direct, remember
 from bot.channels.slack.payloads import (
@@ -135,7 +135,7 @@ class Intake:
 
     def _inbound(self, message: Message, address: Address, sender: Sender) -> Inbound:
         text, mention = markup.words(message.text or "", self._api.me)
-        text = "\n".join(filter(None, (text, *contents.tables(message))))
+        text = "\n".join(filter(None, (text, *markup.tables(message))))
         shares = [each for each in message.attachments if each.is_share or each.is_msg_unfurl]
         shared = "\n\n".join(markup.unescape(each.text) for each in shares if each.text)
         files = tuple(map(_attachment, [*message.files, *(file for each in shares for file in each.files)]))

@@ -7,14 +7,12 @@ from collections.abc import Sequence
 from bot.bus.channel import Reception, RetryLater
 from bot.channels.telegram.activity import Activity
 from bot.channels.telegram.api import Api
-from bot.channels.telegram.chats import Chats
 from bot.channels.telegram.delivery import Delivery, split
 from bot.channels.telegram.driver import NO_ANSWER, WRONG_TOKEN, ApiError
-from bot.channels.telegram.intake import Intake
+from bot.channels.telegram.intake import Intake, Trouble
 from bot.channels.telegram.menu import Menu, publish
-from bot.channels.telegram.pace import Pace
+from bot.channels.telegram.pace import Chats, Pace
 from bot.channels.telegram.polling import poll
-from bot.channels.telegram.trouble import Trouble
 from bot.channels.telegram.updates import PLATFORM, Identity
 from bot.config.schema import TelegramConfig
 from bot.domain.chat import Address, Attachment, Outbound

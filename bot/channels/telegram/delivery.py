@@ -9,8 +9,8 @@ from dataclasses import replace
 from bot.bus.channel import RetryLater, Undeliverable
 from bot.channels.spans import encodable
 from bot.channels.telegram.api import TRANSFER_SECONDS
-from bot.channels.telegram.chats import Chats, destination
 from bot.channels.telegram.driver import ApiError, Json, Upload
+from bot.channels.telegram.pace import Chats, destination
 from bot.channels.telegram.pages import pages, plain
 from bot.domain.chat import Button, File, Kind, Outbound
 

@@ -3,12 +3,10 @@
 import asyncio
 import time
 
-from bot.channels.telegram.albums import album_of
 from bot.channels.telegram.api import CALL_SECONDS, Api
 from bot.channels.telegram.driver import NO_ANSWER, ApiError, Json
-from bot.channels.telegram.intake import Intake
-from bot.channels.telegram.trouble import Trouble
-from bot.channels.telegram.updates import WANTED
+from bot.channels.telegram.intake import Intake, Trouble
+from bot.channels.telegram.updates import WANTED, album_of
 
 POLL_SECONDS = 25
 SHORTEST_EMPTY_POLL_SECONDS = 0.5

@@ -2,12 +2,11 @@
 
 import hashlib
 import re
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 
-from bot.channels.telegram import albums, rich
 from bot.channels.telegram.driver import Json
-from bot.channels.telegram.entities import marked_up
+from bot.channels.telegram.entities import all_blocks, as_markdown, marked_up
 from bot.domain.chat import Address, Attachment, Inbound, Origin, Sender
 
 PLATFORM = "telegram"
@@ -51,7 +50,7 @@ def read(update: Json, me: Identity, tapped_at: float, our_albums: Container[str
     # An anonymous admin's message names a placeholder bot as its author.
     if message.get("is_automatic_forward") or ("sender_chat" not in message and message["from"].get("is_bot")):
         return None
-    return _message(message, me, edited="edited_message" in update, ours=albums.album_of(update) in our_albums)
+    return _message(message, me, edited="edited_message" in update, ours=album_of(update) in our_albums)
 
 
 def _tap(query: Json, me: Identity, tapped_at: float) -> Inbound | None:
@@ -68,9 +67,9 @@ def _tap(query: Json, me: Identity, tapped_at: float) -> Inbound | None:
 
 
 def _message(message: Json, me: Identity, edited: bool, ours: bool) -> Inbound | None:
-    parts = [message, *message.get(albums.OTHERS, ())]
+    parts = [message, *message.get(ALBUM, ())]
     text = "\n".join(filter(None, map(_text, parts)))
-    holders = [*parts, *rich.all_blocks(message.get("rich_message") or {})]
+    holders = [*parts, *all_blocks(message.get("rich_message") or {})]
     attachments = tuple(file for holder in holders for file in _attachments(holder))
     name = rf"@{re.escape(me.username)}\b"
     if mention := re.match(rf"\s*{name}[\s,:]*", text, re.IGNORECASE):
@@ -109,7 +108,7 @@ def _message(message: Json, me: Identity, edited: bool, ours: bool) -> Inbound |
 
 
 def _text(message: Json) -> str:
-    if words := rich.as_markdown(message.get("rich_message") or {}):
+    if words := as_markdown(message.get("rich_message") or {}):
         return _clean(words)
     text = message.get("text") or message.get("caption") or ""
     return marked_up(text, message.get("entities") or message.get("caption_entities") or ())
@@ -150,3 +149,24 @@ def _attachments(message: Json) -> tuple[Attachment, ...]:
 def _clean(text: str) -> str:
     """Text that any database can store: one message that it refused would hold up all the rest."""
     return marked_up(text, ())
+
+
+ALBUM = "album"  # our own field of a message: the album's other messages
+
+
+def album_of(update: Json) -> str:
+    message = update.get("message")
+    if not (isinstance(message, dict) and message.get("media_group_id") and isinstance(message.get("chat"), dict)):
+        return ""
+    return f"{message['chat'].get('id')}:{message['media_group_id']}"
+
+
+def with_albums_joined(updates: Sequence[Json]) -> list[Json]:
+    """Each album as one update, in the place of its first file."""
+    groups: dict[str | int, list[Json]] = {}
+    for position, update in enumerate(updates):
+        groups.setdefault(album_of(update) or position, []).append(update)
+    return [
+        first | {"message": first["message"] | {ALBUM: [each["message"] for each in others]}} if others else first
+        for first, *others in groups.values()
+    ]

@@ -9,8 +9,7 @@ from aiohttp import web
 
 from bot.channels.telegram.api import Api
 from bot.channels.telegram.driver import NO_ANSWER, ApiError
-from bot.channels.telegram.intake import Intake
-from bot.channels.telegram.trouble import Trouble
+from bot.channels.telegram.intake import Intake, Trouble
 from bot.channels.telegram.updates import WANTED
 from bot.config.schema import Webhook
 from bot.domain.problem import Problem

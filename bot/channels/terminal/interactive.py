@@ -15,8 +15,8 @@ from bot.channels.terminal.editor import Actions, Commands, editor, print_above
 from bot.channels.terminal.painting import THEMES, Painter
 from bot.domain.chat import TERMINAL, File, Kind, Outbound
 from bot.domain.markdown import fence
-from bot.domain.modes import Mode
 from bot.domain.problem import Problem
+from bot.domain.turn import Mode
 from bot.domain.waiting import wait_until_set
 from bot.i18n.texts import Texts
 

@@ -10,7 +10,7 @@ from bot.conversation.request import Request
 from bot.domain.chat import File
 from bot.domain.problem import Phrase, Problem
 from bot.hosts.host import UnknownHostKey
-from bot.hosts.sandbox.level import Level
+from bot.hosts.sandbox.probe import Level
 from bot.store.schema import Tx
 
 AT_ONCE = 2  # a handshake is mostly Python, and a jump host drops logins past its tenth

@@ -4,8 +4,8 @@ from bot.conversation import turns
 from bot.conversation.commands import plans, status
 from bot.conversation.commands.status import mode_line
 from bot.conversation.request import Request, in_transaction
-from bot.domain.modes import Mode
 from bot.domain.problem import Problem
+from bot.domain.turn import Mode
 from bot.store import audit, conversations, transcripts
 from bot.store.schema import Tx
 

@@ -7,9 +7,8 @@ from bot.bus import subagents as subagent_bus
 from bot.conversation.commands.plans import plan_line
 from bot.conversation.commands.settings import model_name
 from bot.conversation.request import Request, in_transaction
-from bot.domain.modes import Mode
 from bot.domain.problem import Phrase, Problem
-from bot.domain.turn import Turn
+from bot.domain.turn import Mode, Turn
 from bot.plans import ledger
 from bot.runs import journal
 from bot.store import spending, subagents

@@ -1,4 +1,4 @@
-"""Starting a scratch host, and running commands in it."""
+"""Starting a scratch host, and reaching its commands and files as the rest of the bot reaches any host's."""
 
 import asyncio
 import base64
@@ -14,6 +14,8 @@ from typing import Any
 from bot.domain.problem import Problem
 from bot.exam.box.walls import HOME, command_line
 from bot.hosts.commands import NESTED_SHELL, Capture, Command, Outcome
+from bot.hosts.files.shell_disk import ShellDisk
+from bot.hosts.host import Host
 from bot.hosts.sandbox.launch import SYSTEM_PATH
 
 _NOBODY = 65534
@@ -117,3 +119,28 @@ async def _start(name: str, disks: Mapping[str, int], hidden: Sequence[Path]) ->
     finally:
         for descriptor in held:
             os.close(descriptor)
+
+
+class BoxHost(Host):
+    _home = HOME
+
+    def __init__(self, name: str, box: Box, outputs: Path | None = None) -> None:
+        """A host that stands in for the bot's own machine gets a copy of each file in `outputs` that is asked for."""
+        self.name, self._box, self._outputs = name, box, outputs
+        self._disk = ShellDisk(box.run)
+
+    async def _run(self, command: Command) -> Outcome:
+        await self._copy_outputs(command.text + command.stdin.decode(errors="replace"))
+        return await self._box.run(command)
+
+    async def _absolute(self, path: str) -> str:
+        await self._copy_outputs(path)
+        return await super()._absolute(path)
+
+    async def _protected(self, paths: list[str]) -> set[str]:
+        return set()
+
+    async def _copy_outputs(self, mention: str) -> None:
+        for file in self._outputs.glob("*") if self._outputs else ():
+            if str(file) in mention and file.is_file():
+                await self._disk.write(str(file), file.read_bytes(), None)

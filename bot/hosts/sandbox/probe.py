@@ -4,13 +4,25 @@ import logging
 import shlex
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
+from enum import StrEnum
 
 from bot.domain.package_data import data_script
-from bot.domain.problem import Problem
+from bot.domain.problem import Phrase, Problem
 from bot.hosts.host import Host, NoShell
 from bot.hosts.sandbox.launch import SYSTEM_PATH, Bubblewrap, Landlock, Launch, inline, run_script
-from bot.hosts.sandbox.level import Level
 from bot.hosts.sandbox.seccomp import MACHINES
+
+
+class Level(StrEnum):
+    ENFORCED = "enforced"  # Landlock and seccomp: any command
+    PARTIAL = "partial"  # bubblewrap: allow-listed commands on a read-only root
+    CHECKED = "checked"  # allow-listed commands, with no help from the kernel
+    FILES_ONLY = "files_only"  # no commands
+
+    @property
+    def phrase(self) -> Phrase:
+        return Phrase(f"sandbox.level_{self.value}")
+
 
 log = logging.getLogger(__name__)
 

@@ -1,17 +1,22 @@
 """Choosing the confinement for each command of a line, and writing the script that applies it."""
 
 import re
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from bot.domain.package_data import data_script
 from bot.domain.problem import Problem
 from bot.hosts.sandbox.launch import SYSTEM_PATH, Bubblewrap, Landlock, Launch
-from bot.hosts.sandbox.pieces import split_pieces
 from bot.hosts.sandbox.probe import Abilities
 from bot.policy.commands.classify import classify
 from bot.policy.commands.rules import Rules
+from bot.policy.commands.syntax import parse
 from bot.policy.commands.verdict import Access
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
 
 # A prelude goes before each read, so that no setting turns it into something else.
 _QUIET = "export PAGER=cat GIT_PAGER=cat SYSTEMD_PAGER=cat MANPAGER=cat AWS_PAGER= GIT_OPTIONAL_LOCKS=0\n"
@@ -98,3 +103,29 @@ class ScriptWriter:
         self._exposed.append(piece)
         found = _SUDO.match(piece)
         return piece[found.end() :] if found and self.abilities.root and not found[1] else piece
+
+
+_JOINED = ("program", "list", "pipeline")
+
+
+def split_pieces(line: str) -> Iterator[tuple[str, bool]]:
+    """The whole line in order: its commands (True), and the `|`, `&&`, `||` and `;` between them (False)."""
+    source, done = line.encode(), 0
+    for start, end in _spans(parse(line)):
+        yield source[done:start].decode(), False
+        yield source[start:end].decode(), True
+        done = end
+    yield source[done:].decode(), False
+
+
+def _spans(node: "Node") -> Iterator[tuple[int, int]]:
+    body = node.child_by_field_name("body") if node.type == "redirected_statement" else None
+    if body and body.type in _JOINED:
+        # The grammar hangs the last command's redirects on the whole list.
+        *spans, (start, _) = _spans(body)
+        yield from (*spans, (start, node.end_byte))
+    elif node.type in (*_JOINED, "subshell", "negated_command"):
+        for child in node.named_children:
+            yield from _spans(child)
+    elif node.type != "comment":
+        yield node.start_byte, node.end_byte

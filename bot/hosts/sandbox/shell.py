@@ -1,6 +1,7 @@
 """The shell of Plan and Ask modes: any read, no change, on any host."""
 
 import asyncio
+import re
 import secrets
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
@@ -12,13 +13,12 @@ from bot.hosts.commands import Outcome, check_command
 from bot.hosts.host import Host
 from bot.hosts.inventory.inventory import Inventory
 from bot.hosts.sandbox.by_path import refuse_hidden_paths
-from bot.hosts.sandbox.hints import advice
 from bot.hosts.sandbox.launch import Landlock, run_script
-from bot.hosts.sandbox.level import Level
-from bot.hosts.sandbox.probe import Abilities, may_sudo, probe
+from bot.hosts.sandbox.probe import Abilities, Level, may_sudo, probe
 from bot.hosts.sandbox.script import ScriptWriter
 from bot.policy.commands.classify import classify
 from bot.policy.commands.rules import Rules
+from bot.policy.commands.verdict import Verdict
 
 
 class ReadOnlyShell:
@@ -96,3 +96,33 @@ class _ReadyMarker:
             return outcome
         said = outcome.stderr.decode(errors="replace").strip().rpartition("\n")[2]
         raise Problem("sandbox.cannot_start", reason=said[-200:] or f"exit {outcome.exit_code}")
+
+
+IN_THE_PLAN = "If it changes something, put it in the plan as a step. Don't look for another way to do it now."
+_DENIED = re.compile(
+    r"permission denied|operation not permitted|read-?only (?:file system|database)|unable to open database"
+    r"|inappropriate ioctl|invalid cross-device|no new privileges|^sudo: |could ?n[o']t (?:connect|resolve|create)"
+    r"|(?:cannot|failed to|unable to|can't) (?:connect|create)|name resolution|must be root",
+    re.IGNORECASE | re.MULTILINE,
+)
+
+
+def advice(verdict: Verdict, outcome: Outcome | None) -> str:
+    if outcome is None:
+        return verdict.hint
+    # After `;` or `|` the exit code is the last command's, so a complaint on stderr counts by itself.
+    said = outcome.stderr if outcome.ok else outcome.stdout[-2000:] + outcome.stderr
+    if not _DENIED.search(said.decode(errors="replace")):
+        return ""
+    if verdict.read_only and verdict.sudo:
+        return "sudo runs without a password or not at all. Read what you can without it, and never ask for a password."
+    if verdict.read_only:
+        return (
+            "The account may lack the right to read this: try `sudo -n` in front. "
+            "The bot's own config, keys and database are always hidden."
+        )
+    return (
+        "This shell is read-only: it can write only in $TMPDIR, and can't change metadata, signal processes, "
+        "open sockets or use sudo. A line gets sockets or sudo only if all of it is on the allow-list. "
+        f"{verdict.hint} {IN_THE_PLAN}"
+    )

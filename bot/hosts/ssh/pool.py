@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from bot.config.schema import Config
 from bot.domain.problem import Problem
-from bot.hosts.environment import scrubbed_environment
+from bot.hosts.commands import scrubbed_environment
 from bot.hosts.ssh.route import route_to
 
 if TYPE_CHECKING:

@@ -13,8 +13,7 @@ from bot.domain.problem import Problem
 from bot.hosts.commands import NESTED_SHELL, RUN_SCRIPT, SCRIPT, Capture, Command, Outcome
 from bot.hosts.host import ConnectionLost, NoShell
 from bot.hosts.ssh.pool import MOST_COMMANDS, Pool
-from bot.hosts.ssh.session import Session, quote, start_reader
-from bot.hosts.ssh.spare import Spare
+from bot.hosts.ssh.session import Session, Spare, quote, start_reader
 
 log = logging.getLogger(__name__)
 

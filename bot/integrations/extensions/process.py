@@ -11,7 +11,7 @@ from typing import Any
 from bot.domain.problem import Problem
 from bot.hosts.commands import Outcome
 from bot.hosts.host import LOCAL, Host
-from bot.hosts.sandbox.level import Level
+from bot.hosts.sandbox.probe import Level
 from bot.hosts.sandbox.shell import ReadOnlyShell
 from bot.integrations.extensions.manifest import Extension
 

@@ -15,10 +15,10 @@ from pathlib import Path
 
 from bot.config.schema import Config
 from bot.domain.waiting import communicate
-from bot.hosts.environment import scrubbed_environment
+from bot.hosts.commands import scrubbed_environment
 from bot.hosts.files.protection import Survey
 from bot.hosts.files.walking import Report
-from bot.integrations.graph.index import VERSION, connect
+from bot.integrations.graph.parsing import VERSION, connect
 from bot.integrations.graph.questions import Questions, Symbol
 from bot.integrations.graph.sources import LARGEST_FILE, Listing, list_sources
 

@@ -15,9 +15,23 @@ from pathlib import Path
 
 import tree_sitter
 
+from bot.domain.package_data import data_text
 from bot.domain.text import decode_text
-from bot.integrations.graph.index import TOP_LEVEL, connect
-from bot.integrations.graph.languages import Language, language_of
+from bot.integrations.graph.sources import Language, language_of
+
+VERSION = 1  # part of the file's name: raise it with any change to index.sql or the queries
+TOP_LEVEL = -1  # `inside`, for a use outside any symbol
+
+
+def connect(file: Path) -> sqlite3.Connection:
+    connection = sqlite3.connect(file, timeout=30)
+    try:
+        connection.executescript(data_text("integrations/graph/index.sql"))
+    except sqlite3.Error:
+        connection.close()
+        raise
+    return connection
+
 
 COMMIT_SECONDS = 1  # what is committed survives a time limit
 _LONGEST_NAME = 200

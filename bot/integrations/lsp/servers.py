@@ -16,7 +16,7 @@ from bot.config.schema import Config
 from bot.domain.package_data import data_table
 from bot.domain.problem import Problem
 from bot.domain.waiting import cancel
-from bot.hosts.environment import scrubbed_environment
+from bot.hosts.commands import scrubbed_environment
 from bot.hosts.host import LOCAL
 from bot.hosts.inventory.inventory import Inventory
 from bot.hosts.sandbox.launch import Landlock, Launch

@@ -11,7 +11,7 @@ from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
 from bot.config.schema import Config, McpServer
-from bot.hosts.environment import scrubbed_environment
+from bot.hosts.commands import scrubbed_environment
 
 MOST_ITEMS = 500
 MOST_PAGES = 50

@@ -5,7 +5,7 @@ import importlib
 import logging
 import secrets
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -13,11 +13,12 @@ from typing import TYPE_CHECKING, Any
 from bot.config.schema import Config
 from bot.domain.problem import Problem
 from bot.i18n.texts import ENGLISH
-from bot.integrations.mcp.schemas import portable
+from bot.integrations.mcp.schemas import free_name, portable
 from bot.policy.secrets import Masker
 
 if TYPE_CHECKING:
     from mcp import Client
+
 
 log = logging.getLogger(__name__)
 
@@ -156,3 +157,31 @@ class Server:
             error = error.exceptions[0]
         text = str(error) or type(error).__name__
         return Masker(self._config.secret_values(), secrets.token_bytes()).mask(text)[:500]
+
+
+class Servers:
+    def __init__(self, config: Config) -> None:
+        self.by_name = {name: Server(name, config) for name in config.mcp_servers}
+        self._names: dict[tuple[str, str], str] = {}
+
+    @property
+    def problems(self) -> list[Problem]:
+        return [server.problem for server in self.by_name.values() if server.problem]
+
+    async def prepare(self) -> None:
+        await asyncio.gather(*(server.prepare() for server in self.by_name.values()))
+
+    def tools(self, reserved: Collection[str]) -> dict[str, tuple[Server, RemoteTool]]:
+        """Those known so far. A name, once given, never passes to another server's tool."""
+        found, taken = {}, {*reserved, *self._names.values()}
+        for server in self.by_name.values():
+            for tool in server.tools.values():
+                key = server.name, tool.name
+                if key not in self._names or self._names[key] in reserved:
+                    self._names[key] = free_name(*key, taken)
+                    taken.add(self._names[key])
+                found[self._names[key]] = server, tool
+        return found
+
+    async def close(self) -> None:
+        await asyncio.gather(*(server.close() for server in self.by_name.values()))

@@ -1,9 +1,11 @@
-"""Which addresses a model may reach. Nothing here touches the network."""
+"""Which addresses a model may reach. Callers connect to those that the guard gives, and never look a name up again."""
 
+import asyncio
 import re
 import socket
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
@@ -65,3 +67,28 @@ def _covers(entry: str, host: str, address: Address, port: int) -> bool:
         # `10.*` must not admit the name `10.example.com`, which anyone can point anywhere.
         subject = str(address) if re.fullmatch(r"[\d.*]+", entry) else host.lower().removesuffix(".")
         return fnmatchcase(subject, entry.removesuffix("."))
+
+
+Resolver = Callable[[str], Awaitable[Sequence[str]]]
+
+
+async def system_resolver(host: str) -> list[str]:
+    found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
+    return list(dict.fromkeys(str(entry[4][0]) for entry in found))
+
+
+@dataclass(frozen=True)
+class Guard:
+    private_hosts: Sequence[str]
+    resolve: Resolver
+
+    async def addresses(self, host: str, port: int) -> list[str]:
+        try:
+            found = [spelt] if (spelt := literal(host)) else [ip_address(each) for each in await self.resolve(host)]
+        except (OSError, ValueError):
+            found = []
+        if not found:
+            raise Problem("integrations.unknown_name", host=host)
+        if not (allowed := [str(each) for each in found if is_allowed(host, each, port, self.private_hosts)]):
+            raise Problem("integrations.private_address", host=host)
+        return allowed

@@ -12,9 +12,8 @@ from yarl import URL
 
 from bot.config.schema import Config
 from bot.domain.problem import Problem
-from bot.hosts.environment import scrubbed_environment
-from bot.integrations.web.addresses import web_url
-from bot.integrations.web.guard import Guard
+from bot.hosts.commands import scrubbed_environment
+from bot.integrations.web.addresses import Guard, web_url
 from bot.integrations.web.proxy import GuardingProxy
 
 if TYPE_CHECKING:

@@ -10,8 +10,7 @@ from aiohttp.abc import AbstractResolver, ResolveResult
 from yarl import URL
 
 from bot.domain.problem import Problem
-from bot.integrations.web.addresses import web_url
-from bot.integrations.web.guard import Guard
+from bot.integrations.web.addresses import Guard, web_url
 
 MOST_BYTES = 3_000_000  # before and after decompression
 MOST_REDIRECTS = 8

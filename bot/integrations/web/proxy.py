@@ -7,7 +7,7 @@ from ipaddress import ip_address
 from typing import Self
 
 from bot.domain.problem import Problem
-from bot.integrations.web.guard import Guard
+from bot.integrations.web.addresses import Guard
 
 MOST_BYTES = 100_000_000  # over all connections
 CONNECT_SECONDS = 5  # for each of a host's addresses

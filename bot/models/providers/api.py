@@ -2,18 +2,19 @@
 
 import json
 import logging
+import re
 from abc import ABC, abstractmethod
 from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
 
-from bot.config.schema import ModelConfig
+from bot.config.schema import ModelConfig, Price
+from bot.domain.package_data import data_table
 from bot.domain.problem import Problem
 from bot.domain.transcript import Completion, Message, Prompt, Role, ToolCall, Usage
 from bot.models.failures import GARBLED, ApiFailure
 from bot.models.history import new_call_id, seal, tidy
 from bot.models.model import OnText
-from bot.models.prices import priced
 from bot.models.text_tool_calls import before_calls, with_written_calls
 from bot.models.transport import Transport, retrying
 
@@ -183,3 +184,15 @@ def _storable(text: str) -> str:
     """Rejoins a surrogate pair that was streamed in halves. Databases refuse a lone half, and Postgres a NUL."""
     whole = text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     return whole.replace("\0", "\ufffd")
+
+
+CACHE_WRITE_SURCHARGE = 0.25
+
+
+def priced(usage: Usage, config: ModelConfig, name: str, cache_writes: int = 0) -> Usage:
+    rates = data_table("models/prices.toml").get(re.sub(r"-\d{4}-?\d\d-?\d\d$", "", name))
+    if not (price := config.price or (rates and Price(**rates))):
+        return usage
+    fresh = usage.input_tokens - usage.cached_tokens + cache_writes * CACHE_WRITE_SURCHARGE
+    cached = usage.cached_tokens * (price.input if price.cached is None else price.cached)
+    return replace(usage, cost=(fresh * price.input + usage.output_tokens * price.output + cached) / 1e6)

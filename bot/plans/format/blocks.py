@@ -9,8 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from bot.domain.problem import Problem
-from bot.plans.format.characters import visible
-from bot.plans.format.prose import FENCE_MARK, HIDING_HTML
+from bot.plans.format.characters import FENCE_MARK, HIDING_HTML, visible
 
 ITEM = re.compile(r"(?:(?P<number>\d{1,9})[.)](?!\d)|[-*+•–](?=\s|$))\s*(?P<text>.*)")
 

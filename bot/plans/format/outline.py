@@ -8,10 +8,9 @@ from dataclasses import dataclass, field
 
 from bot.domain.problem import Problem
 from bot.plans.format.blocks import ITEM, Block, Fence, Heading, Text
-from bot.plans.format.characters import folded
+from bot.plans.format.characters import folded, unescaped
 from bot.plans.format.fences import Kind, label_of
 from bot.plans.format.headings import SECTIONS, WORDS, Section, options_in, section_named, words_of
-from bot.plans.format.prose import unescaped
 
 MAX_ITEMS = 200
 

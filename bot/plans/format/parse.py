@@ -8,12 +8,11 @@ from bot.domain.problem import Problem
 from bot.plans.folder import MAX_BYTES
 from bot.plans.format import fences
 from bot.plans.format.blocks import ITEM, Block, Fence, Text, blocks
-from bot.plans.format.characters import normalised
+from bot.plans.format.characters import SETTINGS_LINE, normalised, unescaped
 from bot.plans.format.fences import Kind
 from bot.plans.format.headings import Section
 from bot.plans.format.outline import Item, items_of, sections_of
 from bot.plans.format.plan import Action, Check, Command, Dependency, Edit, Plan, Step, Write
-from bot.plans.format.prose import SETTINGS_LINE, unescaped
 
 MAX_LINES = 20_000
 

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from bot.domain.problem import Phrase
-from bot.policy.commands.checks import check_builtin, check_options, wrong_arguments
+from bot.policy.commands.checks import check_builtin, check_options, commands_in_find, wrong_arguments
 from bot.policy.commands.options import Options
 from bot.policy.commands.rules import Flags, Form, Name, Rules
-from bot.policy.commands.scripts import commands_in_find
 from bot.policy.commands.syntax import simple_commands, too_complex
 from bot.policy.commands.verdict import Access, Refusal, Verdict
 from bot.policy.commands.words import ANYTHING, Word, require_literal

@@ -1,4 +1,4 @@
-"""A command, which runs on its host by itself."""
+"""Commands: a step's, which runs on its host by itself, and a check's, whose exit status is the answer."""
 
 import asyncio
 import time
@@ -6,6 +6,7 @@ import time
 from bot.domain.problem import Phrase, Problem
 from bot.runs import detached
 from bot.runs.actions.action import Action
+from bot.runs.detached import Sighting
 from bot.runs.run import Entry, Progress
 from bot.runs.spec import Changes, Task
 
@@ -47,3 +48,14 @@ class RunCommand(Action):
     @staticmethod
     def undo(entry: Entry) -> list[Task]:
         return [] if entry.task.changes is Changes.NOTHING and not entry.task.undo_command else Action.undo(entry)
+
+
+class RunCheck(Action):
+    async def start(self, entry: Entry) -> Entry:
+        try:
+            host, (command, variables) = self.env.inventory.get(entry.task.host), self.script(entry.task)
+            outcome = await host.run(command, seconds=entry.task.seconds, env=variables)
+        except Problem as problem:
+            return self.troubled(entry, problem)
+        progress = Progress.DONE if outcome.ok else Progress.FAILED if outcome.exit_code else Progress.TIMED_OUT
+        return self.sighted(entry, Sighting(progress, outcome.exit_code, outcome.text))

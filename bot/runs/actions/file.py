@@ -1,4 +1,4 @@
-"""Writing or editing a file."""
+"""Writing or editing a file, and taking it back from its snapshots."""
 
 import asyncio
 from dataclasses import replace
@@ -6,14 +6,14 @@ from dataclasses import replace
 from bot.domain.problem import Problem
 from bot.plans.format.plan import Edit, Write
 from bot.policy.secrets import secret_names
-from bot.runs import edits
+from bot.runs import edits, report
 from bot.runs.actions.action import Action
-from bot.runs.actions.restore import restoring
 from bot.runs.detached import Sighting
-from bot.runs.run import Entry, Progress
-from bot.runs.spec import Task
+from bot.runs.run import Entry, Progress, Purpose, snapshot_scope
+from bot.runs.spec import Changes, Kind, Task
 from bot.store import snapshots
 from bot.store.database import StoreTrouble
+from bot.store.snapshots import Standing
 
 
 class ChangeFile(Action):
@@ -53,3 +53,23 @@ class ChangeFile(Action):
     async def _done(self, entry: Entry) -> Entry:
         changes = await self.env.database.do(snapshots.of, self.scope(entry))
         return await self.with_difference(replace(entry, progress=Progress.DONE, note="", left=changes[-1].after))
+
+
+class RestoreFiles(Action):
+    """It goes by what each file holds, so one that was cut short can simply be started again."""
+
+    async def start(self, entry: Entry) -> Entry:
+        scope, redo = snapshot_scope(self.run.parent, entry.task.source), self.run.purpose is Purpose.REDO
+        result = await self.env.snapshots.restore(scope, redo=redo)
+        if note := report.restored(result, self.run.texts):
+            progress = Progress.FAILED if result.not_revertible else Progress.KEPT if result.kept else Progress.DONE
+            return replace(entry, progress=progress, note=note)
+        if await self.env.database.do(snapshots.of, scope, Standing.CHANGE if redo else Standing.REVERSAL):
+            return replace(entry, progress=Progress.DONE)  # by an attempt whose end was not recorded
+        if entry.task.changes is Changes.NOTHING:
+            return replace(entry, progress=Progress.UNCHANGED)
+        return replace(entry, progress=Progress.KEPT, note=self.run.texts("runs.no_snapshot"))
+
+
+def restoring(entry: Entry) -> Task:
+    return replace(entry.task, kind=Kind.RESTORE, changes=Changes.FILES, source=entry.position)

@@ -1,11 +1,9 @@
 """Which class carries out which kind of task."""
 
 from bot.runs.actions.action import Action
-from bot.runs.actions.check import RunCheck
-from bot.runs.actions.command import RunCommand
-from bot.runs.actions.file import ChangeFile
+from bot.runs.actions.command import RunCheck, RunCommand
+from bot.runs.actions.file import ChangeFile, RestoreFiles
 from bot.runs.actions.open import OpenStep
-from bot.runs.actions.restore import RestoreFiles
 from bot.runs.spec import Kind
 
 ACTIONS: dict[Kind, type[Action]] = {

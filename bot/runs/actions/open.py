@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from bot.domain.turn import Change
 from bot.runs.actions.action import Action
-from bot.runs.actions.restore import restoring
+from bot.runs.actions.file import restoring
 from bot.runs.run import Entry, Progress
 from bot.runs.spec import Changes, Task
 

@@ -3,7 +3,7 @@ import contextlib
 
 import pytest
 
-from bot.channels.telegram import activity, menu, polling, trouble
+from bot.channels.telegram import activity, intake, menu, polling
 from bot.channels.telegram.channel import TelegramChannel
 from bot.config.schema import TelegramConfig
 from tests.fakes.telegram import FakeTelegram
@@ -47,7 +47,7 @@ def library(request):
 
 @pytest.fixture
 async def telegram(monkeypatch):
-    monkeypatch.setattr(trouble, "FIRST_PAUSE_SECONDS", 0.002)
+    monkeypatch.setattr(intake, "FIRST_PAUSE_SECONDS", 0.002)
     monkeypatch.setattr(menu, "PAUSE_SECONDS", 0.002)
     monkeypatch.setattr(polling, "ALBUM_SECONDS", 0.2)
     monkeypatch.setattr(activity, "TICK_SECONDS", 0.01)

@@ -11,7 +11,7 @@ from bot.channels.terminal import files
 from bot.channels.terminal.channel import TerminalChannel
 from bot.channels.terminal.editor import Commands
 from bot.channels.terminal.painting import Painter
-from bot.channels.terminal.plain import PlainScreen
+from bot.channels.terminal.piped import PlainScreen
 from bot.channels.terminal.seat import take_seat
 from bot.channels.terminal.text import unescaped
 from bot.domain.chat import Address, Button, File, Kind, Outbound

@@ -9,8 +9,7 @@ import pytest
 
 from bot.config.schema import Config
 from bot.hosts.inventory.inventory import Inventory
-from bot.hosts.sandbox.level import Level
-from bot.hosts.sandbox.probe import probe
+from bot.hosts.sandbox.probe import Level, probe
 from bot.hosts.sandbox.shell import ReadOnlyShell
 from bot.policy.commands.rules import load_rules
 from tests.fakes.sshd import Sshd, require

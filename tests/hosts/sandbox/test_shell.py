@@ -9,8 +9,7 @@ import pytest
 
 from bot.domain.problem import Problem
 from bot.hosts.sandbox.launch import Bubblewrap, Landlock
-from bot.hosts.sandbox.level import Level
-from bot.hosts.sandbox.probe import Abilities, holds, probe
+from bot.hosts.sandbox.probe import Abilities, Level, holds, probe
 from bot.i18n.texts import ENGLISH
 from tests.fakes.sshd import program, require
 from tests.fakes.waiting import until
