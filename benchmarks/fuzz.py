@@ -18,7 +18,7 @@ with atheris.instrument_imports(include=["bot"]):
     from bot.domain.problem import Problem
     from bot.domain.transcript import Completion, Message, Prompt, Role, ToolSpec
     from bot.models.repair import repair_arguments
-    from bot.models.text_tool_calls import with_written_calls
+    from bot.models.text_protocol import with_written_calls
     from bot.plans.format.parse import parse
     from bot.plans.format.render import render
     from bot.policy.commands.classify import classify

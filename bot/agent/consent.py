@@ -42,15 +42,8 @@ def ask_about_key(tx: Tx, address: Address, texts: Texts, unknown: UnknownHostKe
     if not questions.unanswered(tx, address, kind=HOST_KEY, topic=unknown.host):
         text = texts("agent.new_key", host=unknown.host, fingerprint=unknown.fingerprint)
         choices = [Choice("trust", texts.plain("agent.trust")), Choice("deny", texts.plain("agent.deny"))]
-        questions.ask(
-            tx,
-            address,
-            HOST_KEY,
-            text,
-            choices,
-            topic=unknown.host,
-            subject={"key": unknown.fingerprint, "resume": resume},
-        )
+        subject = {"key": unknown.fingerprint, "resume": resume}
+        questions.ask(tx, address, HOST_KEY, text, choices, topic=unknown.host, subject=subject)
 
 
 def risks_line(effect: Effect, texts: Texts) -> Markdown:

@@ -11,7 +11,7 @@ from bot.domain.chat import Address
 from bot.domain.problem import Problem
 from bot.plans import ledger
 from bot.plans.format.plan import State
-from bot.plans.record import PlanRecord
+from bot.plans.listing import PlanRecord
 from bot.store import audit
 from bot.store.schema import Tx
 from bot.store.tables import approvals

@@ -21,8 +21,6 @@ def partner(tx: Tx, rights: Rights, actor: Actor, question: Question, choice: st
     first: str = subject.get("first", "")
     if subject.get("choice") != choice or first == actor.person.id or not rights.still_counts(first, author):
         return ""
-    place, at = (
-        Address.parse(subject.get("first_place", question.address.key)),
-        subject.get("first_at", question.created_at),
-    )
+    place = Address.parse(subject.get("first_place", question.address.key))
+    at = subject.get("first_at", question.created_at)
     return "" if stops.covers(tx, replace(actor, address=place, received_at=at, sent_at=at), question.topic) else first

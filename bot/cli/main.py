@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -37,18 +37,11 @@ def _moment(_context: click.Context, option: click.Parameter, value: str | None)
         return None
     try:
         moment = datetime.fromisoformat(value)
-        if option.name == "until" and _is_day(value):
+        if option.name == "until" and len(value) <= len("2026-03-01"):  # a day, with no time
             moment += timedelta(days=1)
         return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
     except (ValueError, OverflowError):
         raise click.BadParameter("write it as 2026-03-01 or 2026-03-01T14:30+01:00") from None
-
-
-def _is_day(value: str) -> bool:
-    try:
-        return bool(date.fromisoformat(value))
-    except ValueError:
-        return False
 
 
 class _Commands(click.Group):

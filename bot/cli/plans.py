@@ -16,8 +16,7 @@ from bot.plans.folder import PlanFolder, read_plan_file
 from bot.plans.format.characters import visible
 from bot.plans.format.parse import parse
 from bot.plans.format.plan import Plan, State
-from bot.plans.listing import Listed, listed, listing
-from bot.plans.record import PlanRecord
+from bot.plans.listing import Listed, PlanRecord, listed, listing
 from bot.store import quick_read
 
 _UNSAID: dict[str, object] = {

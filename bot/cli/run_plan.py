@@ -15,8 +15,8 @@ from bot.channels.terminal.channel import TerminalChannel
 from bot.channels.terminal.piped import PlainScreen, read_lines
 from bot.channels.terminal.seat import Seat, take_seat
 from bot.channels.terminal.text import numbered
+from bot.cli.chat import Session
 from bot.cli.model import shell_texts, with_model
-from bot.cli.terminal import Session
 from bot.config.schema import Config
 from bot.conversation.cards import read_plan
 from bot.conversation.request import ChatServices

@@ -11,9 +11,25 @@ import yaml
 from platformdirs import user_config_path
 from pydantic import BaseModel, ValidationError
 
-from bot.config.bounded_yaml import BoundedLoader
 from bot.config.schema import Config
 from bot.domain.text import NotUtf8, decode_text
+
+MAX_SIZE = 5_000_000  # characters, with every alias written out and 20 added for each node
+
+
+class BoundedLoader(yaml.SafeLoader):
+    size = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        before, event = self.size, self.peek_event()  # type: ignore[no-untyped-call]
+        node: Any = super().compose_node(parent, index)
+        if not isinstance(event, yaml.AliasEvent):
+            node.size = self.size - before + len(node.value) + 20
+        self.size = before + getattr(node, "size", MAX_SIZE + 1)  # no size yet: the alias is inside what it names
+        if self.size > MAX_SIZE:
+            raise yaml.MarkedYAMLError(None, None, "it repeats too much", event.start_mark, "Use fewer aliases (*name)")
+        return node
+
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 20

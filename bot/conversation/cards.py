@@ -77,11 +77,8 @@ def store_plan(tx: Tx, request: Request, text: str, title: str, wanted_slug: str
     folder = request.chat.folder
     slug = revises or _left_by_a_crash(tx, folder, wanted_slug, text)
     slug = slug or folder.create(wanted_slug, text, lambda candidate: ledger.get(tx, candidate) is not None)
-    if (
-        revises
-        and folder.path(slug).exists()
-        and ledger.digest_of(found := folder.read(slug)) != ledger.digest_of(text)
-    ):
+    found = folder.read(slug) if revises and folder.path(slug).exists() else text
+    if ledger.digest_of(found) != ledger.digest_of(text):
         ledger.record(tx, slug, found, title)  # a hand edit that nobody has seen yet must not vanish
     ledger.record(tx, slug, text, title, author=request.person.id, conversation=request.address.key)
     if revises:

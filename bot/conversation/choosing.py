@@ -74,11 +74,7 @@ async def _offer_others(request: Request, decision: Decision) -> None:
 
 
 def _ask_which(tx: Tx, request: Request, records: list[PlanRecord], decision: Decision) -> None:
-    verbs = {
-        Wish.REJECT: "chat.which_to_reject",
-        Wish.SAVE: "chat.which_to_approve",
-        Wish.ASSENT: "chat.which_to_approve",
-    }
-    text = request.texts(verbs.get(decision.wish, "chat.which_to_run"))
+    verb = {Wish.REJECT: "reject", Wish.SAVE: "approve", Wish.ASSENT: "approve"}.get(decision.wish, "run")
+    text = request.texts(f"chat.which_to_{verb}")
     subject = {"wish": decision.wish.name, "at": decision.at}
     questions.ask(tx, request.address, WHICH, text, [Choice(each.slug, each.slug) for each in records], subject=subject)

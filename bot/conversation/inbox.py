@@ -122,11 +122,8 @@ class Inbox:
         waiting = jobs.waiting(tx, inbound.address, lane=jobs.INBOX)
         if not any(job.holds(Turn) for job in waiting):
             return True
-        same = [
-            job.id
-            for job in waiting[1:]
-            if job.holds(Received) and job.read(Received).text.lower() == inbound.text.lower()
-        ]
+        queued = (job for job in waiting[1:] if job.holds(Received))
+        same = [job.id for job in queued if job.read(Received).text.lower() == inbound.text.lower()]
         jobs.withdraw(tx, same)
         outbox.status(
             tx, inbound.address, texts_for(tx, inbound.address)("chat.switch_off" if same else "chat.switch_queued")

@@ -63,11 +63,8 @@ def prepare(tx: Tx, address: Address, language: str, chat: ChatServices) -> None
     learned = _still_valid(settings.get(tx, f"catalog:{language}", {}))
     catalog.learn(language, learned, complete=len(learned) == len(catalog.all_entries(FALLBACK)))
     hour = int(time.time() // RETRY_SECONDS)
-    if (
-        not catalog.knows(language)
-        and chat.services.roster.names
-        and jobs.first_sight(tx, f"translate:{language}:{hour}")
-    ):
+    can_translate = not catalog.knows(language) and chat.services.roster.names
+    if can_translate and jobs.first_sight(tx, f"translate:{language}:{hour}"):
         jobs.post(tx, address, "translate", Translate(language))
 
 

@@ -8,7 +8,7 @@ from bot.config.schema import Config
 from bot.domain.markdown import fence
 from bot.domain.problem import Problem
 from bot.exam.box.box import opened_box
-from bot.exam.candidate import Record
+from bot.exam.examiner import Record
 from bot.exam.results import Marks, Result
 from bot.exam.sitting import sit
 from bot.exam.task import Task

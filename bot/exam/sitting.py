@@ -12,8 +12,7 @@ from bot.app import App
 from bot.config.schema import Config
 from bot.domain.problem import Problem
 from bot.exam.box.box import BoxHost, opened_box
-from bot.exam.candidate import Candidate, Record
-from bot.exam.examiner import Examiner
+from bot.exam.examiner import Candidate, Examiner, Record
 from bot.exam.results import Result
 from bot.exam.scene import HOST, Scene, staged
 from bot.exam.task import Task

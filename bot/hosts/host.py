@@ -88,6 +88,14 @@ class Host(ABC):
             self._require_file(await self._disk.describe(real), path)
             return await self._disk.read(real, max(offset, 0), limit) if limit > 0 else b""
 
+    async def read_whole(self, path: str, megabytes: int) -> bytes | None:
+        """For editing. None if there is no such file."""
+        if (info := await self.stat(path)) is None:
+            return None
+        if info.size > (limit := megabytes * 2**20) or len(data := await self.read(path, limit=limit + 1)) > limit:
+            raise Problem("runs.too_large", path=path, megabytes=megabytes)
+        return data
+
     async def write(self, path: str, data: bytes, *, like: Access | None = None) -> None:
         """Replace or create atomically, through links, with missing folders. Owner and mode stay, or follow `like`."""
         with self._explained(path):

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from bot.config.schema import ModelConfig
 from bot.domain.problem import Problem
-from bot.models.failures import ApiFailure
+from bot.models.model import ApiFailure
 from bot.models.transport import Transport
 
 PROBE_SECONDS = 2

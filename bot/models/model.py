@@ -1,7 +1,9 @@
-"""What the agent needs from a model, and the two failures that it can do something about."""
+"""What the agent needs from a model, and how one fails: whether to try again, and what to tell a person."""
 
+import re
 from collections.abc import Callable
-from typing import Protocol
+from typing import Any, Protocol
+from urllib.parse import urlsplit
 
 from bot.domain.problem import Problem
 from bot.domain.transcript import Completion, Prompt
@@ -10,15 +12,9 @@ OnText = Callable[[str], None]
 
 
 class Model(Protocol):
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def context_tokens(self) -> int: ...
-
-    @property
-    def small(self) -> bool:
-        """The embedded trial model, which needs a short prompt, few tools and few rounds."""
+    name: str
+    context_tokens: int
+    small: bool  # the embedded trial model, which needs a short prompt, few tools and few rounds
 
     async def complete(self, prompt: Prompt, on_text: OnText | None = None) -> Completion:
         """`on_text` gets the whole text so far, which starts over when a request is retried."""
@@ -30,3 +26,74 @@ class ContextOverflow(Problem):
 
 class ModelDown(Problem):
     """Retries did not help against the network, a rate limit or a server error; another model may answer."""
+
+
+UNREACHABLE, SILENT, OVERSIZED = 0, -1, -2  # statuses for failures that HTTP has no number for
+GARBLED = 502
+
+_OVERFLOW = re.compile(
+    r"context_length_exceeded|exceed_context_size|prompt is too long|maximum context length|request_too_large"
+    r"|exceeds? (the )?(model's |available |maximum )?(context|number of tokens)|context (length|window|size) exceeded",
+    re.IGNORECASE,
+)
+_QUOTA = re.compile(
+    r"insufficient_quota|billing_|credit balance|spend(ing)?[ _](limit|cap)|usage limits", re.IGNORECASE
+)
+_STREAM_STATUSES = {"authentication": 401, "permission": 403, "not_found": 404, "rate_limit": 429, "invalid": 400}
+
+
+class ApiFailure(Exception):
+    def __init__(self, status: int, detail: str, code: str = "", retry_after: float | None = None) -> None:
+        super().__init__(status)  # the detail may quote a key, so it stays out of tracebacks
+        self.status, self.detail, self.code, self.retry_after = status, detail, code, retry_after
+
+    @classmethod
+    def reported(cls, body: Any, status: int | None = None, retry_after: float | None = None) -> "ApiFailure":
+        """From an error body in any provider's shape. One that arrives inside a stream has no status of its own."""
+        body = body[0] if isinstance(body, list) and body else body
+        error = (body.get("error") or body) if isinstance(body, dict) else body
+        if not isinstance(error, dict):
+            return cls(status or 500, str(error), retry_after=retry_after)
+        code = " ".join(str(error[key]) for key in ("type", "code", "param") if error.get(key))
+        if status is None and isinstance(error.get("code"), int) and error["code"] >= 400:
+            status = error["code"]
+        status = status or next((number for word, number in _STREAM_STATUSES.items() if word in code), 500)
+        return cls(status, str(error.get("message") or error.get("detail") or code), code, retry_after)
+
+    def mentions(self, pattern: str | re.Pattern[str]) -> bool:
+        return bool(re.search(pattern, f"{self.code} {self.detail}".lower()))
+
+    @property
+    def overflow(self) -> bool:
+        return self.status == 413 or self.mentions(_OVERFLOW)
+
+    @property
+    def passing(self) -> bool:
+        transient = self.status in (UNREACHABLE, 408, 409, 429) or self.status >= 500
+        return transient and not self.overflow and not self.mentions(_QUOTA)
+
+    def problem(self, model: str, url: str, key: str) -> Problem:
+        detail = self.detail.replace(key, "***") if len(key) > 3 else self.detail
+        detail = " ".join(re.sub(r"://[^/\s]*@", "://", detail).split())[:300].rstrip(".") or f"HTTP {self.status}"
+        values = {"model": model, "server": urlsplit(url).netloc.rpartition("@")[2], "detail": detail}
+        if self.overflow:
+            return ContextOverflow("models.overflow", **values)
+        if self.status == 402 or self.mentions(_QUOTA):
+            return Problem("models.quota", **values)
+        if self.status == 401:
+            return Problem("models.wrong_key" if key else "models.no_key", **values | {"detail": ""})
+        if self.status == 403:
+            return Problem("models.forbidden", **values)
+        if self.status == 404 or self.mentions("model_not_found"):
+            return Problem("models.not_found", **values)
+        if self.status == OVERSIZED:
+            return Problem("models.oversized", **values)
+        if self.status == SILENT:
+            return ModelDown("models.silent", **values)
+        if self.status == UNREACHABLE:
+            return ModelDown("models.unreachable", **values)
+        if self.mentions("not support tools|--jinja|enable-auto-tool-choice"):
+            return Problem("models.no_tools", **values)
+        if self.passing:
+            return ModelDown("models.rate_limited" if self.status == 429 else "models.down", **values)
+        return Problem("models.rejected", **values)

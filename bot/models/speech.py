@@ -13,7 +13,7 @@ import aiohttp
 from bot.config.schema import Voice
 from bot.domain.problem import Problem
 from bot.domain.waiting import communicate
-from bot.models.failures import ApiFailure
+from bot.models.model import ApiFailure
 from bot.models.transport import Transport, retrying
 
 OPENAI_MODEL = "gpt-transcribe"

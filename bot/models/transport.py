@@ -13,7 +13,7 @@ from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 
-from bot.models.failures import GARBLED, OVERSIZED, SILENT, UNREACHABLE, ApiFailure
+from bot.models.model import GARBLED, OVERSIZED, SILENT, UNREACHABLE, ApiFailure
 
 PAUSES = (0.5, 1.5, 4.0)  # before each retry
 LONGEST_PAUSE = 60

@@ -13,13 +13,11 @@ from bot.policy.commands.rules import Rules
 from bot.policy.risks import programs
 from bot.policy.secrets import Masker
 
-MAX_BYTES = 20_000_000
-
 # These touch only the files that their line names.
 _PLAIN_PROGRAMS = {"cat", "chmod", "chown", "echo", "mkdir", "printf", "sleep", "sudo", "tee", "touch"}
 
 
-async def fit_to_files(plan: Plan, inventory: Inventory, masker: Masker, rules: Rules) -> Plan:
+async def fit_to_files(plan: Plan, inventory: Inventory, masker: Masker, rules: Rules, megabytes: int) -> Plan:
     """Raises a Problem for an edit that can't apply. All of it happens on masked text, so no secret enters a plan."""
     texts: dict[tuple[str, str], str | None] = {}
     steps: list[Step] = []
@@ -30,7 +28,7 @@ async def fit_to_files(plan: Plan, inventory: Inventory, masker: Masker, rules: 
             if isinstance(step.action, Write):
                 texts[file] = step.action.content.replace("\r\n", "\n")
             else:
-                text = texts[file] if file in texts else await _masked_text(host, file[1], masker)
+                text = texts[file] if file in texts else await _masked_text(host, file[1], masker, megabytes)
                 try:
                     edit, texts[file] = _widened(step.action, text)
                     step = replace(step, action=edit)
@@ -41,12 +39,9 @@ async def fit_to_files(plan: Plan, inventory: Inventory, masker: Masker, rules: 
     return replace(plan, steps=tuple(steps))
 
 
-async def _masked_text(host: Host, path: str, masker: Masker) -> str | None:
-    if not (info := await host.stat(path)):
-        return None
-    if info.size > MAX_BYTES:
-        raise Problem("drafts.too_large", path=path, megabytes=MAX_BYTES // 1_000_000)
-    return masker.mask(TextFile.decode(await host.read(path, limit=MAX_BYTES)).text)
+async def _masked_text(host: Host, path: str, masker: Masker, megabytes: int) -> str | None:
+    data = await host.read_whole(path, megabytes)
+    return None if data is None else masker.mask(TextFile.decode(data).text)
 
 
 def _widened(edit: Edit, text: str | None) -> tuple[Edit, str]:

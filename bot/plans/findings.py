@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from bot.config.schema import Config
 from bot.domain.problem import Phrase, Problem
 from bot.hosts.inventory.inventory import Inventory
-from bot.plans.format.headings import WORDS, options_in, words_of
+from bot.plans.format.outline import WORDS, options_in, words_of
 from bot.plans.format.plan import Command, Edit, Plan, Write
 from bot.plans.shell_state import Session
 from bot.policy.risks import Risk, command_risks, programs, syntax_error

@@ -10,8 +10,8 @@ from sqlalchemy import Row, func, select
 from bot.domain.problem import Phrase, Problem
 from bot.plans.format.characters import normalised
 from bot.plans.format.plan import State
-from bot.plans.record import PlanRecord as PlanRecord
-from bot.plans.record import digest_of as digest_of
+from bot.plans.listing import PlanRecord as PlanRecord
+from bot.plans.listing import digest_of as digest_of
 from bot.store import audit
 from bot.store.schema import Tx
 from bot.store.tables import plans, revisions

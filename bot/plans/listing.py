@@ -1,12 +1,29 @@
-"""Every plan as it stands now: what the ledger knows, set against the files on disk."""
+"""What the ledger knows of each plan, set against the files on disk. Listing plans needn't load the database layer."""
 
+import hashlib
 from dataclasses import dataclass
 
 from bot.domain.problem import Phrase, Problem
 from bot.plans.folder import PlanFolder
+from bot.plans.format.characters import normalised
 from bot.plans.format.parse import parse
 from bot.plans.format.plan import State
-from bot.plans.record import PlanRecord, digest_of
+
+
+@dataclass(frozen=True)
+class PlanRecord:
+    slug: str
+    title: str
+    state: State
+    revision: int
+    digest: str
+    author: str  # "" for a hand-written plan
+    conversation: str
+    updated_at: float
+
+
+def digest_of(text: str) -> str:
+    return hashlib.sha256(normalised(text).encode(errors="surrogatepass")).hexdigest()
 
 
 @dataclass(frozen=True)

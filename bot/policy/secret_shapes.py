@@ -51,11 +51,8 @@ def _pattern(name: str) -> re.Pattern[str]:
 @lru_cache(maxsize=4096)
 def _is_secret_name(name: str) -> bool:
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|[.-]", "_", name).lower()
-    return (
-        bool(_pattern("secret_name").search(words))
-        and not _pattern("not_a_secret_name").search(words)
-        and name != "NOPASSWD"
-    )
+    excepted = name == "NOPASSWD" or _pattern("not_a_secret_name").search(words)
+    return bool(_pattern("secret_name").search(words)) and not excepted
 
 
 def _private_keys(text: str) -> Iterator[Span]:

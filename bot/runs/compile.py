@@ -8,7 +8,7 @@ from bot.config.schema import Limits
 from bot.domain.package_data import data_patterns
 from bot.plans.claims import claim_of, real_path
 from bot.plans.format.plan import Command, Plan, Step
-from bot.plans.record import digest_of
+from bot.plans.listing import digest_of
 from bot.policy.commands.classify import classify
 from bot.policy.commands.loose import base_name, outline
 from bot.policy.commands.rules import Rules

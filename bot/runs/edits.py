@@ -3,23 +3,11 @@
 from collections.abc import Mapping
 from contextlib import suppress
 
-from bot.config.schema import Limits
 from bot.domain.problem import Problem
 from bot.hosts.files.text import TextFile
-from bot.hosts.host import Host
 from bot.plans.format.plan import Edit, Write
 from bot.policy.secrets import Masker, fill_secrets
 from bot.runs.spec import Kind, Spec, Task
-
-
-async def read(host: Host, path: str, limits: Limits) -> bytes | None:
-    """None if there is no such file."""
-    if await host.stat(path) is None:
-        return None
-    limit = limits.file_megabytes * 2**20
-    if len(data := await host.read(path, limit=limit + 1)) > limit:
-        raise Problem("runs.too_large", path=path, megabytes=limits.file_megabytes)
-    return data
 
 
 def apply(spec: Spec, task: Task, data: bytes | None, masker: Masker, secrets: Mapping[str, str]) -> bytes:

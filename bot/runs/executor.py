@@ -18,7 +18,7 @@ from bot.runs.actions.action import Action
 from bot.runs.actions.kinds import ACTIONS
 from bot.runs.card import step_text
 from bot.runs.environment import Environment
-from bot.runs.rollback import guard, scope
+from bot.runs.rollback import scope, timer
 from bot.runs.rollback.scope import Rescue
 from bot.runs.run import Entry, Progress, Purpose, Run
 from bot.runs.scheduler import Ask, Delegate, End, Start
@@ -127,7 +127,7 @@ class Executor:
     async def _attempt(self, entry: Entry, folder: str, rescue: Rescue | None) -> None:
         action, showing = self._action(entry), asyncio.create_task(self._show())
         try:
-            if rescue and (unarmed := await guard.arm(action, entry, folder, rescue)):
+            if rescue and (unarmed := await timer.arm(action, entry, folder, rescue)):
                 self._note(unarmed)
             else:
                 await self._conclude(await action.start(entry))
@@ -159,7 +159,7 @@ class Executor:
         self._note(entry)
         if entry.timer and entry.progress is not Progress.RUNNING:
             await self.write()
-            self._note(*await guard.settle(self._action(entry), entry, patient=patient))
+            self._note(*await timer.settle(self._action(entry), entry, patient=patient))
 
     async def _note_differences(self) -> None:
         """The model's account of an open step is taken in a transaction, which can't read the copies."""

@@ -3,7 +3,7 @@
 import asyncio
 
 from bot.bus.jobs import Job
-from bot.domain.markdown import fence
+from bot.domain.markdown import fence, paragraphs
 from bot.domain.problem import Problem
 from bot.hosts.files.snapshots import difference, label
 from bot.hosts.files.text import TextFile
@@ -35,7 +35,7 @@ async def _describe(env: Environment, spec: Spec, texts: Texts) -> str:
             host = env.inventory.get(task.host)
             place = host.name, await host.resolve(task.path)
             if place not in before:
-                before[place] = await edits.read(host, place[1], env.config.limits)
+                before[place] = await host.read_whole(place[1], env.config.limits.file_megabytes)
             after[place] = edits.apply(spec, task, after.get(place, before[place]), env.masker, env.config.secrets)
         except Problem as problem:
             parts.append(texts("runs.would_fail", number=task.number, reason=problem.phrase))
@@ -46,7 +46,7 @@ async def _describe(env: Environment, spec: Spec, texts: Texts) -> str:
         parts.append(await _judge(env, place, before, after, texts))
     others = [str(task.number) for task in spec.steps if not task.path]
     parts += [texts("runs.not_rehearsed", numbers=", ".join(others))] if others else []
-    return env.masker.mask("\n\n".join(filter(None, parts)))
+    return env.masker.mask(paragraphs(*parts))
 
 
 async def _judge(

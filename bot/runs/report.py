@@ -79,12 +79,8 @@ def line(entry: Entry, run: Run) -> Markdown:
     if entry.exit_code is not None:
         outcome = texts("runs.with_exit_code", outcome=outcome, code=entry.exit_code)
     text = texts("runs.on_host", text=title, host=task.host) if task.host else title
-    return texts(
-        "runs.check_line" if task.kind is Kind.CHECK else "runs.step_line",
-        number=task.number,
-        text=text,
-        outcome=outcome,
-    )
+    key = "runs.check_line" if task.kind is Kind.CHECK else "runs.step_line"
+    return texts(key, number=task.number, text=text, outcome=outcome)
 
 
 def block(entry: Entry, run: Run, *, brief: bool = False) -> str:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from bot.plans.format.plan import Command, Dependency, Edit, Step, Write
-from bot.plans.record import digest_of
+from bot.plans.listing import digest_of
 
 
 class Kind(StrEnum):

@@ -32,12 +32,8 @@ class EditFile(Change):
 
 async def text_file(context: Context, host: Host, path: str) -> TextFile | None:
     """The whole file, or None if there is none."""
-    if not (info := await host.stat(path)):
-        return None
-    limit = context.services.config.limits.file_megabytes
-    if info.size > limit * 1_000_000:
-        raise Refusal(f"{path} is larger than {limit} MB, too large to edit. Use a command.")
-    return TextFile.decode(await host.read(path, limit=limit * 1_000_000))
+    data = await host.read_whole(path, context.services.config.limits.file_megabytes)
+    return None if data is None else TextFile.decode(data)
 
 
 async def file_effect(

@@ -11,8 +11,7 @@ from pydantic import Field, create_model
 
 from bot.domain.problem import Phrase, Problem
 from bot.hosts.host import LOCAL
-from bot.integrations.extensions import process
-from bot.integrations.extensions.installed import Installed
+from bot.integrations.extensions.installed import Installed, call_in_child
 from bot.integrations.extensions.manifest import Extension
 from bot.policy.permissions import Effect
 from bot.tools import toolbox
@@ -79,7 +78,7 @@ async def _call(
 ) -> str:
     installed, host = services.on_demand(Installed), services.inventory.get(LOCAL)
     try:
-        text = await process.call(extension, function, positional, named, host=host, shell=services.shell)
+        text = await call_in_child(extension, function, positional, named, host=host, shell=services.shell)
     except Problem as problem:
         failure = Problem(problem.phrase.key, **_masked(problem.phrase.values, services.masker.mask))
         installed.note(extension, function, failure)

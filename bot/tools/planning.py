@@ -149,7 +149,8 @@ async def _file(given: PlanGiven, context: Context, revises: str) -> Result:
     if await services.database.do(subagents.awaited, turn.address):
         waiting = "Not filed: subagents are still working. You will be called again when they have all reported."
         return Result(waiting, failed=True, ends_turn=True)
-    plan = await fit_to_files(await _plan(given, context), services.inventory, services.masker, services.rules)
+    plan, megabytes = await _plan(given, context), services.config.limits.file_megabytes
+    plan = await fit_to_files(plan, services.inventory, services.masker, services.rules, megabytes)
     headings = services.config.plan_headings.replace("auto", context.conversation.language)
     text = await asyncio.to_thread(render, plan, workspace=services.config.workspace, headings=headings)
     if services.masker.mask_known(text) != text:

@@ -9,8 +9,8 @@ from click.testing import CliRunner
 from bot.cli.main import main
 from bot.config.load import load_config
 from bot.domain.problem import Problem
-from bot.exam.candidate import CONFINED_TOOLS
 from bot.exam.exam import Options, examine
+from bot.exam.examiner import CONFINED_TOOLS
 from bot.hosts.sandbox.shell import ReadOnlyShell
 from bot.tools.toolbox import built_in
 from tests.exam.plans import GOOD, edit, sh, write

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from bot.domain.transcript import Completion, Message, Prompt, Role, ToolSpec
 from bot.models.repair import repair_arguments
-from bot.models.text_tool_calls import with_written_calls
+from bot.models.text_protocol import with_written_calls
 from tests.fakes.model import Reply
 
 PROMPT = Prompt(

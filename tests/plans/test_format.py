@@ -11,7 +11,7 @@ from bot.domain.problem import Problem
 from bot.i18n.texts import ENGLISH
 from bot.plans.format.characters import folded
 from bot.plans.format.fences import with_its_endings
-from bot.plans.format.headings import HEADINGS
+from bot.plans.format.outline import HEADINGS
 from bot.plans.format.parse import parse
 from bot.plans.format.plan import Check, Command, Dependency, Edit, Plan, Step, Write
 from bot.plans.format.render import render

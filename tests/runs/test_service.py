@@ -109,7 +109,7 @@ async def test_a_queued_run_is_called_off_by_a_revision(rig, tmp_path):
     await rig.file(sh("true"))
     rig.boot()
     assert ((await rig.settled()).state, (tmp_path / "ran").exists()) == ("cancelled", False)
-    assert "has changed" in rig.said
+    assert "has changed since that card" in rig.said
 
 
 async def test_a_run_does_not_go_on_after_a_later_one(rig, tmp_path):

@@ -7,12 +7,11 @@ import time
 from collections.abc import Awaitable, Sequence
 
 from bot.bus.channel import Reception, RetryLater
-from bot.channels.slack import passages, transports
+from bot.channels.slack import listeners, passages
 from bot.channels.slack.api import Api, Refused
 from bot.channels.slack.delivery import Delivery
 from bot.channels.slack.directory import PLATFORM
 from bot.channels.slack.intake import NOT_INVITED, Intake
-from bot.channels.slack.listeners import bolt_app
 from bot.channels.slack.progress import Progress
 from bot.config.schema import SlackConfig
 from bot.domain.chat import Address, Attachment, Outbound
@@ -105,11 +104,11 @@ class SlackChannel:
         api, config = self._opened, self._config
         url, self._unused_url = self._unused_url or await api.sign_in(), ""
         if config.app_token:
-            app = bolt_app(api, self._intake, reception, signing_secret="")
-            await transports.over_socket(app, api, reception, url)
+            app = listeners.bolt_app(api, self._intake, reception, signing_secret="")
+            await listeners.over_socket(app, api, reception, url)
         else:
-            app = bolt_app(api, self._intake, reception, config.signing_secret)
-            await transports.over_http(app, reception, config.listen)
+            app = listeners.bolt_app(api, self._intake, reception, config.signing_secret)
+            await listeners.over_http(app, reception, config.listen)
 
     async def _deliver(self, address: Address, delivery: Awaitable[str]) -> str:
         try:

@@ -77,25 +77,25 @@ class Intake:
         return {} if address.thread else {"response_type": "in_channel"}
 
     async def tap(self, tap: Tap, reception: Reception) -> None:
-        action, address = tap.actions[0], Address(PLATFORM, tap.channel.id, tap.message.thread)
+        action, address = tap.actions[0], Address(PLATFORM, tap.channel, tap.message.thread)
         data = action.value
         if action.action_id.startswith(blocks.ASK):
             data, question = json.loads(action.value)
-            view = blocks.dialog(action.text.text if action.text else "", question, json.dumps([address.key, data]))
+            view = blocks.dialog(action.label, question, json.dumps([address.key, data]))
             try:
                 async with asyncio.timeout(CALL_SECONDS):
                     await self._api.call(self._api.web.views_open, trigger_id=tap.trigger_id, view=view)
                 return
             except (RetryLater, Refused, TimeoutError) as trouble:
                 log.warning("A dialog did not open, so its button counts as a plain tap: %r", trouble)
-        sender = await self.people.sender(tap.user.id)
+        sender = await self.people.sender(tap.user)
         tap_id = f"{address.chat}:tap:{sender.id}:{action.action_ts}"
         await self._store(Inbound(tap_id, address, sender, float(action.action_ts), tap=data), reception)
 
     async def submission(self, submission: Submission, reception: Reception) -> None:
-        view, sender = submission.view, await self.people.sender(submission.user.id)
+        view, sender = submission.view, await self.people.sender(submission.user)
         key, data = json.loads(view.private_metadata)
-        text = view.state.values[blocks.ANSWER][blocks.ANSWER].value or ""
+        text = view.values[blocks.ANSWER][blocks.ANSWER].value or ""
         await self._store(Inbound(view.id, Address.parse(key), sender, time.time(), text, tap=data), reception)
 
     async def stop(self, event: StopEvent, reception: Reception) -> None:

@@ -1,13 +1,18 @@
-"""The Bolt app: which payload goes where, and when it is acknowledged."""
+"""The Bolt app, and the two ways that Slack reaches it: which payload goes where, and when it is acknowledged."""
 
+import asyncio
+import json
 import logging
 import re
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
+import aiohttp
+from aiohttp import web
 from pydantic import ValidationError
 from slack_bolt import BoltResponse
-from slack_bolt.async_app import AsyncApp
+from slack_bolt.adapter.aiohttp import to_aiohttp_response, to_bolt_request
+from slack_bolt.async_app import AsyncApp, AsyncBoltRequest
 from slack_bolt.authorization import AuthorizeResult
 from slack_bolt.error import BoltUnhandledRequestError
 from slack_sdk.web.async_client import AsyncWebClient
@@ -15,8 +20,10 @@ from slack_sdk.web.async_client import AsyncWebClient
 from bot.bus.channel import Reception
 from bot.channels.slack import blocks
 from bot.channels.slack.api import Api
+from bot.channels.slack.directory import PLATFORM
 from bot.channels.slack.intake import Intake
 from bot.channels.slack.payloads import Command, HomeEvent, MessageEvent, Payload, StopEvent, Submission, Tap
+from bot.http.server import serving
 
 log = logging.getLogger(__name__)
 
@@ -75,3 +82,71 @@ async def _answer_to_failure(error: Exception) -> BoltResponse:
         return BoltResponse(status=200)
     log.error("A delivery from Slack was not stored, and is not acknowledged: %r", error)
     return BoltResponse(status=500)
+
+
+PATH = "/slack/events"
+PULSE_SECONDS = 15
+DRAIN_SECONDS = 3
+
+
+async def over_socket(app: AsyncApp, api: Api, reception: Reception, url: str) -> None:
+    """One connection. The SDK's client would hide a lost one, and retry a spent URL for ever."""
+    async with api.session.ws_connect(url, heartbeat=PULSE_SECONDS) as link:
+        answers: set[asyncio.Task[None]] = set()
+        pulse = asyncio.create_task(_pulse(reception))
+        try:
+            async for frame in link:
+                envelope = _envelope(frame)
+                if envelope.get("type") == "disconnect":
+                    break
+                if envelope.get("type") == "hello" and envelope.get("num_connections", 1) != 1:
+                    log.info("This Slack app has other connections open. Slack shares the events among them all.")
+                if "envelope_id" in envelope:
+                    answers.add(task := asyncio.create_task(_answer(app, link, envelope)))
+                    task.add_done_callback(answers.discard)
+            if answers:
+                await asyncio.wait(answers, timeout=DRAIN_SECONDS)
+        finally:
+            for task in (pulse, *answers):
+                task.cancel()
+
+
+async def over_http(app: AsyncApp, reception: Reception, listen: str) -> None:
+    async def events(request: web.Request) -> web.Response:
+        try:
+            response = await app.async_dispatch(await to_bolt_request(request))
+        except (ValueError, AttributeError, TypeError):
+            return web.Response(status=400)
+        if response.status == 401:
+            log.warning("A request to %s has a wrong signature. Check slack.signing_secret and the clock.", PATH)
+        return await to_aiohttp_response(response)
+
+    async with serving(listen, web.post(PATH, events), complaint="slack.cannot_listen"):
+        await _pulse(reception)
+
+
+async def _pulse(reception: Reception) -> None:
+    while True:
+        try:
+            await reception.heard(PLATFORM)
+        except Exception:
+            log.exception("Could not note that Slack is heard.")
+        await asyncio.sleep(PULSE_SECONDS)
+
+
+def _envelope(frame: aiohttp.WSMessage) -> dict[str, Any]:
+    try:
+        envelope = json.loads(frame.data)
+    except (ValueError, TypeError):
+        envelope = None
+    return envelope if isinstance(envelope, dict) else {}
+
+
+async def _answer(app: AsyncApp, link: aiohttp.ClientWebSocketResponse, envelope: dict[str, Any]) -> None:
+    try:
+        response = await app.async_dispatch(AsyncBoltRequest(mode="socket_mode", body=envelope.get("payload") or {}))
+        if response.status == 200:
+            payload = {"payload": json.loads(response.body)} if response.body else {}
+            await link.send_json({"envelope_id": envelope["envelope_id"], **payload})
+    except Exception as error:
+        log.warning("A delivery from Slack was not acknowledged: %r", error)

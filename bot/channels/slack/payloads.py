@@ -2,8 +2,9 @@
 
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AliasPath, BaseModel, ConfigDict, Field
 
+UserId = Annotated[str, Field(validation_alias=AliasPath("user", "id"))]
 Timestamp = Annotated[str, Field(pattern=r"^\d+(\.\d+)?$")]
 
 
@@ -86,24 +87,16 @@ class Command(Payload):
     response_url: str = ""
 
 
-class Named(Payload):
-    id: str
-
-
-class Label(Payload):
-    text: str
-
-
 class Action(Payload):
     action_id: str
     action_ts: Timestamp
     value: str
-    text: Label | None = None
+    label: str = Field("", validation_alias=AliasPath("text", "text"))
 
 
 class Tap(Payload):
-    user: Named
-    channel: Named
+    user: UserId
+    channel: str = Field(validation_alias=AliasPath("channel", "id"))
     message: Message
     trigger_id: str = ""
     actions: tuple[Action, ...] = Field(min_length=1)
@@ -113,16 +106,12 @@ class Entry(Payload):
     value: str | None = None
 
 
-class State(Payload):
-    values: dict[str, dict[str, Entry]]
-
-
 class View(Payload):
     id: str
     private_metadata: str
-    state: State
+    values: dict[str, dict[str, Entry]] = Field(validation_alias=AliasPath("state", "values"))
 
 
 class Submission(Payload):
-    user: Named
+    user: UserId
     view: View

@@ -6,9 +6,9 @@ import logging
 import time
 from dataclasses import dataclass
 
+from bot.channels.telegram.delivery import pages
 from bot.channels.telegram.driver import ApiError, Json
 from bot.channels.telegram.pace import Chats, Pace, destination, is_group
-from bot.channels.telegram.pages import pages
 from bot.domain.chat import Address
 from bot.domain.waiting import cancel
 

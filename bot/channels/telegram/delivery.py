@@ -1,5 +1,6 @@
 """Sending and editing. A part's text is Telegram's HTML; a reference is `chat:message`."""
 
+import html
 import logging
 import re
 from collections.abc import Awaitable, Callable, Iterator, Sequence
@@ -7,11 +8,11 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from bot.bus.channel import RetryLater, Undeliverable
-from bot.channels.spans import encodable
+from bot.channels.pages import Limits, paginate, shared_depth
+from bot.channels.spans import Look, Span, Styles, encodable, render
 from bot.channels.telegram.api import TRANSFER_SECONDS
 from bot.channels.telegram.driver import ApiError, Json, Upload
 from bot.channels.telegram.pace import Chats, destination
-from bot.channels.telegram.pages import pages, plain
 from bot.domain.chat import Button, File, Kind, Outbound
 
 log = logging.getLogger(__name__)
@@ -124,3 +125,34 @@ def _volumes(file: File | None) -> list[File]:
 def _upload(file: File) -> Upload:
     name = re.sub(r'[\0-\x1f\x7f"/\\]', "_", encodable(file.name)) or "file.txt"
     return Upload(name, encodable(file.text).encode() or b"\n")  # Telegram refuses an empty file
+
+
+LOOK = Look(indent="   ", table_columns=34, links=False)
+LIMITS = Limits(units=4096, styles=90)  # Telegram keeps 100 entities, and adds its own for links and commands
+
+_TAGS = {"quote": "blockquote", "bold": "b", "italic": "i", "strike": "s", "code": "code", "pre": "pre"}
+
+
+def pages(markdown: str) -> list[str]:
+    return [_html(page) for page in paginate(render(markdown, LOOK), LIMITS)]
+
+
+def plain(page: str) -> str:
+    return html.unescape(re.sub("<[^>]*>", "", page))
+
+
+def _html(spans: Sequence[Span]) -> str:
+    pieces, before = [], Styles()
+    for text, styles, _ in (*spans, Span("")):
+        kept = shared_depth(before, styles)
+        pieces += [_tags(style)[1] for style in reversed(before[kept:])]
+        pieces += [_tags(style)[0] for style in styles[kept:]]
+        pieces.append(html.escape(text, quote=False))
+        before = styles
+    return "".join(pieces)
+
+
+def _tags(style: str) -> tuple[str, str]:
+    if language := style.partition(" ")[2]:
+        return f'<pre><code class="language-{language}">', "</code></pre>"
+    return f"<{_TAGS[style]}>", f"</{_TAGS[style]}>"

@@ -9,10 +9,10 @@ from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from bot.channels.terminal import files
 from bot.channels.terminal.channel import Screen, TerminalChannel
 from bot.channels.terminal.editor import Actions, Commands, editor, print_above
 from bot.channels.terminal.painting import THEMES, Painter
+from bot.channels.terminal.seat import save_file
 from bot.domain.chat import TERMINAL, File, Kind, Outbound
 from bot.domain.markdown import fence
 from bot.domain.problem import Problem
@@ -119,7 +119,7 @@ class InteractiveScreen(Screen):
         print_above(self._editor, "\n".join([*gap, *lines]) + "\n")
 
     def _file(self, file: File) -> list[str]:
-        path, lines = files.save(file, self._folder), []
+        path, lines = save_file(file, self._folder), []
         if not path or file.text.count("\n") <= LONGEST_PRINTED_LINES:
             lines = self._painter.markdown(fence(file.text, file.name.rpartition(".")[2].replace("patch", "diff")))
         return lines + (self._painter.line(self._texts.plain("terminal.saved", path=path), "dim") if path else [])

@@ -1,6 +1,7 @@
-"""Which conversation a terminal gets: the lowest-numbered one that no running terminal holds."""
+"""A terminal's conversation, the lowest-numbered one that no running terminal holds, and its private folder."""
 
 import getpass
+import hashlib
 import itertools
 import os
 import re
@@ -10,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bot.bus.presence import try_lock
-from bot.domain.chat import TERMINAL, Address, Sender
+from bot.domain.chat import TERMINAL, Address, File, Sender
 from bot.domain.problem import Problem
 
 
@@ -46,3 +47,20 @@ def _login() -> str:
         return getpass.getuser()
     except (KeyError, OSError):  # a container's user may have no name
         return str(os.getuid())
+
+
+MOST_FILES = 100
+
+
+def save_file(file: File, folder: Path) -> Path | None:
+    """A name is never reused for other content. None if the disk refuses."""
+    data, name = file.text.encode(errors="replace"), re.sub(r"[^\w.-]", "_", file.name)[-60:]
+    path = folder / "files" / f"{hashlib.sha256(data).hexdigest()[:8]}-{name}"
+    try:
+        path.parent.mkdir(0o700, exist_ok=True)
+        for old in sorted(path.parent.iterdir(), key=lambda each: -each.stat().st_mtime)[MOST_FILES:]:
+            old.unlink()
+        path.write_bytes(data)
+    except OSError:
+        return None
+    return path

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from bot.conversation.commands import changes, hosts, memory, modes, own, plans, sessions, settings, status
+from bot.conversation.commands import changes, hosts, modes, own, plans, sessions, settings, status
 from bot.conversation.request import Request
 from bot.domain.chat import TERMINAL, Inbound
 from bot.domain.markdown import escape
@@ -75,10 +75,10 @@ _LISTED = (
     Command("fork", sessions.fork, "word"),
     Command("name", sessions.name, "word"),
     Command("compact", sessions.compact),
-    Command("notes", memory.list_notes),
-    Command("forget", memory.forget, "word", firsthand=True),
-    Command("watches", memory.list_watches),
-    Command("unwatch", memory.unwatch, "word", firsthand=True),
+    Command("notes", sessions.list_notes),
+    Command("forget", sessions.forget, "word", firsthand=True),
+    Command("watches", sessions.list_watches),
+    Command("unwatch", sessions.unwatch, "word", firsthand=True),
     Command("status", status.status, urgent=True, essential=True),
     Command("hosts", hosts.hosts, "word", essential=True),
     Command("agents", status.agents, "text", urgent=True),

@@ -1,12 +1,14 @@
-"""Commands about a conversation's sessions. No session can be reached from another conversation."""
+"""Commands about what the bot keeps for a chat: sessions, notes and watches. No other chat can reach them."""
 
 from datetime import datetime
 
 from bot.agent import compaction
+from bot.bus import jobs, watches
 from bot.conversation.commands.changes import stop_work
 from bot.conversation.request import Request, in_transaction
+from bot.domain.markdown import escape
 from bot.domain.problem import Problem
-from bot.store import conversations, transcripts
+from bot.store import conversations, notes, transcripts
 from bot.store.schema import Tx
 from bot.store.transcripts import Session
 from bot.tools.context import Context
@@ -50,9 +52,8 @@ def _find(sessions: list[Session], wanted: str, current: str) -> Session:
     """By its number in the list or its name; with neither, the newest other one."""
     numbered = {str(number): each for number, each in enumerate(sessions, 1)}
     others = (each for each in sessions if each.id != current or wanted)
-    if found := numbered.get(wanted) or next(
-        (each for each in others if wanted.casefold() in each.name.casefold()), None
-    ):
+    named = (each for each in others if wanted.casefold() in each.name.casefold())
+    if found := numbered.get(wanted) or next(named, None):
         return found
     raise Problem("chat.no_such_session")
 
@@ -79,3 +80,42 @@ async def compact(request: Request, _argument: str) -> None:
     context = Context(request.services, request.new_turn(), request.conversation)
     shortened = await compaction.compact(context, transcript, hard=True)
     await request.reply(request.texts("chat.compacted" if shortened else "chat.nothing_to_compact"))
+
+
+def picked(ids: list[int], argument: str) -> list[int]:
+    """The entry with that number in a list, or `all`."""
+    choices = {str(number): [each] for number, each in enumerate(ids, 1)} | {"all": ids}
+    if not choices.get(argument.lower()):
+        raise Problem("chat.give_a_number")
+    return choices[argument.lower()]
+
+
+async def list_notes(request: Request, _argument: str) -> None:
+    kept = await request.database.do(notes.listed, request.address)
+    lines = [f"{number}. {escape(note.text)}" for number, note in enumerate(kept, 1)]
+    await request.reply(
+        "\n".join([*lines, "", request.texts("chat.notes_usage")]) if kept else request.texts("chat.no_notes")
+    )
+
+
+@in_transaction
+def forget(tx: Tx, request: Request, argument: str) -> None:
+    for note in picked([note.id for note in notes.listed(tx, request.address)], argument):
+        notes.delete(tx, note)
+    request.say(tx, "chat.removed")
+
+
+async def list_watches(request: Request, _argument: str) -> None:
+    texts, lines = request.texts, []
+    for number, (job, watch) in enumerate(await request.database.do(watches.listed, request.address), 1):
+        time = datetime.fromtimestamp(job.due, request.config.zone)
+        lines.append(f"{number}. {texts('chat.watch_line', task=watch.task, cron=watch.cron, time=time)}")
+    await request.reply("\n".join([*lines, "", texts("chat.watches_usage")]) if lines else texts("chat.no_watches"))
+
+
+@in_transaction
+def unwatch(tx: Tx, request: Request, argument: str) -> None:
+    chosen = picked([job.id for job, _ in watches.listed(tx, request.address)], argument)
+    jobs.stop(tx, chosen)
+    jobs.withdraw(tx, chosen)
+    request.say(tx, "chat.removed")

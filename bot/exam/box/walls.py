@@ -52,13 +52,8 @@ def command_line(
     words += ["--proc", "/proc", "--dev", "/dev", *_disk("/dev/shm", 16)]
     words += ["--remount-ro", "/dev", *_disk("/usr/local/sbin", 1)]
     for program, source in _STAND_INS.items():
-        words += [
-            "--perms",
-            "0755",
-            "--file",
-            hold(data_text(f"exam/box/{source}").encode()),
-            f"/usr/local/sbin/{program}",
-        ]
+        held = hold(data_text(f"exam/box/{source}").encode())
+        words += ["--perms", "0755", "--file", held, f"/usr/local/sbin/{program}"]
     words += ["--remount-ro", "/usr/local/sbin", "--dir", "/tmp", "--dir", HOME, "--chdir", HOME]
     for path, megabytes in disks.items():
         words += _disk(path, megabytes)

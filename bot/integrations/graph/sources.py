@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
 
-from bot.domain.package_data import data_text
+from bot.domain.package_data import data_table, data_text
 from bot.domain.text import decode_text
 from bot.hosts.files.protection import Survey, look
 
@@ -26,17 +26,7 @@ class Language:
         return "".join(data_text(f"integrations/graph/queries/{name}.scm") for name in self.query_files.split())
 
 
-_LANGUAGES = (
-    Language("Python", "tree_sitter_python.language", "py pyi", "python"),
-    Language("JavaScript", "tree_sitter_javascript.language", "js jsx mjs cjs", "ecmascript jsx javascript"),
-    Language("TypeScript", "tree_sitter_typescript.language_typescript", "ts mts cts", "ecmascript typescript"),
-    Language("TypeScript", "tree_sitter_typescript.language_tsx", "tsx", "ecmascript typescript jsx"),
-    Language("Go", "tree_sitter_go.language", "go", "go"),
-    Language("Rust", "tree_sitter_rust.language", "rs", "rust"),
-    Language("Java", "tree_sitter_java.language", "java", "java"),
-    Language("C", "tree_sitter_c.language", "c h", "c"),
-    Language("Bash", "tree_sitter_bash.language", "sh bash", "bash"),
-)
+_LANGUAGES = [Language(**each) for each in data_table("integrations/graph/languages.toml")["languages"]]
 _BY_SUFFIX = {suffix: language for language in _LANGUAGES for suffix in language.suffixes.split()}
 
 

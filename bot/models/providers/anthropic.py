@@ -5,9 +5,8 @@ import json
 import re
 
 from bot.domain.transcript import Message, Prompt, Role, ToolCall, Usage
-from bot.models.failures import ApiFailure
 from bot.models.history import arguments_of
-from bot.models.model import OnText
+from bot.models.model import ApiFailure, OnText
 from bot.models.providers.api import Answer, ApiModel, Json, json_text
 from bot.models.repair import repair_arguments
 

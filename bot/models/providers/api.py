@@ -12,10 +12,9 @@ from bot.config.schema import ModelConfig, Price
 from bot.domain.package_data import data_table
 from bot.domain.problem import Problem
 from bot.domain.transcript import Completion, Message, Prompt, Role, ToolCall, Usage
-from bot.models.failures import GARBLED, ApiFailure
 from bot.models.history import new_call_id, seal, tidy
-from bot.models.model import OnText
-from bot.models.text_tool_calls import before_calls, with_written_calls
+from bot.models.model import GARBLED, ApiFailure, OnText
+from bot.models.text_protocol import before_calls, with_written_calls
 from bot.models.transport import Transport, retrying
 
 Json = dict[str, Any]

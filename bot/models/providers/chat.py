@@ -5,8 +5,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from bot.domain.transcript import Message, Prompt, Role, ToolCall, ToolSpec, Usage
-from bot.models.failures import ApiFailure
 from bot.models.history import alternating, arguments_of
+from bot.models.model import ApiFailure
 from bot.models.providers.api import Answer, ApiModel, Json, json_text
 from bot.models.transport import DONE
 

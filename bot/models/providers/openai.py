@@ -4,8 +4,8 @@ import hashlib
 from typing import Any
 
 from bot.domain.transcript import Message, Prompt, Role, ToolCall, Usage
-from bot.models.failures import ApiFailure
 from bot.models.history import arguments_of
+from bot.models.model import ApiFailure
 from bot.models.providers.api import Answer, ApiModel, Json, json_text
 
 

@@ -10,8 +10,7 @@ from bot.plans.format import fences
 from bot.plans.format.blocks import ITEM, Block, Fence, Text, blocks
 from bot.plans.format.characters import SETTINGS_LINE, normalised, unescaped
 from bot.plans.format.fences import Kind
-from bot.plans.format.headings import Section
-from bot.plans.format.outline import Item, items_of, sections_of
+from bot.plans.format.outline import Item, Section, items_of, sections_of
 from bot.plans.format.plan import Action, Check, Command, Dependency, Edit, Plan, Step, Write
 
 MAX_LINES = 20_000

@@ -12,7 +12,7 @@ from bot.domain.problem import Problem
 from bot.plans.folder import read_plan_file
 from bot.plans.format.characters import as_item, as_paragraphs, hidden_character, normalised, visible
 from bot.plans.format.fences import with_its_endings
-from bot.plans.format.headings import HEADINGS
+from bot.plans.format.outline import HEADINGS
 from bot.plans.format.parse import parse
 from bot.plans.format.plan import Action, Check, Command, Dependency, Edit, Plan, Step, Write
 

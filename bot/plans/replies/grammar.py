@@ -1,6 +1,6 @@
 """What a sentence means, given the role of each of its words.
 
-The letters are those of `vocabulary.ROLES`, with "," between clauses, "#" for a number and "@" for a plan's name.
+The letters are those of `roles.toml`, with "," between clauses, "#" for a number and "@" for a plan's name.
 """
 
 import re

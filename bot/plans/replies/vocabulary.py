@@ -6,39 +6,10 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 
+from bot.domain.package_data import data_table
 from bot.plans.format.characters import folded
 
-# A role is one letter, so that a sentence is a string and its grammar a regular expression.
-ROLES = {
-    "yes": "Y",
-    "approve": "A",
-    "run": "R",  # an order to run, which can name a plan
-    "go": "G",  # a complete go-ahead: "do it"
-    "start": "I",  # an order only with an object or "now"
-    "to_run": "J",  # an infinitive: an order after "may" or ahead of its object, else perhaps a question
-    "may": "M",
-    "running": "V",  # other forms of those verbs, which order nothing
-    "particle": "C",  # the detached half of a verb
-    "it": "O",
-    "the": "E",
-    "plan": "P",
-    "now": "N",
-    "today": "D",
-    "yet": "W",
-    "later": "L",
-    "time": "T",
-    "at": "t",  # a time only beside a number or another time
-    "no": "Z",
-    "not": "X",
-    "do_not_run": "XV",
-    "wait": "H",
-    "save": "S",
-    "reject": "K",
-    "and": ",",
-    "but": "B",
-    "filler": "",
-    "other": "Q",  # marks a question, a condition, a change or sarcasm
-}
+ROLES = data_table("plans/replies/roles.toml")
 LONGEST_PHRASE = 5
 
 _FOLDER = Path(__file__).parent / "words"

@@ -10,6 +10,7 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
+from bot.domain.package_data import data_table
 from bot.policy.commands.syntax import parse
 
 if TYPE_CHECKING:
@@ -20,21 +21,7 @@ MAX_REPARSES = 20
 DEEP_WORD_BYTES = 200  # past that nesting; each word holds all the deeper ones, which are read in their turn
 PLAIN_WORD = re.compile(r"""([^\s'"\\]*)|'([^']*)'|"([^"\\]*)\"""")
 SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "ash"}
-# Each wrapper's flags that take a value, and how many arguments stand before the command.
-WRAPPERS = {
-    "sudo": ("-u -g -p -C -D -R -T -U --user --group", 0),
-    "doas": ("-u -C", 0),
-    "env": ("-u -C --unset --chdir", 0),
-    "timeout": ("-s -k --signal --kill-after", 1),
-    "nice": ("-n --adjustment", 0),
-    "ionice": ("-c -n", 0),
-    "stdbuf": ("-i -o -e", 0),
-    "xargs": ("-I -n -P -d -L -a -s -E", 0),
-    "flock": ("-w -E", 1),
-    "chroot": ("", 1),
-    "watch": ("-n", 0),
-    **dict.fromkeys(("nohup", "setsid", "time", "command", "exec", "busybox", "pkexec"), ("", 0)),
-}
+WRAPPERS = data_table("policy/commands/data/wrappers.toml")
 
 
 @dataclass

@@ -7,45 +7,28 @@ import re
 import shlex
 from contextlib import suppress
 
+from bot.domain.package_data import data_patterns
 from bot.policy.shell_quoting import HERE_DOCUMENT
 
 _END = r"(?=[\s;&|()<>]|\Z)"
 _CLOSER = rf"(?:then|do|done|fi|elif|else|esac|\}}){_END}|\)|;;&?|;&|\Z"
 _BLANKS = r"(?:[ \t]|\\\n)*"
-_QUESTION = re.compile(
-    r"(?:\w+=\S*\s+|sudo\s+(?:-n\s+)?)*(?:/\S*/)?(?:\(\(|(?:!|\[\[?|test|[efpz]?grep|pidof|cmp|diff|id|getent|which|type"
-    r"|hash|mountpoint|command -v|kill -0|dpkg -s|rpm -q|systemctl(?: -\S+)* is-\w+)\s)"
-)
-_FOLLOWS_A_LOG = re.compile(r"(?=[^;\n]*(?:\btail|\bjournalctl| logs)\s)[^;\n]*\s(?:-\w*[fF]|--follow)")
-_NEEDS_PLAIN_PIPES = re.compile(r"PIPESTATUS|lastpipe|\+\w*o pipefail|\b(?:export|declare|typeset) -\w*f")
-
-_PIPEFAIL = (
-    "(set -o pipefail) 2>/dev/null || { echo 'planbot: these pipes need bash, or strict=no' >&2; exit 2; }; "
-    "set -o pipefail; "
-)
-# Each part reports its status on one spare descriptor, while another carries the pipe's output past the reports.
-# A relay follows each writer. Only a reader that has left can end it with SIGPIPE, which excuses the writer.
-_PIPES = (
-    "_pb_cat=$(command -v cat); _pb_survive() {{ case $- in *e*) _pb_set=set;; *) _pb_set=:;; esac; set +e; }}; "
-    '_pb_relay() {{ exec {out}<&0; (exec <&{out} {out}<&- 2>/dev/null; "$_pb_cat" || case $? in '
-    '141) echo "_pb_left$1=0";; *) echo "_pb_left$1=126";; esac >&{report}) & }}; '
-    '_pb_status() {{ _pb_n=0; while IFS= read -r _pb_s; do eval "$_pb_s"; case $_pb_s in _pb_part*=0) '
-    '[ "$((_pb_n += 1))" != "$1" ] || return 0;; esac; done; _pb_n=0; while [ "$((_pb_n += 1))" -le "$1" ]; do '
-    'eval "_pb_s=\\${{_pb_left$_pb_n-\\${{_pb_part$_pb_n-137}}}}"; [ "$_pb_s" = 0 ] || return "$_pb_s"; done; }}; '
-)
+_TEXTS = data_patterns("policy/commands/strict.toml")
+_QUESTION = re.compile(_TEXTS["question"])
 
 
 def strict(command: str) -> str:
     """The same command for the same shell. Its status is that of the first line or part that failed."""
     spare = [fd for fd in "9876543" if not re.search(rf"\b{fd}[<>]|(?:&|fd/|-u ?){fd}\b", command)][:2]
-    if len(spare) < 2 or _NEEDS_PLAIN_PIPES.search(command):
+    if len(spare) < 2 or re.search(_TEXTS["needs_plain_pipes"], command):
         spare = []
     with suppress(ValueError, RecursionError):  # the shell has the last word on syntax
         script = _Script(command, spare)
         command = script.rewrite()
         if spare:
-            return "set -e; " + (_PIPES.format(out=spare[0], report=spare[1]) if "_pb_" in command else "") + command
-    return "set -e; " + (_PIPEFAIL if "|" in command.replace("||", "") else "") + command
+            functions: str = _TEXTS["pipes"].format(out=spare[0], report=spare[1]) if "_pb_" in command else ""
+            return f"set -e; {functions}{command}"
+    return "set -e; " + (_TEXTS["pipefail"] if "|" in command.replace("||", "") else "") + command
 
 
 class _Script:
@@ -124,7 +107,7 @@ class _Script:
             run, relay = f'( "$_pb_set" -e; {part} ) {out}>&- {report}>&-', f" | _pb_relay {number}"
             if number == len(parts):
                 relay = f" >&{out}"
-            elif _FOLLOWS_A_LOG.match(part):  # it watches for its reader's end, which a relay would hide
+            elif re.match(_TEXTS["follows_a_log"], part):  # it watches for its reader's end, which a relay would hide
                 run, relay = f"{run}; (exit $(($? == 141 ? 0 : $?)))", ""
             pipe.append(f"{{ _pb_survive; {run}; echo _pb_part{number}=$? >&{report}; }}{relay}")
         return f"{{ {{ {' | '.join(pipe)}; }} {report}>&1 | _pb_status {len(parts)}; }} {out}>&1"

@@ -22,7 +22,7 @@ class ChangeFile(Action):
         assert isinstance(action, Write | Edit)
         untouched = replace(entry, tries=entry.tries - 1)
         try:
-            old = await edits.read(env.inventory.get(task.host), action.path, env.config.limits)
+            old = await env.inventory.get(task.host).read_whole(action.path, env.config.limits.file_megabytes)
             new = await asyncio.to_thread(edits.apply, self.run.spec, task, old, env.masker, env.config.secrets)
         except Problem as problem:
             return self.troubled(untouched, problem)

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bot.channels.telegram.pages import pages, plain
+from bot.channels.telegram.delivery import pages, plain
 from bot.domain.markdown import code, escape, fence
 from tests.fakes.telegram import parse_html, units
 

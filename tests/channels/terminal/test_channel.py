@@ -7,12 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from prompt_toolkit.document import Document
 
-from bot.channels.terminal import files
 from bot.channels.terminal.channel import TerminalChannel
 from bot.channels.terminal.editor import Commands
 from bot.channels.terminal.painting import Painter
 from bot.channels.terminal.piped import PlainScreen
-from bot.channels.terminal.seat import take_seat
+from bot.channels.terminal.seat import save_file, take_seat
 from bot.channels.terminal.text import unescaped
 from bot.domain.chat import Address, Button, File, Kind, Outbound
 from bot.domain.markdown import code, escape, fence
@@ -114,7 +113,7 @@ def test_no_control_character_reaches_the_terminal(text):
 
 
 def test_a_saved_file_stays_in_its_folder_and_replaces_no_other(tmp_path):
-    first, second = (files.save(File("../../x.md", text), tmp_path) for text in ("one", "two"))
+    first, second = (save_file(File("../../x.md", text), tmp_path) for text in ("one", "two"))
     assert (first.parent, first.read_text(), second.read_text()) == (tmp_path / "files", "one", "two")
 
 
