@@ -26,15 +26,13 @@ async def test_reads_in_one_batch_run_side_by_side(bot):
     await bot.start()
     await bot.say("/ask")
     await bot.say("/hosts")
-    waits = f"until test -e {bot.server}/go; do sleep 0.05; done; echo first"
-    bot.replies[:] = [
-        Reply(calls=[("run_command", {"command": waits}), ("run_command", {"command": f"{waits} # second"})])
-    ]
+    first, second = (f"until test -e {bot.server}/go; do sleep {pause}; done; echo {pause}" for pause in (0.2, 0.2501))
+    bot.replies[:] = [Reply(calls=[("run_command", {"command": first}), ("run_command", {"command": second})])]
     bot.telegram.say("look")
-    await until(lambda: any(b"# second" in line for line in command_lines()))
+    await until(lambda: b"sleep\x000.2501\x00" in command_lines())
     (bot.server / "go").touch()
     await bot.settle()
-    assert bot.last_results == ["first", "first"]
+    assert bot.last_results == ["0.2", "0.2501"]
 
 
 def command_lines():

@@ -84,7 +84,7 @@ async def test_the_timer_restores_roots_files_and_settings_and_runs_commands_as_
             command = "echo $(id -u) {{secret:word}} > who"
             way_back = scope.Rescue((1,), ("file", "new", "keys"), (setting,), ((command, True),))
             folder = await detached.make_folder(host, str(home), "")
-            await timer.arm(host, f"{folder}/timer", f"{folder}/1", way_back, {"word": "sesame"}, 2, sudo=True)
+            await timer.start(host, f"{folder}/timer", f"{folder}/1", way_back, {"word": "sesame"}, 2, sudo=True)
             for name in ("file", "rules", "new"):
                 (home / name).write_text("changed")
             (home / "keys").chmod(0o777)

@@ -46,7 +46,7 @@ async def arm(action: Action, entry: Entry, folder: str, rescue: Rescue) -> Entr
     try:
         if rescue.empty:
             raise Problem("runs.no_way_back")
-        await _start(host, entry.timer, folder, rescue, config.secrets, seconds, sudo)
+        await start(host, entry.timer, folder, rescue, config.secrets, seconds, sudo)
     except Problem as problem:
         unarmed = replace(entry, tries=entry.tries - 1, unarmed=True)
         with contextlib.suppress(Problem):  # it may be ticking although the answer was lost
@@ -93,7 +93,7 @@ async def _verdict(env: Environment, entry: Entry, patient: bool) -> Verdict | N
     return None
 
 
-async def _start(
+async def start(
     host: Host, timer: str, step: str, rescue: Rescue, secrets: Mapping[str, str], seconds: int, sudo: bool
 ) -> None:
     """Save what the timer would restore, and start it. `timer` and `step` are folders within the run's."""
