@@ -89,11 +89,11 @@ workspace: ./workspace              # plans go to <workspace>/plans; local comma
 #    jump: bastion.example.org      # as `ssh -J`, or another name under `hosts`
 #    sudo: true                     # use `sudo -n` for files that the account can't read or write
 #    files_only: false              # true: no commands on this host
-#    two_person: false              # true: a plan that names this host needs two people's approval
+#    two_person: false              # true: every change on this host needs two people
 
 # What Agent mode may do without a plan: always, ask or never. No value lets Plan or Ask mode change anything.
 #permissions:
-#  terminal: ask                    # a command that is not known to be read-only
+#  terminal: ask                    # a command, check or !command that is not known to be read-only
 #  write: always                    # creating or editing a file in the workspace, and Git changes
 #  delete: ask                      # deleting or moving a path
 #  network: always                  # web search and fetch, screenshots, MCP

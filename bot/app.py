@@ -11,7 +11,8 @@ from bot.agent.loop import Agent
 from bot.approvals.rights import Rights
 from bot.bus import jobs, presence, shared_folders
 from bot.bus.channel import Channel
-from bot.bus.delivery import Delivery, Typing
+from bot.bus.delivery import Delivery
+from bot.bus.typing import Typing
 from bot.bus.worker import Handlers, Worker
 from bot.config.schema import Config
 from bot.conversation.commands.registry import menu

@@ -14,6 +14,9 @@ from bot.store.schema import Tx
 from bot.store.transcripts import Transcript
 
 LONGEST_REPLY = 16_000  # four full messages; more reads better as a file
+MOST_STUMBLES = 3
+MOST_REPEATS = 5
+MOST_ATTEMPTS = 25
 
 
 class Stopped(Exception):
@@ -41,11 +44,6 @@ def end(tx: Tx, job: Job, turn: Turn, text: str = "", *, ok: bool = True, then: 
         jobs.become(tx, job, then)
     else:
         jobs.finish(tx, job)
-
-
-MOST_STUMBLES = 3
-MOST_REPEATS = 5
-MOST_ATTEMPTS = 25
 
 
 def enforce_limits(tx: Tx, job: Job, turn: Turn, transcript: Transcript, limits: Limits, *, small: bool) -> None:

@@ -12,8 +12,8 @@ from bot.agent import calls, compaction, ending
 from bot.agent.ending import Stopped, checkpoint
 from bot.agent.prompt import PromptBuilder, Surroundings, surroundings
 from bot.bus import jobs, outbox
-from bot.bus.delivery import Typing
 from bot.bus.jobs import Job, LostClaim
+from bot.bus.typing import Typing
 from bot.domain.problem import Phrase, Problem
 from bot.domain.transcript import Completion, Message, Role
 from bot.domain.turn import Mode, Turn

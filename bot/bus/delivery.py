@@ -1,7 +1,6 @@
-"""What goes out to a platform: the outbox, in order and until it is taken, and signs of life while a turn runs."""
+"""Delivering the outbox: in order, part by part, until the platform takes each message."""
 
 import asyncio
-import contextlib
 import logging
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
@@ -14,7 +13,7 @@ from sqlalchemy import select
 from bot.bus import jobs
 from bot.bus.channel import Channel, RetryLater, Undeliverable
 from bot.bus.jobs import Job, LostClaim
-from bot.domain.chat import TERMINAL, Address, Kind, Outbound
+from bot.domain.chat import Kind, Outbound
 from bot.domain.work import Deliver
 from bot.store.database import Database, StoreTrouble
 from bot.store.schema import Tx, dump, load
@@ -148,43 +147,3 @@ def _postpone(tx: Tx, job: Job, work: Deliver, seconds: float) -> None:
 
 def _unsend(tx: Tx, job: Job, work: Deliver) -> None:
     tx.execute(slots.delete().filter_by(conversation=job.address.key, slot=work.message.slot, ref=""))
-
-
-FIRST_SECONDS = 0.3  # a quicker answer needs no sign, and is not slowed by one
-REFRESH_SECONDS = 1.0
-TERMINAL_SECONDS = 0.05
-
-
-class Typing:
-    """Typing, and the reply so far. Nothing is lost if they are."""
-
-    def __init__(self, channels: Mapping[str, Channel], mask: Callable[[str], str]) -> None:
-        self._channels, self._mask = channels, mask
-
-    @contextlib.asynccontextmanager
-    async def working(self, address: Address | None) -> AsyncIterator[Callable[[str], None]]:
-        """Yields a function that takes the reply so far."""
-        draft, shown = "", False
-
-        def update(text: str) -> None:
-            nonlocal draft
-            draft = text
-
-        async def show(address: Address) -> None:
-            nonlocal shown
-            terminal = address.platform == TERMINAL
-            await asyncio.sleep(TERMINAL_SECONDS if terminal else FIRST_SECONDS)
-            while True:
-                shown = True
-                # The last word may be the first half of a secret.
-                await self._channels[address.route].working(address, self._mask(draft).rpartition(" ")[0])
-                await asyncio.sleep(TERMINAL_SECONDS if terminal else REFRESH_SECONDS)
-
-        task = address and asyncio.create_task(show(address))
-        try:
-            yield update
-        finally:
-            if task and address:
-                task.cancel()
-                if shown:
-                    await self._channels[address.route].rest(address)

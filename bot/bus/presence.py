@@ -24,9 +24,12 @@ from bot.store.schema import Tx
 from bot.store.tables import duties, jobs, workers
 from bot.telemetry.health import Health
 
+log = logging.getLogger(__name__)
+
 FOLDER = "workers"
 HEARTBEAT_SECONDS = 1.0
 SILENT_SECONDS = 10.0
+CHECK_SECONDS = 0.25
 
 
 class Presence:
@@ -161,11 +164,6 @@ def _machine() -> str:
         return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
     except OSError:
         return socket.gethostname()
-
-
-log = logging.getLogger(__name__)
-
-CHECK_SECONDS = 0.25
 
 
 async def listen_in_turn(channel: Channel, reception: Reception, presence: Presence, health: Health) -> None:

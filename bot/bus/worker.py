@@ -21,8 +21,19 @@ from bot.store.database import Database, StoreTrouble
 from bot.store.schema import Tx
 from bot.telemetry import logs, metrics, tracing
 
+log = logging.getLogger(__name__)
+
 CROWD = 100  # below this many jobs at once, there is room for everyone
 EACH = 8  # above it, what one person may have going in each kind of lane
+Handlers = Mapping[type[Work], Callable[[Job, Any], Awaitable[None]]]
+Lane = tuple[str, str]
+Ending = tuple[Job, BaseException | None]
+
+POLL_SECONDS = 0.25  # for jobs that fall due, and other processes' on SQLite; the rest wake us
+RETRY_SECONDS = 1.0
+STUCK_SECONDS = 60
+MOST_AT_ONCE = 2000
+BATCH = 100  # so that other workers get their turn at a burst
 
 
 class FairShares:
@@ -40,19 +51,6 @@ class FairShares:
 
 def _share(work: Job | Row[Any]) -> tuple[str, str]:
     return work.person, work.lane.partition(":")[0]
-
-
-log = logging.getLogger(__name__)
-
-Handlers = Mapping[type[Work], Callable[[Job, Any], Awaitable[None]]]
-Lane = tuple[str, str]
-Ending = tuple[Job, BaseException | None]
-
-POLL_SECONDS = 0.25  # for jobs that fall due, and other processes' on SQLite; the rest wake us
-RETRY_SECONDS = 1.0
-STUCK_SECONDS = 60
-MOST_AT_ONCE = 2000
-BATCH = 100  # so that other workers get their turn at a burst
 
 
 class Worker:

@@ -1,1 +1,1 @@
-"""The command line: one file a command, each defining `command`."""
+"""The command line. `main.py` declares every command, and the other modules do their work."""

@@ -24,6 +24,8 @@ from bot.store import audit
 from bot.store.conversations import Conversation
 from bot.store.schema import Tx
 
+log = logging.getLogger(__name__)
+
 LONGEST_QUOTE = 1000
 
 
@@ -66,8 +68,6 @@ def _for_model(inbound: Inbound) -> str:
         notes.append(f"[In reply to: {inbound.quoted[:LONGEST_QUOTE]}]")
     return "\n".join([*notes, inbound.text])
 
-
-log = logging.getLogger(__name__)
 
 _EVENTS: dict[type[Work], Callable[[Request, Any], Awaitable[None]]] = {
     FilePlan: cards.file_plan,

@@ -24,13 +24,17 @@ from bot.plans import ledger
 from bot.plans.format.plan import Plan
 from bot.tools.asking import CHOICE
 
-# A tool is listed only if it reaches files and processes through the fleet alone. New ones are left out until judged.
+# A tool is listed only if it reaches files and processes through the inventory alone. A new one must be judged first.
 CONFINED_TOOLS = frozenset(
     {"read_file", "list_dir", "glob", "grep", "run_command", "write_file", "edit_file", "delete_file", "load_skill"}
     | {"ask_user", "spawn_subagent", "steer_subagent", "enter_plan_mode", "create_plan", "update_plan", "show_plan"}
     | {"load_tools", "update_todos", "update_plan_todo", "git_inspect", "apply_patch", "move_file"}
     | {"start_command", "command_output", "stop_command"}
 )
+ADDRESS = Address(TERMINAL, "exam")
+MOST_QUESTIONS = 3
+NO_MORE_TO_SAY = "I know nothing more. Look at the server, choose what is safest, and make the plan."
+_SOON_SECONDS = 30  # work that is put off for less than this is still work in hand
 
 
 @dataclass
@@ -82,12 +86,6 @@ class Candidate:
 def _confined(call: ToolCall) -> ToolCall:
     """Under a name that no tool has, the gate answers that there is no such tool."""
     return call if call.name in CONFINED_TOOLS else replace(call, name=f"unavailable_{call.name}"[:64])
-
-
-ADDRESS = Address(TERMINAL, "exam")
-MOST_QUESTIONS = 3
-NO_MORE_TO_SAY = "I know nothing more. Look at the server, choose what is safest, and make the plan."
-_SOON_SECONDS = 30  # work that is put off for less than this is still work in hand
 
 
 class Examiner(Screen):

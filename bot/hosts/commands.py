@@ -14,6 +14,11 @@ NESTED_SHELL = {"SHLVL": "2"}  # else, under sshd, every `bash -c` reads ~/.bash
 # A shell gets its script in this variable. In an argument, `pgrep -f name` would find the name in its own command.
 SCRIPT = "_pb"
 RUN_SCRIPT = f'eval "unset {SCRIPT};${SCRIPT}"'
+_SECRET_NAME = re.compile(
+    r"TOKEN(?!IZER)|SECRET|PASSW|PASSPHRASE|CREDENTIAL|APIKEY|(^|_)(KEYS?|PASS|AUTH|PAT|DSN|COOKIE)(_|$)|_PWD$", re.I
+)
+_URL_WITH_PASSWORD = re.compile(r"://[^/\s:]*:[^/\s]+@")
+_ESSENTIAL = {"PATH", "HOME", "USER", "LOGNAME", "SSH_AUTH_SOCK"}  # the last is a socket's path; `git push` needs it
 
 
 @dataclass(frozen=True)
@@ -97,13 +102,6 @@ class Capture:
     def outcome(self, exit_code: int | None) -> Outcome:
         sizes = self._stdout.size, self._stderr.size
         return Outcome(exit_code, self._stdout.value(), self._stderr.value(), sum(sizes), max(sizes) > self._keep)
-
-
-_SECRET_NAME = re.compile(
-    r"TOKEN(?!IZER)|SECRET|PASSW|PASSPHRASE|CREDENTIAL|APIKEY|(^|_)(KEYS?|PASS|AUTH|PAT|DSN|COOKIE)(_|$)|_PWD$", re.I
-)
-_URL_WITH_PASSWORD = re.compile(r"://[^/\s:]*:[^/\s]+@")
-_ESSENTIAL = {"PATH", "HOME", "USER", "LOGNAME", "SSH_AUTH_SOCK"}  # the last is a socket's path; `git push` needs it
 
 
 def scrubbed_environment(config: Config) -> dict[str, str]:

@@ -8,6 +8,19 @@ from typing import Any
 
 from bot.i18n.catalog import shipped
 
+FEWEST_WORDS = 3
+GUESSES = 10
+PLAUSIBLE, LIKELY, SURE = 0.25, 0.6, 0.9
+
+_CODE = re.compile(r"```.*?(?:```|$)|`[^`\n]*`", re.DOTALL)
+_PASTED = re.compile(
+    r"^\s*>|^\s{2,}|\d\d:\d\d|[\[\]{}=|]|\w\(|\b(?:ERROR|WARN\w*|INFO|DEBUG|FATAL)\b|^\S*(?:rror|fatal):"
+)
+_WORD = re.compile(r"[^\W\d_]+(?:['’][^\W\d_]+)*")
+_UNSPACED = re.compile(r"[\u0e00-\u0e7f\u3040-\u30ff\u4e00-\u9fff]")
+# Logs and error messages are English too, but they don't talk like this.
+_SPOKEN_ENGLISH = re.compile(r"\b(?:i|i'm|me|my|we|our|let's|can you|could you|what|why|how|thanks|english)\b", re.I)
+
 
 @cache
 def english_name(language: str) -> str:
@@ -36,20 +49,6 @@ def _names(language: str) -> dict[str, str]:
     from babel import Locale, localedata
 
     return dict(Locale.parse(language).languages) if localedata.exists(language) else {}
-
-
-FEWEST_WORDS = 3
-GUESSES = 10
-PLAUSIBLE, LIKELY, SURE = 0.25, 0.6, 0.9
-
-_CODE = re.compile(r"```.*?(?:```|$)|`[^`\n]*`", re.DOTALL)
-_PASTED = re.compile(
-    r"^\s*>|^\s{2,}|\d\d:\d\d|[\[\]{}=|]|\w\(|\b(?:ERROR|WARN\w*|INFO|DEBUG|FATAL)\b|^\S*(?:rror|fatal):"
-)
-_WORD = re.compile(r"[^\W\d_]+(?:['’][^\W\d_]+)*")
-_UNSPACED = re.compile(r"[\u0e00-\u0e7f\u3040-\u30ff\u4e00-\u9fff]")
-# Logs and error messages are English too, but they don't talk like this.
-_SPOKEN_ENGLISH = re.compile(r"\b(?:i|i'm|me|my|we|our|let's|can you|could you|what|why|how|thanks|english)\b", re.I)
 
 
 def detect(text: str, current: str, *, settled: bool) -> str:

@@ -9,6 +9,18 @@ from bot.domain.problem import Problem
 from bot.domain.transcript import Completion, Prompt
 
 OnText = Callable[[str], None]
+UNREACHABLE, SILENT, OVERSIZED = 0, -1, -2  # statuses for failures that HTTP has no number for
+GARBLED = 502
+
+_OVERFLOW = re.compile(
+    r"context_length_exceeded|exceed_context_size|prompt is too long|maximum context length|request_too_large"
+    r"|exceeds? (the )?(model's |available |maximum )?(context|number of tokens)|context (length|window|size) exceeded",
+    re.IGNORECASE,
+)
+_QUOTA = re.compile(
+    r"insufficient_quota|billing_|credit balance|spend(ing)?[ _](limit|cap)|usage limits", re.IGNORECASE
+)
+_STREAM_STATUSES = {"authentication": 401, "permission": 403, "not_found": 404, "rate_limit": 429, "invalid": 400}
 
 
 class Model(Protocol):
@@ -26,20 +38,6 @@ class ContextOverflow(Problem):
 
 class ModelDown(Problem):
     """Retries did not help against the network, a rate limit or a server error; another model may answer."""
-
-
-UNREACHABLE, SILENT, OVERSIZED = 0, -1, -2  # statuses for failures that HTTP has no number for
-GARBLED = 502
-
-_OVERFLOW = re.compile(
-    r"context_length_exceeded|exceed_context_size|prompt is too long|maximum context length|request_too_large"
-    r"|exceeds? (the )?(model's |available |maximum )?(context|number of tokens)|context (length|window|size) exceeded",
-    re.IGNORECASE,
-)
-_QUOTA = re.compile(
-    r"insufficient_quota|billing_|credit balance|spend(ing)?[ _](limit|cap)|usage limits", re.IGNORECASE
-)
-_STREAM_STATUSES = {"authentication": 401, "permission": 403, "not_found": 404, "rate_limit": 429, "invalid": 400}
 
 
 class ApiFailure(Exception):

@@ -12,6 +12,17 @@ from bot.models.history import arguments_of, new_call_id, tidy
 from bot.models.model import Model, OnText
 from bot.models.repair import repair_arguments
 
+_OPENING = re.compile(r" {0,3}(?:(?P<fence>`{3,}|~{3,})[ \t]*(?P<label>[^`\s]*)[^`]*$|<tool_call>)")
+_MARKER = re.compile(r"^ {0,3}(```+[ \t]*tool_call|<tool_call>)", re.MULTILINE)
+_EXAMPLE = re.compile(
+    r"(?<![\w./-])(?:(?:examples?|e\.g|for instance|(?:na)?p[řr][ií]klad\w*|ukázk\w+|beispiel|ejemplo|exempl[eo]"
+    r"|(?:na )?przykład|(?:на)?пример|(?:на)?приклад)(?![\w/-]|\.\w)"
+    r"|looks? like(?: this)?:|like this|such as:|[wc]ould (?:look|be|write|call|use|send|run)\b"
+    r"|(?:don't|won't|not|never) (?:actually )?(?:run|execut|call))",
+    re.IGNORECASE,
+)
+_NAME = re.compile(r"""["']name["']\s*:\s*["']([\w.-]+)""")
+
 
 class TextProtocol:
     small = False
@@ -55,18 +66,6 @@ def _fenced(message: Message) -> str:
 def _manual(tools: tuple[ToolSpec, ...]) -> str:
     entries = (f"- {t.name}: {t.description} {json.dumps(t.parameters, separators=(',', ':'))}" for t in tools)
     return data_text("models/text_protocol.md") + "\n".join(entries) if tools else ""
-
-
-_OPENING = re.compile(r" {0,3}(?:(?P<fence>`{3,}|~{3,})[ \t]*(?P<label>[^`\s]*)[^`]*$|<tool_call>)")
-_MARKER = re.compile(r"^ {0,3}(```+[ \t]*tool_call|<tool_call>)", re.MULTILINE)
-_EXAMPLE = re.compile(
-    r"(?<![\w./-])(?:(?:examples?|e\.g|for instance|(?:na)?p[řr][ií]klad\w*|ukázk\w+|beispiel|ejemplo|exempl[eo]"
-    r"|(?:na )?przykład|(?:на)?пример|(?:на)?приклад)(?![\w/-]|\.\w)"
-    r"|looks? like(?: this)?:|like this|such as:|[wc]ould (?:look|be|write|call|use|send|run)\b"
-    r"|(?:don't|won't|not|never) (?:actually )?(?:run|execut|call))",
-    re.IGNORECASE,
-)
-_NAME = re.compile(r"""["']name["']\s*:\s*["']([\w.-]+)""")
 
 
 def with_written_calls(completion: Completion, prompt: Prompt, invited: bool) -> Completion:

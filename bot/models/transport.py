@@ -22,6 +22,7 @@ SILENCES_PER_ANSWER = 6  # a server that trickles for ever is given this many ti
 MAX_BYTES = 32 * 2**20
 
 T = TypeVar("T")
+DONE = {"type": "[DONE]"}
 
 
 class Transport:
@@ -141,9 +142,6 @@ def _retry_after(headers: Mapping[str, str]) -> float | None:
     with suppress(KeyError, ValueError):
         return max(0.0, parsedate_to_datetime(headers["Retry-After"]).timestamp() - time.time())
     return None
-
-
-DONE = {"type": "[DONE]"}
 
 
 class EventParser:

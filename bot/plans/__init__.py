@@ -1,1 +1,1 @@
-"""The plan file, its revisions and approvals, and the states that a plan goes through."""
+"""The plan file, its revisions and states, its lint, and typed answers about it."""

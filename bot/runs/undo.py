@@ -1,4 +1,4 @@
-"""Deciding what /undo means for a plan, and setting it going."""
+"""What /undo means for a plan, and taking back a conversation's Agent-mode edits."""
 
 import time
 from dataclasses import replace

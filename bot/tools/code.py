@@ -14,6 +14,7 @@ from bot.hosts.files import reading
 from bot.hosts.sandbox.probe import Level
 from bot.policy.permissions import Effect
 from bot.tools.context import Context
+from bot.tools.reading import text_file
 from bot.tools.tool import EDITING, Refusal, tool
 
 if TYPE_CHECKING:
@@ -100,7 +101,6 @@ async def lsp(
 ) -> str:
     """Ask a language server about a local file."""
     from bot.integrations.lsp.questions import Asking
-    from bot.tools.editing import text_file  # that module imports this one
 
     choice, file = await _choice(context, path)
     if not choice:

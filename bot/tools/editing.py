@@ -12,6 +12,7 @@ from bot.policy.permissions import Effect
 from bot.policy.secrets import secret_names
 from bot.tools.code import diagnostics_after_edit
 from bot.tools.context import Context
+from bot.tools.reading import text_file
 from bot.tools.tool import EDITING, Arguments, Refusal, tool
 
 
@@ -28,12 +29,6 @@ class WriteFile(Change):
 class EditFile(Change):
     old: str
     new: str
-
-
-async def text_file(context: Context, host: Host, path: str) -> TextFile | None:
-    """The whole file, or None if there is none."""
-    data = await host.read_whole(path, context.services.config.limits.file_megabytes)
-    return None if data is None else TextFile.decode(data)
 
 
 async def file_effect(

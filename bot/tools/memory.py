@@ -12,6 +12,9 @@ from bot.tools.context import Context
 from bot.tools.tool import ACTING, Refusal, Result, tool
 
 MOST_NOTES = 40
+MOST_WATCHES = 20
+SHORTEST_GAP = timedelta(minutes=5)
+FAMILIES = {"watch": "recurring checks"}
 
 
 @tool()
@@ -37,11 +40,6 @@ async def save_note(context: Context, text: str = Field(min_length=1, max_length
         outbox.status(tx, address, context.texts("agent.noted", text=text))  # no note is made behind anyone's back
 
     return Result("Saved.", commit=save)
-
-
-MOST_WATCHES = 20
-SHORTEST_GAP = timedelta(minutes=5)
-FAMILIES = {"watch": "recurring checks"}
 
 
 @tool(ACTING, family="watch", alone=True)

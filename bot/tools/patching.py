@@ -16,7 +16,8 @@ from bot.integrations.patch import BadPatch, apply, created, parse
 from bot.policy.permissions import Effect
 from bot.tools.code import diagnostics_after_edit
 from bot.tools.context import Context
-from bot.tools.editing import difference, file_effect, save_text, text_file
+from bot.tools.editing import difference, file_effect, save_text
+from bot.tools.reading import text_file
 from bot.tools.tool import EDITING, Refusal, tool
 
 MOST_DIAGNOSED = 5

@@ -4,6 +4,7 @@ from pydantic import Field
 
 from bot.hosts.files import attachments, searching
 from bot.hosts.files.reading import read_excerpt
+from bot.hosts.files.text import TextFile
 from bot.hosts.host import Host
 from bot.tools.context import Context
 from bot.tools.tool import Arguments, tool
@@ -72,3 +73,9 @@ async def grep(given: Grep, context: Context) -> str:
 async def fetch_files(context: Context, path: str = ".", host: str = "") -> str:
     """Copy a host's file or folder to a local scratch area, to study it with local tools."""
     return await context.services.scratch.fetch(*context.locate(host, path))
+
+
+async def text_file(context: Context, host: Host, path: str) -> TextFile | None:
+    """The whole file, or None if there is none."""
+    data = await host.read_whole(path, context.services.config.limits.file_megabytes)
+    return None if data is None else TextFile.decode(data)

@@ -28,6 +28,9 @@ from bot.http.server import serving
 log = logging.getLogger(__name__)
 
 P = TypeVar("P", bound=Payload)
+PATH = "/slack/events"
+PULSE_SECONDS = 15
+DRAIN_SECONDS = 3
 
 
 def bolt_app(api: Api, intake: Intake, reception: Reception, signing_secret: str) -> AsyncApp:
@@ -82,11 +85,6 @@ async def _answer_to_failure(error: Exception) -> BoltResponse:
         return BoltResponse(status=200)
     log.error("A delivery from Slack was not stored, and is not acknowledged: %r", error)
     return BoltResponse(status=500)
-
-
-PATH = "/slack/events"
-PULSE_SECONDS = 15
-DRAIN_SECONDS = 3
 
 
 async def over_socket(app: AsyncApp, api: Api, reception: Reception, url: str) -> None:

@@ -1,4 +1,4 @@
-"""Sending and editing. A part's text is Telegram's HTML; a reference is `chat:message`."""
+"""Cutting Markdown into pages of Telegram's HTML, and sending and editing them. A reference is `chat:message`."""
 
 import html
 import logging
@@ -18,6 +18,10 @@ from bot.domain.chat import Button, File, Kind, Outbound
 log = logging.getLogger(__name__)
 
 MOST_FILE_CHARACTERS = 12_000_000  # under 50 MB, whatever they are
+LOOK = Look(indent="   ", table_columns=34, links=False)
+LIMITS = Limits(units=4096, styles=90)  # Telegram keeps 100 entities, and adds its own for links and commands
+
+_TAGS = {"quote": "blockquote", "bold": "b", "italic": "i", "strike": "s", "code": "code", "pre": "pre"}
 
 
 def split(message: Outbound) -> list[Outbound]:
@@ -125,12 +129,6 @@ def _volumes(file: File | None) -> list[File]:
 def _upload(file: File) -> Upload:
     name = re.sub(r'[\0-\x1f\x7f"/\\]', "_", encodable(file.name)) or "file.txt"
     return Upload(name, encodable(file.text).encode() or b"\n")  # Telegram refuses an empty file
-
-
-LOOK = Look(indent="   ", table_columns=34, links=False)
-LIMITS = Limits(units=4096, styles=90)  # Telegram keeps 100 entities, and adds its own for links and commands
-
-_TAGS = {"quote": "blockquote", "bold": "b", "italic": "i", "strike": "s", "code": "code", "pre": "pre"}
 
 
 def pages(markdown: str) -> list[str]:

@@ -19,6 +19,10 @@ log = logging.getLogger(__name__)
 
 AWAY_SECONDS = 60
 ALBUMS_REMEMBERED = 100
+FIRST_PAUSE_SECONDS = 0.25
+LONGEST_PAUSE_SECONDS = 15
+TOLERATED = 3  # a restart overlaps with the old process for a moment, and networks hiccup
+CONFLICT_WINDOW_SECONDS = 300
 
 
 class Intake:
@@ -70,12 +74,6 @@ class Intake:
         with suppress(ApiError, KeyError, TypeError):
             chat = str(query["message"]["chat"]["id"])
             await self._chats.call(chat, "answerCallbackQuery", {"callback_query_id": query["id"]})
-
-
-FIRST_PAUSE_SECONDS = 0.25
-LONGEST_PAUSE_SECONDS = 15
-TOLERATED = 3  # a restart overlaps with the old process for a moment, and networks hiccup
-CONFLICT_WINDOW_SECONDS = 300
 
 
 class Trouble:

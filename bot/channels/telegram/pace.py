@@ -13,6 +13,8 @@ PUBLIC_SENDS_PER_SECOND = 30
 PRIVATE_RATE, PRIVATE_BURST = 1.0, 30
 GROUP_RATE, GROUP_BURST = 20 / 60, 15
 FEWEST_TO_FORGET = 1000
+MOST_IN_FLIGHT = 32
+UNSTATED_WAIT_SECONDS = 3
 
 
 @dataclass
@@ -89,10 +91,6 @@ class Pace:
 
 def is_group(chat: str) -> bool:
     return chat.startswith("-")
-
-
-MOST_IN_FLIGHT = 32
-UNSTATED_WAIT_SECONDS = 3
 
 
 class Chats:

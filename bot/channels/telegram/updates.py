@@ -22,6 +22,7 @@ _FILES = {
     "video_note": ("video.mp4", "video/mp4"),
 }
 _UNREADABLE = ("sticker", "location", "contact", "poll", "dice", "story", "checklist", "rich_message")
+ALBUM = "album"  # our own field of a message: the album's other messages
 
 
 @dataclass(frozen=True)
@@ -149,9 +150,6 @@ def _attachments(message: Json) -> tuple[Attachment, ...]:
 def _clean(text: str) -> str:
     """Text that any database can store: one message that it refused would hold up all the rest."""
     return marked_up(text, ())
-
-
-ALBUM = "album"  # our own field of a message: the album's other messages
 
 
 def album_of(update: Json) -> str:

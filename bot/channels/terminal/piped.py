@@ -13,6 +13,8 @@ from bot.domain.chat import Kind, Outbound
 from bot.domain.text import decode_text
 from bot.i18n.texts import ENGLISH
 
+LONGEST_LINE_BYTES = 4_000_000
+
 
 class PlainScreen(Screen):
     def __init__(self, lines: AsyncIterator[str], output: TextIO) -> None:
@@ -98,9 +100,6 @@ def _read(line: str) -> dict[str, str] | None:
         return None
     fits = isinstance(said, dict) and set(said) <= {"text", "tap"} and all(isinstance(v, str) for v in said.values())
     return said if fits and "".join(said.values()).strip() and said.get("tap", "").isascii() else None
-
-
-LONGEST_LINE_BYTES = 4_000_000
 
 
 async def read_lines(descriptor: int) -> AsyncIterator[str]:

@@ -14,6 +14,8 @@ from bot.bus.presence import try_lock
 from bot.domain.chat import TERMINAL, Address, File, Sender
 from bot.domain.problem import Problem
 
+MOST_FILES = 100
+
 
 @dataclass(frozen=True)
 class Seat:
@@ -47,9 +49,6 @@ def _login() -> str:
         return getpass.getuser()
     except (KeyError, OSError):  # a container's user may have no name
         return str(os.getuid())
-
-
-MOST_FILES = 100
 
 
 def save_file(file: File, folder: Path) -> Path | None:

@@ -1,4 +1,4 @@
-"""Commands that switch the mode. Only these let a conversation leave Plan mode without a decision on its plan."""
+"""Commands that switch the mode, and /yolo. Only these leave Plan mode without a decision on its plan."""
 
 from bot.conversation import turns
 from bot.conversation.commands import plans, status

@@ -12,18 +12,6 @@ from bot.hosts.host import Host, NoShell
 from bot.hosts.sandbox.launch import SYSTEM_PATH, Bubblewrap, Landlock, Launch, inline, run_script
 from bot.hosts.sandbox.seccomp import MACHINES
 
-
-class Level(StrEnum):
-    ENFORCED = "enforced"  # Landlock and seccomp: any command
-    PARTIAL = "partial"  # bubblewrap: allow-listed commands on a read-only root
-    CHECKED = "checked"  # allow-listed commands, with no help from the kernel
-    FILES_ONLY = "files_only"  # no commands
-
-    @property
-    def phrase(self) -> Phrase:
-        return Phrase(f"sandbox.level_{self.value}")
-
-
 log = logging.getLogger(__name__)
 
 _SECONDS = 30
@@ -38,6 +26,17 @@ _NO_SOCKET = {
     "python3": "import ctypes; ctypes.CDLL(None).socket(1, 1, 0) < 0 and print('=socket refused')",
 }
 _ATTEMPTS = "cat canary hidden; echo x >> canary; true > canary; chmod 644 canary; mv canary moved; mkdir new; "
+
+
+class Level(StrEnum):
+    ENFORCED = "enforced"  # Landlock and seccomp: any command
+    PARTIAL = "partial"  # bubblewrap: allow-listed commands on a read-only root
+    CHECKED = "checked"  # allow-listed commands, with no help from the kernel
+    FILES_ONLY = "files_only"  # no commands
+
+    @property
+    def phrase(self) -> Phrase:
+        return Phrase(f"sandbox.level_{self.value}")
 
 
 @dataclass(frozen=True)

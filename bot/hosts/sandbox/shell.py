@@ -1,4 +1,4 @@
-"""The shell of Plan and Ask modes: any read, no change, on any host."""
+"""The shell of Plan and Ask modes: any read, no change, on any host. A refusal comes with advice for the model."""
 
 import asyncio
 import re
@@ -19,6 +19,14 @@ from bot.hosts.sandbox.script import ScriptWriter
 from bot.policy.commands.classify import classify
 from bot.policy.commands.rules import Rules
 from bot.policy.commands.verdict import Verdict
+
+IN_THE_PLAN = "If it changes something, put it in the plan as a step. Don't look for another way to do it now."
+_DENIED = re.compile(
+    r"permission denied|operation not permitted|read-?only (?:file system|database)|unable to open database"
+    r"|inappropriate ioctl|invalid cross-device|no new privileges|^sudo: |could ?n[o']t (?:connect|resolve|create)"
+    r"|(?:cannot|failed to|unable to|can't) (?:connect|create)|name resolution|must be root",
+    re.IGNORECASE | re.MULTILINE,
+)
 
 
 class ReadOnlyShell:
@@ -96,15 +104,6 @@ class _ReadyMarker:
             return outcome
         said = outcome.stderr.decode(errors="replace").strip().rpartition("\n")[2]
         raise Problem("sandbox.cannot_start", reason=said[-200:] or f"exit {outcome.exit_code}")
-
-
-IN_THE_PLAN = "If it changes something, put it in the plan as a step. Don't look for another way to do it now."
-_DENIED = re.compile(
-    r"permission denied|operation not permitted|read-?only (?:file system|database)|unable to open database"
-    r"|inappropriate ioctl|invalid cross-device|no new privileges|^sudo: |could ?n[o']t (?:connect|resolve|create)"
-    r"|(?:cannot|failed to|unable to|can't) (?:connect|create)|name resolution|must be root",
-    re.IGNORECASE | re.MULTILINE,
-)
 
 
 def advice(verdict: Verdict, outcome: Outcome | None) -> str:

@@ -1,4 +1,4 @@
-"""One script on one channel.
+"""One script on one channel, and the spare channel that is opened ahead of it.
 
 The login shell sees one fixed line that every shell reads alike. The command and its variables follow on standard
 input: no variable shows in a process list, and nothing can have started before that input is sent.
@@ -29,6 +29,10 @@ Opening: TypeAlias = "Future[tuple[Channel, Login] | None]"
 
 # Opening a channel also proves that the connection lives, and that proof must not grow old.
 CLOSE_SECONDS = 0.25
+# A fresh IFS ends in a newline, which lets one line carry a script of many.
+_READER = """exec sh -c '_nl=${IFS#??}; read -r _s && eval "$_s"'"""
+_LINGER_SECONDS = 2.0  # a service started in the background may hold the output open for ever
+_BATCH = 1 << 20
 
 
 class Spare:
@@ -56,12 +60,6 @@ class Spare:
         if opening is self._opening:
             self._opening = None
             self._pool.start(close)
-
-
-# A fresh IFS ends in a newline, which lets one line carry a script of many.
-_READER = """exec sh -c '_nl=${IFS#??}; read -r _s && eval "$_s"'"""
-_LINGER_SECONDS = 2.0  # a service started in the background may hold the output open for ever
-_BATCH = 1 << 20
 
 
 def quote(text: str) -> str:

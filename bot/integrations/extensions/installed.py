@@ -22,6 +22,10 @@ from bot.integrations.extensions.manifest import CODE, MANIFEST, Extension, read
 
 log = logging.getLogger(__name__)
 
+LONGEST_ANSWER = 100_000
+_KEEP = 12 * LONGEST_ANSWER + 100  # JSON may spend twelve bytes on a character
+_CHILD = shlex.join([sys.executable, "-I", "-B", str(Path(__file__).with_name("child.py"))])
+
 
 @dataclass
 class _Entry:
@@ -84,11 +88,6 @@ class Installed:
             return _Entry(stamp, read_extension(folder))
         except Problem as problem:
             return _Entry(stamp, problem)
-
-
-LONGEST_ANSWER = 100_000
-_KEEP = 12 * LONGEST_ANSWER + 100  # JSON may spend twelve bytes on a character
-_CHILD = shlex.join([sys.executable, "-I", "-B", str(Path(__file__).with_name("child.py"))])
 
 
 async def call_in_child(

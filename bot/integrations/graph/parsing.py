@@ -21,6 +21,11 @@ from bot.integrations.graph.sources import Language, language_of
 
 VERSION = 1  # part of the file's name: raise it with any change to index.sql or the queries
 TOP_LEVEL = -1  # `inside`, for a use outside any symbol
+COMMIT_SECONDS = 1  # what is committed survives a time limit
+_LONGEST_NAME = 200
+
+Symbol = tuple[int, str, str, str, int, int]  # number, name, full name, kind, first line, last line
+Use = tuple[int, str, int]  # the number of the symbol around it, name, line
 
 
 def connect(file: Path) -> sqlite3.Connection:
@@ -31,13 +36,6 @@ def connect(file: Path) -> sqlite3.Connection:
         connection.close()
         raise
     return connection
-
-
-COMMIT_SECONDS = 1  # what is committed survives a time limit
-_LONGEST_NAME = 200
-
-Symbol = tuple[int, str, str, str, int, int]  # number, name, full name, kind, first line, last line
-Use = tuple[int, str, int]  # the number of the symbol around it, name, line
 
 
 @cache

@@ -1,4 +1,4 @@
-"""Listing a folder's source files: none that Git ignores, none of the bot's own, and nothing through a link."""
+"""A folder's source files and their languages: none that Git ignores, none of the bot's own, none through a link."""
 
 import os
 import re
@@ -12,6 +12,12 @@ from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
 from bot.domain.package_data import data_table, data_text
 from bot.domain.text import decode_text
 from bot.hosts.files.protection import Survey, look
+
+MOST_FILES = 50_000
+MOST_ENTRIES = 500_000
+LARGEST_FILE = 1_000_000
+_NEVER_ENTERED = {".git", ".hg", ".svn", "node_modules", "site-packages", "__pycache__"}
+_MOST_STARS = 4  # in one pattern; with more, matching one long name can take minutes
 
 
 @dataclass(frozen=True)
@@ -33,13 +39,6 @@ _BY_SUFFIX = {suffix: language for language in _LANGUAGES for suffix in language
 def language_of(path: str) -> Language | None:
     _, dot, suffix = path.rpartition(".")
     return _BY_SUFFIX.get(suffix.lower()) if dot else None
-
-
-MOST_FILES = 50_000
-MOST_ENTRIES = 500_000
-LARGEST_FILE = 1_000_000
-_NEVER_ENTERED = {".git", ".hg", ".svn", "node_modules", "site-packages", "__pycache__"}
-_MOST_STARS = 4  # in one pattern; with more, matching one long name can take minutes
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""A screenshot from a fresh Chromium whose only way out is the guarding proxy."""
+"""A screenshot from a fresh Chromium, and the guarding SOCKS proxy that is its only way out."""
 
 import asyncio
 import importlib
@@ -27,6 +27,18 @@ CONNECT_SECONDS = 5  # for each of a host's addresses
 _NO_LOGIN = b"\x05\x00"
 _CONNECTED, _REFUSED = (b"\x05" + code + b"\x00\x01" + bytes(6) for code in (b"\x00", b"\x02"))
 _CONNECT, _NAME, _ADDRESS_BYTES = 1, 3, {1: 4, 4: 16}
+WIDTH, HEIGHT, TALLEST = 1280, 800, 4000
+SETTLING_SECONDS = 5
+
+_PROGRAMS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
+_SWITCHES = (
+    "--disable-background-networking",
+    "--disable-component-update",
+    # A SOCKS proxy carries neither of these, as they use UDP.
+    "--disable-quic",
+    "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
+    "--webrtc-ip-handling-policy=disable_non_proxied_udp",
+)
 
 
 class GuardingProxy:
@@ -93,20 +105,6 @@ async def _destination(reader: StreamReader, writer: StreamWriter) -> tuple[str,
     else:
         host = str(ip_address(await reader.readexactly(_ADDRESS_BYTES[kind])))
     return host, int.from_bytes(await reader.readexactly(2))
-
-
-WIDTH, HEIGHT, TALLEST = 1280, 800, 4000
-SETTLING_SECONDS = 5
-
-_PROGRAMS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
-_SWITCHES = (
-    "--disable-background-networking",
-    "--disable-component-update",
-    # A SOCKS proxy carries neither of these, as they use UDP.
-    "--disable-quic",
-    "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
-    "--webrtc-ip-handling-policy=disable_non_proxied_udp",
-)
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,10 @@ from bot.integrations.web.fetch import MOST_BYTES, Download, download
 FETCH_SECONDS = 30
 SCREENSHOT_SECONDS = 60
 REMEMBERED_PAGES = 4
+_HTML = ("text/html", "application/xhtml+xml")
+_UNLABELLED = "application/octet-stream"
+_BINARY = re.compile(r"(image|audio|video|font)/(?!svg)|application/(pdf|zip|gzip)")
+_META_CHARSET = re.compile(rb"""<meta[^>]{0,200}charset\s*=\s*["']?([\w-]+)""", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -45,12 +49,6 @@ class Visitor:
         async with self._one_browser:
             seconds = min(SCREENSHOT_SECONDS, self._config.limits.command_seconds)
             return await browser.capture(url, whole, self._config, self._guard, seconds)
-
-
-_HTML = ("text/html", "application/xhtml+xml")
-_UNLABELLED = "application/octet-stream"
-_BINARY = re.compile(r"(image|audio|video|font)/(?!svg)|application/(pdf|zip|gzip)")
-_META_CHARSET = re.compile(rb"""<meta[^>]{0,200}charset\s*=\s*["']?([\w-]+)""", re.IGNORECASE)
 
 
 def readable(page: Download) -> str:

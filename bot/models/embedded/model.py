@@ -23,6 +23,9 @@ from bot.models.transport import Transport
 
 START_SECONDS = 180
 MAX_THREADS = 8
+CONTEXT_TOKENS = 4096
+OUTPUT_TOKENS = 1024
+SAMPLING = {"temperature": 0.2, "repeat_penalty": 1.05}
 
 
 class Server:
@@ -77,11 +80,6 @@ def _threads() -> int:
     """Half the logical cores: more threads than real cores slow llama.cpp down."""
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     return min(MAX_THREADS, max(cores // 2, min(cores, 2)))
-
-
-CONTEXT_TOKENS = 4096
-OUTPUT_TOKENS = 1024
-SAMPLING = {"temperature": 0.2, "repeat_penalty": 1.05}
 
 
 class Embedded:

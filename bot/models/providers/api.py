@@ -22,6 +22,8 @@ NO_IMAGE = "\n(An image was attached, but this model could not take it.)"
 
 log = logging.getLogger(__name__)
 
+CACHE_WRITE_SURCHARGE = 0.25
+
 
 class Answer(ABC):
     """One answer, gathered from its events."""
@@ -183,9 +185,6 @@ def _storable(text: str) -> str:
     """Rejoins a surrogate pair that was streamed in halves. Databases refuse a lone half, and Postgres a NUL."""
     whole = text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     return whole.replace("\0", "\ufffd")
-
-
-CACHE_WRITE_SURCHARGE = 0.25
 
 
 def priced(usage: Usage, config: ModelConfig, name: str, cache_writes: int = 0) -> Usage:

@@ -6,6 +6,16 @@ import unicodedata
 _UNUSUAL = re.compile(r"[^\t\n -~]")
 _BLANK_LETTERS = re.compile("[\u034f\u115f\u1160\u17b4\u17b5\u2800\u3164\uffa0\U000e0000-\U000e0fff]")
 _JOINERS = re.compile("[\u200c\u200d\ufe00-\ufe0f]")
+FENCE_MARK = re.compile(r"`{3,}|~{3,}")
+HIDING_HTML = re.compile(
+    r"<(?=!--|\?|!\[|(?:details|script|style|textarea|template|iframe|noscript|div|pre)(?:[\s>]|$))", re.IGNORECASE
+)
+SETTINGS_LINE = re.compile(r"`?((?:host|timeout)=[^`]*|undo=none)`?", re.IGNORECASE)
+
+_OUTLINE_MARK = re.compile(r"^([ \t]*)(?=#|[-=]+[^\S\n]*$)", re.MULTILINE)
+_ITEM_MARK = re.compile(r"^(?=[-*+•–](?:\s|$)|\$\s|`?(?:host|timeout|undo)=)|^\d+(?=[.)](?!\d))", re.MULTILINE | re.I)
+_ESCAPED_MARK = re.compile(r"^([ \t]*\d*)\\(?=[-#=*+•–$.)]|`?(?:host|timeout|undo)=)", re.MULTILINE | re.IGNORECASE)
+_ESCAPED_FENCE = re.compile(r"(?:\\`){3,}|(?:\\~){3,}")
 
 
 def normalised(text: str) -> str:
@@ -44,18 +54,6 @@ def folded(text: str) -> str:
         return lower
     letters = unicodedata.normalize("NFKD", lower.replace("ł", "l"))
     return "".join(letter for letter in letters if not unicodedata.combining(letter))
-
-
-FENCE_MARK = re.compile(r"`{3,}|~{3,}")
-HIDING_HTML = re.compile(
-    r"<(?=!--|\?|!\[|(?:details|script|style|textarea|template|iframe|noscript|div|pre)(?:[\s>]|$))", re.IGNORECASE
-)
-SETTINGS_LINE = re.compile(r"`?((?:host|timeout)=[^`]*|undo=none)`?", re.IGNORECASE)
-
-_OUTLINE_MARK = re.compile(r"^([ \t]*)(?=#|[-=]+[^\S\n]*$)", re.MULTILINE)
-_ITEM_MARK = re.compile(r"^(?=[-*+•–](?:\s|$)|\$\s|`?(?:host|timeout|undo)=)|^\d+(?=[.)](?!\d))", re.MULTILINE | re.I)
-_ESCAPED_MARK = re.compile(r"^([ \t]*\d*)\\(?=[-#=*+•–$.)]|`?(?:host|timeout|undo)=)", re.MULTILINE | re.IGNORECASE)
-_ESCAPED_FENCE = re.compile(r"(?:\\`){3,}|(?:\\~){3,}")
 
 
 def as_paragraphs(text: str) -> str:

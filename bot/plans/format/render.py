@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 
 _TEMPLATE = Path("templates/plan.md.j2")
+_LONGEST_ALIGNED = 500  # lines between the first change and the last; aligning them is quadratic
 
 
 def render(plan: Plan, *, workspace: Path, headings: str = "cs") -> str:
@@ -131,9 +132,6 @@ def _attributes(attributes: dict[str, str]) -> str:
 
 def _quoted(value: str) -> str:
     return value if re.fullmatch(r"[\w./~@:+-]+", value) else '"' + re.sub(r'["\\]', r"\\\g<0>", value) + '"'
-
-
-_LONGEST_ALIGNED = 500  # lines between the first change and the last; aligning them is quadratic
 
 
 def diff_lines(before: str, after: str) -> list[str]:
