@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from sqlalchemy import select
 
+from bot.approvals import stops
 from bot.approvals.rights import Actor
 from bot.bus import questions
 from bot.domain.chat import Address
@@ -33,8 +34,15 @@ def approve(tx: Tx, actor: Actor, plan: PlanRecord, digest: str) -> None:
     if not has_seen(tx, actor, plan, digest):
         raise Problem("plans.not_shown", slug=plan.slug)
     if actor.person.id not in approvers(tx, plan, digest):
-        _add(tx, plan, digest, actor.person.id, actor.address.key)
+        _add(tx, plan, digest, actor.person.id, actor.address.key, actor.received_at)
     ledger.move(tx, plan, State.APPROVED)
+
+
+def drop_stopped(tx: Tx, actor: Actor, slug: str) -> None:
+    """The first of two approvals is half of a go-ahead, so a stop covers it."""
+    for row in tx.execute(select(approvals).filter_by(slug=slug, usable=True)).all():
+        if stops.covers_earlier(tx, actor, row.conversation, row.at, slug):
+            tx.execute(approvals.update().filter_by(id=row.id).values(usable=False))
 
 
 def approvers(tx: Tx, plan: PlanRecord, digest: str) -> list[str]:
@@ -74,14 +82,14 @@ def resume(tx: Tx, plan: PlanRecord, digest: str, people: Sequence[str], hosts: 
     """Go on with an unfinished run. Asking for that is itself an approval of the same spec."""
     ledger.require(plan, State.FAILED, State.STOPPED, State.INTERRUPTED)
     for person in people:
-        _add(tx, plan, digest, person, "", resumes=plan.state)
+        _add(tx, plan, digest, person, "", time.time(), resumes=plan.state)
     spend(tx, plan, people, 1, hosts)
 
 
-def _add(tx: Tx, plan: PlanRecord, digest: str, person: str, conversation: str, **details: str) -> None:
+def _add(tx: Tx, plan: PlanRecord, digest: str, person: str, conversation: str, at: float, **details: str) -> None:
     approved = {"slug": plan.slug, "revision": plan.revision, "digest": digest}
     given = {"person": person, "conversation": conversation}
-    tx.execute(approvals.insert(), {**approved, **given, "at": time.time(), "usable": True})
+    tx.execute(approvals.insert(), {**approved, **given, "at": at, "usable": True})
     ledger.log(tx, "approved", plan, **given, **details)
 
 

@@ -1,5 +1,7 @@
 """A stop covers every go-ahead that was sent before it, whichever of the two is handled first."""
 
+from dataclasses import replace
+
 from bot.approvals.rights import Actor
 from bot.domain.chat import Address
 from bot.domain.problem import Problem
@@ -18,6 +20,11 @@ def covers(tx: Tx, go_ahead: Actor, slug: str) -> bool:
     keys = {_key(go_ahead.address, ""), _key(go_ahead.address, slug), _key(None, slug)}
     stops = filter(None, (settings.get(tx, key) for key in keys))
     return any(go_ahead.received_at <= received or go_ahead.sent_at < sent for received, sent in stops)
+
+
+def covers_earlier(tx: Tx, actor: Actor, place: str, at: float, slug: str) -> bool:
+    """For another person's go-ahead, of which the place and time are on record."""
+    return covers(tx, replace(actor, address=Address.parse(place), received_at=at, sent_at=at), slug)
 
 
 def require_none_since(tx: Tx, go_ahead: Actor, slug: str = "") -> None:

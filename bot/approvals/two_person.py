@@ -1,12 +1,10 @@
 """A question that two different people must answer alike. The first answer waits in the question."""
 
-from dataclasses import replace
 from typing import Any
 
 from bot.approvals import stops
 from bot.approvals.rights import Actor, Rights
 from bot.bus.questions import Question
-from bot.domain.chat import Address
 from bot.store.schema import Tx
 
 
@@ -21,6 +19,5 @@ def partner(tx: Tx, rights: Rights, actor: Actor, question: Question, choice: st
     first: str = subject.get("first", "")
     if subject.get("choice") != choice or first == actor.person.id or not rights.still_counts(first, author):
         return ""
-    place = Address.parse(subject.get("first_place", question.address.key))
-    at = subject.get("first_at", question.created_at)
-    return "" if stops.covers(tx, replace(actor, address=place, received_at=at, sent_at=at), question.topic) else first
+    place, at = subject.get("first_place", question.address.key), subject.get("first_at", question.created_at)
+    return "" if stops.covers_earlier(tx, actor, place, at, question.topic) else first

@@ -78,7 +78,7 @@ def _approve(tx: Tx, request: Request, found: OnDisk, decision: Decision) -> Wor
     elif runs.approve(tx, request.actor, found.spec):
         _carry_out(tx, request, record, found.spec, decision)
     else:
-        request.say(tx, "chat.second_approver", slug=slug)
+        request.say(tx, "chat.second_books" if decision.at else "chat.second_approver", slug=slug)
         release(tx, request, record, "has one of the two approvals that it needs")
     return None
 

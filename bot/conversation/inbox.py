@@ -21,6 +21,7 @@ from bot.i18n.texts import Texts
 from bot.plans import ledger
 from bot.plans.format.plan import State
 from bot.plans.ledger import WAITING
+from bot.runs import journal
 from bot.store import audit, chat_migration, settings
 from bot.store.schema import Tx
 from bot.telemetry import metrics
@@ -78,6 +79,8 @@ class Inbox:
 
     def _store(self, tx: Tx, inbound: Inbound) -> None:
         address, limits = inbound.address, self._config.limits
+        if inbound.text.lower().strip(" .!") == "stop" and any(run.address == address for run in journal.under_way(tx)):
+            inbound = replace(inbound, text="/stop")
         masker, (command, argument) = self._chat.services.masker, registry.spoken(inbound, self._chat.folder)
         excess = self._excess(inbound.sender)
         if command and command.name == "stop" and excess <= limits.messages_per_minute:

@@ -18,9 +18,9 @@ def data_table(path: str) -> dict[str, Any]:
 
 
 @cache
-def data_script(path: str) -> str:
+def data_script(*paths: str) -> str:
     """Without comments and blank lines, since it travels with each command."""
-    return re.sub(r"(?m)^ *(?:#.*)?\n", "", data_text(path))
+    return re.sub(r"(?m)^ *(?:#.*)?\n", "", "".join(map(data_text, paths)))
 
 
 @cache

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from bot.config.schema import Config
+from bot.domain.package_data import data_script
 from bot.domain.problem import Problem
 
 LONGEST = 120_000  # Linux takes 128 KiB in one argument or variable
@@ -50,6 +51,10 @@ class Command:
 def unlisted(shell: str, script: str) -> str:
     """Shell text that runs `script` as `shell -c` would, but keeps it out of the process list."""
     return f"{SCRIPT}={shlex.quote(script)} {shell} -c '{RUN_SCRIPT}'"
+
+
+def end_family() -> str:
+    return data_script("hosts/family.sh", "hosts/end_family.sh")
 
 
 def check_command(command: str, env: Mapping[str, str]) -> None:

@@ -1,18 +1,6 @@
 # Ends the session leader $1 and all that it started; with the word sudo as $2, root's processes too.
-# A process group is not enough: `timeout`, `setsid` and job control all leave it.
+# It follows family.sh.
 leader=$1 sudo=$2 known=
-family() {
-  if [ -r /proc/self/stat ]; then
-    cat /proc/[0-9]*/stat | awk '{ id = $1; sub(/.*\) /, ""); print id, $2, $4, $1 }'
-  else
-    ps -A -o pid= -o ppid= -o pgid= -o stat=
-  fi | awk -v leader="$leader" -v known="$known" '
-    $4 !~ /^Z/ { parent[$1] = $2; if ($1 == leader || $3 == leader || index(" " known " ", " " $1 " ")) ours[$1] = 1 }
-    END {
-      do { more = 0; for (id in parent) if (!(id in ours) && (parent[id] in ours)) more = ours[id] = 1 } while (more)
-      for (id in ours) printf "%s ", id
-    }'
-}
 send() {
   for id in $known; do
     kill -s "$1" "$id" && continue

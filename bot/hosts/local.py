@@ -10,10 +10,18 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from bot.config.schema import Config
-from bot.domain.package_data import data_script
 from bot.domain.problem import Problem
 from bot.domain.waiting import wait_until_set
-from bot.hosts.commands import NESTED_SHELL, RUN_SCRIPT, SCRIPT, Capture, Command, Outcome, scrubbed_environment
+from bot.hosts.commands import (
+    NESTED_SHELL,
+    RUN_SCRIPT,
+    SCRIPT,
+    Capture,
+    Command,
+    Outcome,
+    end_family,
+    scrubbed_environment,
+)
 from bot.hosts.files.local_disk import LocalDisk
 from bot.hosts.files.protection import Survey
 from bot.hosts.host import LOCAL, Host
@@ -62,7 +70,7 @@ class LocalHost(Host):
         transport, watcher = await starting
         if transport.get_returncode() is None:
             with suppress(OSError):
-                arguments = "/bin/sh", "-c", data_script("hosts/end_family.sh"), "sh", str(transport.get_pid()), "sudo"
+                arguments = "/bin/sh", "-c", end_family(), "sh", str(transport.get_pid()), "sudo"
                 ending = await asyncio.create_subprocess_exec(*arguments, stdin=DEVNULL, stdout=DEVNULL)
                 await ending.wait()
             with suppress(OSError):

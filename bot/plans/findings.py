@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from bot.config.schema import Config
 from bot.domain.problem import Phrase, Problem
 from bot.hosts.inventory.inventory import Inventory
-from bot.plans.format.outline import WORDS, options_in, words_of
+from bot.plans.format.outline import WORDS, names_rollback, options_in, words_of
 from bot.plans.format.plan import Command, Edit, Plan, Write
 from bot.plans.shell_state import Session
 from bot.policy.risks import Risk, command_risks, programs, syntax_error
@@ -31,6 +31,7 @@ _TEMPLATE = re.compile(
     r"\.(?:j2|jinja2?|te?mpl(?:ate)?|tpl|hbs|mustache|twig|liquid|njk|html?|vue)\b|templates?/|\{%|\{\{[#/]|legendFormat"
     r"|\bansible|(?:tasks|roles):\n|[Jj]ustfile|\.(?:format|render|replace)\(|\(f[\"']"
 )
+_PATH = re.compile(r"(?<!\S)/[\w./-]*+\{\{\w+\}\}")  # of a file, where even a template's command has no use for them
 _SUBSTITUTED = re.compile(r"\bs[^\w\s](\{\{[^{}]*\}\})")
 
 
@@ -80,6 +81,10 @@ def _alternatives(plan: Plan) -> Iterator[Finding]:
         names = options_in(step.text)
         if (first and set(names) - {first}) or (number > 1 and WORDS["instead"].intersection(words_of(step.text)[:1])):
             yield Finding("drafts.alternatives", number)
+        # A bold label between two steps is the last line of the first.
+        above = plan.steps[number - 2].text.partition("\n")[2].rpartition("\n")[2] if number > 1 else ""
+        if (number > 1 and names_rollback(step.text.partition("\n")[0])) or ("**" in above and names_rollback(above)):
+            yield Finding("drafts.rollback_step", number)
         first = first or "".join(names[:1])
 
 
@@ -117,7 +122,7 @@ def _of_names(plan: Plan, hosts: Collection[str] | None, secrets: Collection[str
         unknown = [] if secrets is None else [name for name in secret_names(text) if name not in secrets]
         yield from (Finding("drafts.unknown_secret", number, name) for name in unknown)
         in_file = set(_PLACEHOLDER.findall(action.old)) if isinstance(action, Edit) else set()
-        names = [] if _TEMPLATE.search(text) else _PLACEHOLDER.findall(text)
+        names = _PLACEHOLDER.findall(" ".join(_PATH.findall(text)) if _TEMPLATE.search(text) else text)
         left = (name for name in names if name not in substituted and name not in in_file)
         yield from (Finding("drafts.placeholder", number, name[:100]) for name in left)
 

@@ -7,6 +7,7 @@ from bot.domain.package_data import data_table
 from bot.policy.commands.loose import SHELLS, base_name, descendants, outline, parse_lines
 
 _PATTERNS = data_table("plans/shell_state.toml")
+_ROOT = re.compile(r' "?\$\{?(\w+)\}?"?/')  # a path that starts at "/" if this variable is empty
 _MATCHED = 1000  # characters of one statement
 
 
@@ -37,6 +38,11 @@ class Session:
         if not any(_is("sources", line) for line in lines):
             unset = (name for name in used if name in self._names or ("sources" in settings and name[0] == "$"))
             yield from (("needs_state", name) for name in unset if not _is("ambient", name[1:]))
+            roots = (name for line in lines if _is("destroys", line) for name in _ROOT.findall(line))
+            unknown = set() if "sources" in settings else set(used) - self._names
+            yield from (
+                ("never_set", f"${name}") for name in roots if f"${name}" in unknown and not _is("ambient", name)
+            )
         yield from self.needed(lines, host, command)
         if any(map(_is_interactive, found.commands)):
             unfed = (text for text, has_input in statements if not has_input)

@@ -41,7 +41,7 @@ def steers_the_bot(spec: Spec, catalog: SkillCatalog, workspace: Path) -> bool:
 def step_task(number: int, step: Step, seconds: int, rules: Rules) -> Task:
     command = step.action.command if isinstance(step.action, Command) else ""
     kind = Kind.COMMAND if command else Kind.FILE if step.action else Kind.OPEN
-    if command and (classify(command, rules).read_only or _does_only(command, "harmless")):
+    if command and (classify(command, rules).read_only or re.fullmatch(_PATTERNS["only_harmless"], command.strip())):
         changes = Changes.NOTHING
     else:
         changes = Changes.FILES if kind is Kind.FILE else Changes.ANYTHING
@@ -52,17 +52,20 @@ def _undo_changes(step: Step, command: str) -> Changes:
     if not step.undo:
         return Changes.RELOAD if step.reload else Changes.NOTHING
     # Doing the same again can only mean "read your files".
-    if step.reload or step.undo.strip() == command.strip() or _does_only(step.undo, "reload", "harmless"):
+    if step.reload or step.undo.strip() == command.strip():
         return Changes.RELOAD
+    if _only_reloads(step.undo):  # but `nft -f v1` after `nft -f v2` loads something else
+        loads_another = _only_reloads(command) and not set(step.undo.split()[-1:]) <= set(command.split())
+        return Changes.ANYTHING if loads_another else Changes.RELOAD
     # A marker that is made and removed may well take a host out of service, so removing alone is not enough.
     programs = {base_name(words[0]) for words in outline(command).commands + outline(step.undo).commands}
     only_files = programs & _PLACES_FILES and programs <= _PLACES_FILES | _MOVES_FILES
     return Changes.FILES if only_files else Changes.ANYTHING
 
 
-def _does_only(command: str, wanted: str, beside: str = "") -> bool:
+def _only_reloads(command: str) -> bool:
     found = outline(command)
     lines = [_SYSTEM_FOLDER.sub("", " ".join(words)) for words in found.commands]
-    rest = [line for line in lines if not (beside and re.fullmatch(_PATTERNS[beside], line))]
-    matched = all(re.fullmatch(_PATTERNS[wanted], line) for line in rest)
+    rest = [line for line in lines if not re.fullmatch(_PATTERNS["harmless"], line)]
+    matched = all(re.fullmatch(_PATTERNS["reload"], line) for line in rest)
     return bool(rest) and matched and set(found.targets) <= {"/dev/null"}

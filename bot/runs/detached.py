@@ -65,7 +65,7 @@ def trouble(outcome: Outcome) -> Problem:
 
 
 def script(folder: str, work: str) -> str:
-    return f"{data_script('runs/detached.sh')}d={shlex.quote(folder)}\n{work}"
+    return f"{data_script('hosts/family.sh', 'runs/detached.sh')}d={shlex.quote(folder)}\n{work}"
 
 
 def _sighting(outcome: Outcome) -> Sighting:

@@ -22,12 +22,14 @@ detach() {
   if command -v setsid >/dev/null; then sh -c 'setsid "$@" >&3 3>&- | kill -9 $$' sh "$@" 3>&1; else set -m; "$@" & fi
 } </dev/null 2>/dev/null
 
-signal() { [ ! -e "$d/sudo" ] || sudo -n sh -c "kill -$1 -$group"; kill "-$1" "-$group"; } >/dev/null 2>&1
+# From a new shell, which outlives the caller if that is among them.
+signal() { [ ! -e "$d/sudo" ] || sudo -n sh -c "kill $*"; sh -c "kill $*"; } >/dev/null 2>&1
 
 end() {
-  signal TERM
+  leader=$group known=; known=$(family 2>/dev/null)
+  signal -TERM "${known:--$group}"
   for _ in 1 2 3 4 5; do sleep 1; [ ! -s "$d/exit" ] || break; done
-  signal KILL
+  signal -KILL "$(family 2>/dev/null)" "-$group"
 }
 
 # Copies the output to a file, in pieces of at most 2 MB, and cuts out the file's middle whenever it is over 1 MB.

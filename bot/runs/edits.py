@@ -10,8 +10,13 @@ from bot.policy.secrets import Masker, fill_secrets
 from bot.runs.spec import Kind, Spec, Task
 
 
-def apply(spec: Spec, task: Task, data: bytes | None, masker: Masker, secrets: Mapping[str, str]) -> bytes:
-    """What the task makes of `data`, in the file's own encoding and line endings unless it names others."""
+def apply(
+    spec: Spec, task: Task, data: bytes | None, masker: Masker, secrets: Mapping[str, str], *, as_left: bool = False
+) -> bytes:
+    """What the task makes of `data`, in the file's own encoding and line endings unless it names others.
+
+    `as_left` says that the file is just as an earlier run of this task left it.
+    """
     action = task.step.action
     assert isinstance(action, Write | Edit)
     if isinstance(action, Write):
@@ -44,7 +49,7 @@ def apply(spec: Spec, task: Task, data: bytes | None, masker: Masker, secrets: M
         with suppress(Problem):
             rewound = _rewound(rewound, *lines(later, rewound)) if isinstance(later, Edit) else rewound
     old, new = lines(action, file.text)
-    in_place = _is_in_place(whole, old, new)
+    in_place = _is_in_place(whole, old, new) and (as_left or not _may_have_moved(whole, old, new))
     if rewound != whole and not in_place:  # a plan that switches a line on and off again ends where it began
         in_place = _rewound(rewound, *lines(action, rewound)) not in (rewound, whole)
     return file.encode(file.text if in_place else _replace_lines(file.text, old, new, action.path), action.eol)
@@ -56,6 +61,14 @@ def _is_in_place(text: str, old: str, new: str) -> bool:
     if new and f"\n{new}\n" not in padded:
         return False
     return f"\n{old}\n" not in (padded.replace(f"\n{new}\n", "\n\0\n") if f"\n{old}\n" in f"\n{new}\n" else padded)
+
+
+def _may_have_moved(text: str, old: str, new: str) -> bool:
+    """Whether a line to be removed is still there, in other spacing or company, and no context rules that out."""
+    there, before, after = (["".join(line.split()) for line in each.split("\n")] for each in (text, old, new))
+    kept, added = set(before) & set(after) - {""}, set(after) - set(before) - {""}
+    anchored = (kept and added) or {before[0], before[-1]} <= kept
+    return not anchored and bool((set(before) - set(after) - {""}) & set(there))
 
 
 def _rewound(text: str, old: str, new: str) -> str:

@@ -13,7 +13,7 @@ from bot.bus.jobs import Job, LostClaim
 from bot.domain.markdown import fence
 from bot.domain.problem import Problem
 from bot.i18n.texts import ENGLISH
-from bot.runs import journal, report, scheduler, transitions
+from bot.runs import drift, journal, report, scheduler, transitions
 from bot.runs.actions.action import Action
 from bot.runs.actions.kinds import ACTIONS
 from bot.runs.card import step_text
@@ -74,6 +74,8 @@ class Executor:
             case Delegate(entry):
                 await self.leave(lambda tx, run: _delegate(tx, run, entry))
             case End(state):
+                if state is RunState.DONE:
+                    await drift.note_what_is_left(self.env, self.run)
                 await self.leave(lambda tx, run: transitions.end(tx, run, state))
 
     async def halt(self, state: RunState, problem: Problem | None = None) -> None:

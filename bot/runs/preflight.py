@@ -11,7 +11,6 @@ from bot.domain.markdown import fence
 from bot.domain.problem import Problem
 from bot.plans import ledger
 from bot.plans.findings import MAX_COMMAND_BYTES, is_too_long
-from bot.plans.format.plan import Edit, Write
 from bot.policy.secrets import fill_secrets
 from bot.runs import detached, drift, journal, locks, report, transitions
 from bot.runs.drift import Drift
@@ -54,10 +53,8 @@ def _check_names(env: Environment, run: Run) -> None:
     if not env.rights.people.find(run.person):
         raise Problem("runs.person_removed", person=run.person)
     for task in run.spec.tasks:
-        action = task.step.action if task.kind is Kind.FILE else None
-        written = action.content if isinstance(action, Write) else action.new if isinstance(action, Edit) else ""
         env.inventory.get(task.host)
-        fill_secrets(f"{task.command}\n{task.step.undo}\n{written}", env.config.secrets)
+        fill_secrets(f"{task.command}\n{task.step.undo}\n{task.written}", env.config.secrets)
         env.masker.restore(task.command, "")
         if is_too_long(task.command) or is_too_long(task.step.undo):
             raise Problem("drafts.too_long", place=task.step.text[:60], detail=MAX_COMMAND_BYTES // 1000)

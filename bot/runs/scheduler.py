@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from bot.plans.format.plan import Edit, Write
 from bot.runs.run import Entry, Progress, Purpose, Run
 from bot.runs.spec import Changes, Kind, Task
 from bot.store.tables import RunState
@@ -118,7 +119,7 @@ def undo_order(backwards: Sequence[Task]) -> list[Task]:
     def place(index: int) -> tuple[int, bool, int]:
         after = index
         for later, other in _later_on_host(backwards, index) if backwards[index].changes is Changes.RELOAD else ():
-            if other.changes is Changes.FILES:
+            if other.changes is Changes.FILES and (after == index or not _is_switch(backwards, other)):
                 after = later
             elif other.changes is not Changes.RELOAD or after != index:
                 break
@@ -128,15 +129,24 @@ def undo_order(backwards: Sequence[Task]) -> list[Task]:
 
 
 def early_reloads(tasks: Sequence[Task]) -> list[Task]:
-    """An undo's reloads that had no files to wait for, although a file of their host came back later."""
+    """An undo's reloads after which a file of their host came back."""
     early = []
     for index, task in enumerate(tasks):
-        before = [each.changes for each in tasks[:index] if each.host == task.host]
-        later = [each.changes for _, each in _later_on_host(tasks, index)]
-        waited = Changes.FILES in before
-        if task.changes is Changes.RELOAD and not waited and Changes.FILES in later and Changes.RELOAD not in later:
+        later = [each.changes for _, each in _later_on_host(tasks, index) if not _is_switch(tasks, each)]
+        if task.changes is Changes.RELOAD and Changes.FILES in later and Changes.RELOAD not in later:
             early.append(task)
     return early
+
+
+def _is_switch(backwards: Sequence[Task], task: Task) -> bool:
+    """Whether the plan changes this file again after its last reload, as it does to put a host back in service."""
+    here = [each for each in backwards if each.host == task.host]
+    last = max((each.number for each in here if each.changes is Changes.RELOAD), default=0)
+    return any(each.number > last > task.number and _file_of(each) == _file_of(task) for each in here)
+
+
+def _file_of(task: Task) -> list[str]:
+    return [action.path] if isinstance(action := task.step.action, Write | Edit) else task.command.split()[-1:]
 
 
 def _later_on_host(tasks: Sequence[Task], index: int) -> list[tuple[int, Task]]:

@@ -63,8 +63,11 @@ class RunService:
     def approve(self, tx: Tx, actor: Actor, spec: Spec) -> bool:
         """Returns whether the spec now has all the approvals that it needs."""
         self.require_approver(tx, actor, spec)
+        needed = self.rights.needed(spec.hosts)
+        if 0 < len(valid_approvers(tx, self.rights, spec)) < needed:
+            record.drop_stopped(tx, actor, spec.slug)
         record.approve(tx, actor, ledger.idle(tx, spec.slug, spec.text_digest), spec.digest)
-        return len(valid_approvers(tx, self.rights, spec)) >= self.rights.needed(spec.hosts)
+        return len(valid_approvers(tx, self.rights, spec)) >= needed
 
     def start(self, tx: Tx, actor: Actor, spec: Spec, *, review: bool = False) -> int | None:
         """The approvals are spent only once the run has its hosts, and its files are as they were.

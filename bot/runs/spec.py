@@ -47,6 +47,11 @@ class Task:
         return self.step.action.command if isinstance(self.step.action, Command) else ""
 
     @property
+    def written(self) -> str:
+        action = self.step.action if self.kind is Kind.FILE else None
+        return action.content if isinstance(action, Write) else action.new if isinstance(action, Edit) else ""
+
+    @property
     def path(self) -> str:
         return self.step.action.path if isinstance(self.step.action, Write | Edit) else ""
 

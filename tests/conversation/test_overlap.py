@@ -58,6 +58,15 @@ async def test_a_stop_covers_retry_and_undo_in_the_same_poll(bot):
     assert (bot.count(), bot.count("tried")) == (1, 1)
 
 
+async def test_the_bare_word_stops_a_run_and_is_otherwise_for_the_model(bot):
+    await bot.start()
+    assert "Stop what?" in (await bot.say("stop", "Stop what?")).text
+    bot.telegram.tap(await bot.propose("record", held(bot, "began"), bot.counted()), "Run now")
+    await until((bot.server / "began").exists)
+    await bot.say("STOP!")
+    assert (await bot.state("record"), bot.count()) == ("stopped", 0)
+
+
 async def test_a_stop_covers_an_allow_in_the_same_poll(bot):
     await bot.start()
     question = (await bot.say("do it", call("run_command", command=bot.counted()["command"]))).last
@@ -99,12 +108,14 @@ async def test_a_run_that_waits_for_its_host_can_be_held_back(bot, words):
     assert (bot.count(), await bot.state("first")) == (0, "done")
 
 
-async def test_a_stop_calls_off_a_booked_run_and_says_so(bot):
+@pytest.mark.parametrize("words", ["/stop", "/stop record"])
+async def test_a_stop_calls_off_a_booked_run_and_says_so(bot, words):
     await bot.start()
     await bot.propose()
     await bot.say("/execute record in 3 hours")
     assert "not yours" in (await bot.say("/stop record", chat=2)).text
-    assert "will not run by itself" in (await bot.say("/stop")).text
+    assert "will not run by itself" in (await bot.say(words)).text
+    assert "record" not in (await bot.say("/scheduled")).text
     await fall_due(bot, "scheduled_run")
     assert bot.count() == 0
 

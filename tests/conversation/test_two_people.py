@@ -55,6 +55,21 @@ async def test_the_second_approver_sees_the_card_first(bot):
     assert bot.count() == 1
 
 
+@pytest.mark.parametrize("stop", ["/stop", "/stop record"])
+async def test_a_stop_covers_the_first_of_two_approvals(bot, stop):
+    bot.telegram.tap(await bot.propose("record", bot.counted() | {"host": "web1"}), "Run now")
+    await bot.say(stop)
+    said = await bot.tap((await bot.say("/execute record", chat=2)).last, "Run now")
+    assert bot.count() == 0 and "second person" in said.text
+    await bot.say("/execute record")
+    assert bot.count() == 1
+
+
+async def test_the_first_of_two_hears_that_their_time_is_not_booked(bot):
+    await bot.propose("record", bot.counted() | {"host": "web1"})
+    assert "no time is booked" in (await bot.say("/execute record in 3 hours")).text
+
+
 async def test_an_approval_lapses_when_its_giver_is_removed(bot, web1):
     await bot.tap(await bot.propose("record", bot.counted() | {"host": "web1"}), "Run now")
     hosts = {"web1": web1["web1"] | {"two_person": True}}

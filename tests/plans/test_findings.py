@@ -54,6 +54,10 @@ def test_a_step_that_only_changes_its_own_shell_is_found(command):
         ("cd /srv/shop && git pull", "sudo rm -rf cache"),
         ("cd /srv/shop && git pull", "./deploy.sh"),
         ("cd /srv/shop && git pull", "cp /tmp/a ."),
+        ("cd /srv/shop && git pull", "tar czf /backup/a.tgz ."),
+        ("cd /srv/shop && git pull", "rsync -a . /backup/"),
+        ("cd /srv/shop && git pull", "rm -rf $PWD/cache"),
+        ("cd /srv/shop && git pull", "psql -f migrate.sql"),
         ("cd /srv/shop && git pull", "date > version.txt"),
         ("cd /srv/shop && git pull", Write("shop.ini", "")),
         (". /v/bin/activate && pip install shop", "python -m shop"),
@@ -90,6 +94,7 @@ def test_an_undo_and_a_check_have_shells_of_their_own():
             "mysql -u root -p",
         ),
         *("redis-cli -h db", "docker exec -it shop bash", "sudo nano /etc/hosts", "crontab -e", "ssh box\nuptime"),
+        *("vagrant ssh", "gcloud compute ssh vm1 --zone a"),
     ],
 )
 def test_an_interactive_command_is_found(command):
@@ -103,6 +108,29 @@ def test_a_placeholder_that_nothing_fills_is_found(action):
     assert found(action) == [("placeholder", 1)]
 
 
+@pytest.mark.parametrize("command", ["rm -rf /srv/{{app}}/templates/", "cp index.html /srv/{{site}}/"])
+def test_a_placeholder_in_a_path_is_found_beside_a_template(command):
+    assert found(command) == [("placeholder", 1)]
+
+
+@pytest.mark.parametrize("command", ["rm -rf $RELEASE/cache", 'sudo chown -R shop "${APP_NAME}"/'])
+def test_a_path_under_a_variable_that_nothing_sets_is_found(command):
+    assert found(command) == [("never_set", 1)]
+
+
+@pytest.mark.parametrize(
+    "label", ["### Rollback (only if it fails)\n", "**Roll back:**\n", "### Návrat zpět\n", "2. Rollback plan\n"]
+)
+def test_a_way_back_among_the_steps_is_found(label):
+    plan = parse(f"# T\n## Steps\n1. Deploy.\n\n{label}1. Switch the release.")
+    assert "drafts.rollback_step" in [each.key for each in lint(plan, None, None)]
+
+
+def test_a_backup_or_a_note_on_undoing_is_no_way_back():
+    steps = "1. Look.\n### Back up\n2. Copy it.\n   Rollback: delete the copy.\n3. Revert the bad commit.\n   Undo:"
+    assert [each.key for each in lint(parse(f"# T\n## Steps\n{steps}"), None, None)] == ["drafts.no_verification"]
+
+
 def test_a_command_too_long_to_start_is_found():
     assert found("id", "echo " + "ž" * 50_000, step("id", undo="x" * 100_001)) == [("too_long", 2), ("too_long", 3)]
 
@@ -110,7 +138,10 @@ def test_a_command_too_long_to_start_is_found():
 @pytest.mark.parametrize(
     "steps",
     [
-        *(f"1. {word} 1: apt\n2. {word} 2: pip" for word in ("Option", "Možnost", "Možnosť", "Opción", "Opção")),
+        *(
+            f"1. {word} 1: apt\n2. {word} 2: pip"
+            for word in ("Option", "Solution", "Možnost", "Možnosť", "Opción", "Opção")
+        ),
         *(f"1. **{word} A** apt\n2. **{word} B** pip" for word in ("Variante", "Wariant", "Вариант", "Варіант")),
         "### Option 1\n1. apt\n### Option 2\n1. pip",
         "**Option 1**\n1. apt\n\n**Option 2**\n1. pip",
@@ -134,6 +165,8 @@ def test_options_that_were_only_weighed_are_no_alternatives():
         ["cd /a && make", "cd /a && make install", "systemctl reload a", "git -C /a status", "rm /a/b", "npm i -g b"],
         ["cd app && make", "cp app/out /srv", "echo a | grep -q a", "cat <<END > /a\nb\nEND", "id 2>&1 >/dev/null"],
         ["(cd /a && make)", "make"],
+        ["cd /a && make", "tar czf /b.tgz -C /a .", "psql -f /a/b.sql", "vagrant ssh -c id"],
+        ["rm -r $HOME/a", 'rm -r "${A:?}/b"', "B=/b; rm -r $B/c", "ls $C/d"],
         ["A=1 B=2 run", "cd /a && echo b > c", "mkdir -m 755 /b", "dmesg | grep -A 3 error"],
         ["cd /a && make && cd -", "make"],
         [step("cd /a && make", host="web1"), step("make", host="web2")],

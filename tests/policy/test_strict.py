@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from random import Random
 
 import pytest
 
@@ -50,6 +51,16 @@ FAILING = {
     "exec 9>out 8>out; bad | cat; echo late": 3,
     "IFS=_0; set -u; bad | cat; echo late": 3,
     "tail -f absent 2>/dev/null | cat": 1,
+    "for x in 1 2; do bad; echo late; done && echo late": 3,
+    "{ bad; echo late; } | cat && echo late": 3,
+    "f() { bad; echo late; }; f && echo late": 3,
+    "f() { bad; echo late; }\nf || exit $?": 3,
+    "f() { for x in 1; do { bad; echo late; } | cat; done; echo late; }; g() { f; echo late; }; g || exit $?": 3,
+    "export X=/backup/$(bad).gz; echo late": 3,
+    'readonly X="$(bad)"; echo late': 3,
+    "exec 2>&-; grep -v old absent > new && mv new conf\necho late": 2,
+    "exec 2>&-; ! grep -q ERROR absent": 1,
+    "exec 2>&-; ! no-such-program; echo late": 1,
 }
 
 UNCHANGED = [
@@ -89,6 +100,13 @@ UNCHANGED = [
     "echo if then fi done } | cat; { { echo a; } }; if (true) then echo b; fi",
     "echo ž\u00a0| cat >| out; cat < out",
     "trap 'echo bye' EXIT; echo a | cat; echo b",
+    "grep -qs x absent && echo found; grep -q x absent 2>/dev/null && echo found; ! grep -sq x absent",
+    "exec 2>&-; ! grep -q x absent && echo added; ! command -v no-such-program; ! bad",
+    "f() { [ -f absent ] && echo no; bad || echo handled; echo a # b\n}; f || echo never",
+    "set +e; f() { bad; echo $?; bad; }; f; echo $?",
+    "f() { cat <<E\na\nE\nx=1; }; f || exit; echo $x",
+    "echo a | cat # b\ntrue && echo c # d\n! false # e",
+    "f() { x=$(cat <<E\na\nE\necho b); echo $x; }; f",
     "PATH=/absent; echo a | { read -r x; echo $x; }",
 ]
 
@@ -130,6 +148,28 @@ def test_what_is_no_failure_runs_as_it_did(run, script):
 @pytest.mark.parametrize("script", BASH)
 def test_bash_syntax_works_and_is_strict_too(run, script):
     assert run(strict(f"{script}\nbad | cat\necho late")) == (3, run(script)[1], "")
+
+
+ENDS = ["; ", "\n", " # a | b\n", " ;# it's\n", " \n\n"]
+FORMS = [
+    *("{ %s }", "( %s )", "for x in 1 2; do %s done", "if true; then %s fi", "case a in a) %s esac"),
+    *("{ f() { %s }; f; }", "{ f() ( %s ); f || echo no; }", "{ y=$( %s ); echo $y; }"),
+]
+JOINS = ["%s", "%s | cat", "%s| # a\ncat", "%s && echo and", "true&& # a\n%s", "false || %s"]
+
+
+def sound_script(random, depth):
+    simple = [f"echo {random.random()}", "echo '# a' 2>&1", "v=1", "test -d .", "export E=a$(echo b)"]
+    commands = [
+        random.choice(FORMS) % sound_script(random, depth - 1) if depth else random.choice(simple) for _ in range(2)
+    ]
+    return "".join(random.choice(JOINS) % command + random.choice(ENDS) for command in commands)
+
+
+def test_any_script_in_which_nothing_fails_runs_as_it_did(run):
+    for seed in range(60):
+        script = sound_script(Random(seed), seed % 3)
+        assert run(strict(script)) == (0, *run(script)[1:]), script
 
 
 def test_a_condition_is_false_when_a_part_of_its_work_fails(run):

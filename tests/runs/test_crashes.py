@@ -114,9 +114,12 @@ async def test_a_step_that_a_restart_cuts_into_is_looked_at_and_waited_for_and_n
     try:
         await until(lambda: "interrupted" in rig.said, 10)
         assert progress(await rig.settled()) == ["running", "waiting"]
+        said = len(rig.messages)
+        await rig.tap("continue", wait=False)
+        await until(lambda: len(rig.messages) > said)
     finally:
         (remote / "go").touch()
-    assert (progress(await rig.tap("continue")), lines(remote / "began")) == (["failed", "waiting"], ["x"])
+    assert (progress(await rig.settled()), lines(remote / "began")) == (["failed", "waiting"], ["x"])
 
 
 async def test_an_undo_of_edits_that_is_cut_short_is_not_undone_by_its_second_attempt(rig, remote, monkeypatch):

@@ -86,36 +86,16 @@ async def test_a_failing_line_or_part_of_a_pipe_fails_a_step_and_a_check_unless_
 
 
 @BOTH
-@pytest.mark.parametrize(
-    "edits",
-    [
-        [("port = 80", "port = 81")],
-        [("port = 80", "port = 80\ntls = on")],
-        [("debug = on", "")],
-        [("port = 80", "port = 81"), ("port = 81", "port = 82")],
-    ],
-)
-async def test_a_second_run_finds_its_change_in_place_and_undo_goes_back_to_the_start(rig, remote, host, edits):
-    (ini := remote / "shop.ini").write_text(original := "port = 80\ndebug = on\n")
-    steps = [Step("Edit.", host, Edit(str(ini), old, new)) for old, new in edits]
-    await rig.run(*steps, Step("Add.", host, Write(f"{remote}/new", "x\n")))
-    changed = ini.read_text()
-    await rig.start()
-    run = await rig.settled()
-    assert (set(progress(run)), await rig.state(), ini.read_text()) == ({"unchanged"}, "done", changed)
-    await rig.undo()
-    assert (ini.read_text(), lines(remote / "new"), await rig.state()) == (original, [], "undone")
-
-
-@BOTH
 async def test_file_steps_set_modes_and_line_ends_and_keep_a_secret_private(rig, remote, host):
     (script := remote / "run.sh").write_bytes(b"#!/bin/sh\r\nexit 1\r\n")
     await rig.run(
         Step("Repair.", host, Edit(str(script), "exit 1", "exit 0", eol="lf", mode=0o750)),
         Step("Store.", host, Write(f"{remote}/env", "DB={{secret:db}}\n")),
+        Step("Begin.", host, Write(f"{remote}/later", "A=1\n")),
+        Step("Add.", host, Edit(f"{remote}/later", "A=1", "A=1\nDB={{secret:db}}")),
     )
     assert (script.read_bytes(), script.stat().st_mode & 0o777) == (b"#!/bin/sh\nexit 0\n", 0o750)
-    assert (remote / "env").stat().st_mode & 0o777 == 0o600
+    assert [(remote / name).stat().st_mode & 0o777 for name in ("env", "later")] == [0o600, 0o600]
 
 
 async def test_each_change_is_on_record_under_its_host(rig, remote):
@@ -245,10 +225,10 @@ async def test_secrets_reach_the_step_and_nothing_else(rig, remote, host):
     assert not any(part in rig.said or part.encode() in stored for part in ("s3cr3t", "Zx81"))
 
 
-async def test_the_host_ends_a_step_and_its_children_at_the_limit(rig, remote):
-    run = await rig.run(
-        sh(f"(trap '' TERM; exec sleep 60) & echo $! > {remote}/pid; echo so far; wait", "web1", timeout=1)
-    )
+@pytest.mark.parametrize("wrapper", ["", "timeout 60", "setsid -w"])
+async def test_the_host_ends_a_step_and_its_children_at_the_limit(rig, remote, wrapper):
+    child = f"{wrapper} sh -c 'trap \"\" TERM; echo $$ > {remote}/pid; exec sleep 60'"
+    run = await rig.run(sh(f"{child} & echo so far; wait", "web1", timeout=1))
     assert (progress(run), run.entries[0].output[:6]) == (["timed_out"], "so far")
     await until(lambda: not alive(*lines(remote / "pid")))
 

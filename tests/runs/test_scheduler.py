@@ -103,6 +103,9 @@ def undo_of(*steps):
 
 FILE = Step("Write.", "a", Write("f", "x"))
 RELOAD = sh("sudo systemctl reload shop", "a", undo="sudo nginx -t && sudo systemctl reload shop")
+HEALTH = Step("Switch.", "a", Write("health", "x"))
+DRAIN = sh("sed -i s/up/down/ health", "a", undo="sed -i s/down/up/ health")
+ENABLE = sh(DRAIN.undo, "a", undo=DRAIN.action.command)
 
 
 @pytest.mark.parametrize(
@@ -116,6 +119,10 @@ RELOAD = sh("sudo systemctl reload shop", "a", undo="sudo nginx -t && sudo syste
         ([FILE, sh("./up", "a", undo="./down && systemctl restart shop")], [2, 1]),
         ([FILE, sh("./migrate", "a", undo="./migrate --back"), RELOAD], [3, 2, 1]),
         ([sh("ln -sf v2 now", "a", undo="ln -sf v1 now"), RELOAD], [1, 2]),
+        ([DRAIN, FILE, RELOAD, ENABLE], [4, 2, 3, 1]),
+        ([HEALTH, FILE, RELOAD, HEALTH], [4, 2, 3, 1]),
+        ([FILE, RELOAD, FILE], [3, 1, 2]),
+        ([FILE, sh("nft -f v2", "a", undo="nft -f v1"), sh("nft -f v3", "a", undo="nft -f v2")], [3, 2, 1]),
     ],
 )
 def test_a_pure_reload_waits_for_the_files_just_before_it_and_no_longer(steps, order):
@@ -125,3 +132,15 @@ def test_a_pure_reload_waits_for_the_files_just_before_it_and_no_longer(steps, o
 def test_a_reload_that_could_not_wait_for_its_file_is_pointed_out():
     assert not early_reloads(undo_of(FILE, RELOAD))
     assert [task.number for task in early_reloads(undo_of(FILE, sh("./a", "a", undo="./b"), RELOAD))] == [3]
+    assert [task.number for task in early_reloads(undo_of(FILE, sh("./a", "a", undo="./b"), FILE, RELOAD))] == [4]
+    assert not early_reloads(undo_of(DRAIN, FILE, RELOAD, ENABLE))
+
+
+@pytest.mark.parametrize("command", ["sudo nginx -t", "cd /srv && /usr/sbin/sshd -t -f conf 2>&1", "sleep 1\ntrue"])
+def test_a_config_test_changes_nothing(command):
+    assert compiled(sh(command)).tasks[0].changes is Changes.NOTHING
+
+
+@pytest.mark.parametrize("command", ["PATH=/srv cat a", "LD_PRELOAD=b.so nginx -t", "flock l cat a", "cat a 1<>b"])
+def test_a_variable_wrapper_or_redirection_may_make_it_a_change(command):
+    assert compiled(sh(command)).tasks[0].changes is Changes.ANYTHING

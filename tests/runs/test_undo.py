@@ -128,12 +128,13 @@ async def test_an_undo_stops_at_a_failure_and_a_second_goes_on_from_there(rig, r
         *(
             sh("true", undo=undo)
             for undo in (f"echo a >> {remote}/ran", f"test -e {remote}/ok", f"echo c >> {remote}/ran")
-        )
+        ),
+        sh(f"echo reload >> {remote}/ran", reload=True),
     )
-    assert (progress(await rig.undo()), await rig.state()) == (["done", "failed", "waiting"], "partly_undone")
+    assert (progress(await rig.undo()), await rig.state()) == (["done", "done", "failed", "waiting"], "partly_undone")
     (remote / "ok").touch()
     await rig.undo()
-    assert (lines(remote / "ran"), await rig.state()) == (["c", "a"], "undone")
+    assert (lines(remote / "ran"), await rig.state()) == (["reload", "reload", "c", "a"], "undone")
 
 
 async def test_upgrades_are_undone_to_the_first_version_although_each_undo_restarts(rig, remote):

@@ -8,9 +8,8 @@ from contextlib import suppress
 from dataclasses import replace
 
 from bot.config.schema import HostConfig
-from bot.domain.package_data import data_script
 from bot.domain.problem import Problem
-from bot.hosts.commands import NESTED_SHELL, RUN_SCRIPT, SCRIPT, Capture, Command, Outcome
+from bot.hosts.commands import NESTED_SHELL, RUN_SCRIPT, SCRIPT, Capture, Command, Outcome, end_family
 from bot.hosts.host import ConnectionLost, NoShell
 from bot.hosts.ssh.pool import MOST_COMMANDS, Pool
 from bot.hosts.ssh.session import Session, Spare, quote, start_reader
@@ -103,7 +102,7 @@ class Shell:
         if not session.leader or session.exit_code is not None:
             return
         arguments = f"{session.leader} {'sudo' if self._host.sudo else ''}"
-        ending = Session(self._pool, f"sh -c {quote(data_script('hosts/end_family.sh'))} sh {arguments}", b"")
+        ending = Session(self._pool, f"sh -c {quote(end_family())} sh {arguments}", b"")
         try:
             ending.open()
             while not ending.finished and time.monotonic() < deadline + 3:

@@ -52,6 +52,12 @@ def options_in(text: str) -> list[str]:
     return [name for word, name in labels if word in WORDS["option"]]
 
 
+def names_rollback(line: str) -> bool:
+    """Whether it is only a label, such as "Rollback plan (if it fails):"."""
+    words = set(words_of(line.partition("(")[0])) - WORDS["beside_rollback"]
+    return bool(words) and words <= WORDS["rollback"]
+
+
 MAX_ITEMS = 200
 
 # A step's number that is no list marker to Markdown: "**3.**", "Step 3:", "(3)".
@@ -145,7 +151,7 @@ def items_of(section: list[Block], plain: bool) -> tuple[list[Block], list[Item]
             if len(items) > MAX_ITEMS:
                 raise Problem("plans.too_many", line=block.line, limit=MAX_ITEMS)
         elif isinstance(block, Heading):
-            current, title = None, f"{block.text}\n" if options_in(block.text) else title
+            current, title = None, f"{block.text}\n" if options_in(block.text) or names_rollback(block.text) else title
         elif isinstance(block, Fence) and not current and label_of(block).kind is not Kind.QUOTE:
             raise Problem("plans.outside_step", line=block.line)
         else:

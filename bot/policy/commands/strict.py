@@ -37,6 +37,7 @@ class _Script:
     def __init__(self, text: str, spare: list[str]) -> None:
         self._text, self._spare, self._at = text, spare, 0
         self._documents: list[re.Match[str]] = []  # their bodies start on the next line
+        self._functions = 0  # how many the present place is in
 
     def rewrite(self) -> str:
         return self._block("")
@@ -65,15 +66,20 @@ class _Script:
             return f"( set +e; {text} )" if re.match(r"[({]|(?:while|until|for)\s", text) else text
         # `set -e` overlooks `! a`, and all of `a && b` but its end. A question before an action may say no.
         text, only_questions = links.pop()
+        may_say_no = any(question for _, question in links)
         text = f"{{ {text}; (exit $?); }}" if only_questions == "!" else text
         for link, question in reversed(links):
             only_questions = only_questions and question
-            if only_questions or not question:
+            if not question:  # not as a condition, in which `set -e` is off for a whole loop, group or function
+                text = f"{{ {link}; case $? in 0) {text};; *) (exit $?);; esac; }}"
+            elif only_questions:
                 text = f"if {link}; then {text}; else (exit $?); fi"
-            elif question == "|":
+            elif question == "1":
                 text = f"if {link}; then {text}; else case $? in 1) ! :;; *) (exit $?);; esac; fi"
             else:
                 text = f"{link} && {text}"
+        if self._functions and not (asked or may_say_no):  # `set -e` is off in `f || …` and `if f`
+            return f"{{ {text}; case $?$- in 0*) ;; *e*) return $?;; *) (exit $?);; esac; }}"
         return text
 
     @staticmethod
@@ -84,7 +90,7 @@ class _Script:
         return f"{handled}||{otherwise}"
 
     def _pipeline(self, asked: bool) -> tuple[str, str]:
-        """Also how it asks a question: with `!`, at the end of a `|`, by itself (`?`), or not at all."""
+        """Also how it asks a question: with `!`, with only status 1 for no (`1`), with any (`?`), or not at all."""
         lead = self._gap() + (negated := self._take(r"![ \t]+")) + self._take(r"time[ \t]+(?=[({])")
         start = last = self._at
         parts = [self._command(asked)]
@@ -99,7 +105,10 @@ class _Script:
             text = self._text[start : self._at]
         else:
             text = self._reporting(parts)
-        return lead + text, "!" if negated else "" if not question else "|" if parts[1:] else "?"
+        exact = re.match(_TEXTS["no_is_one"], self._text[last : self._at])
+        if negated and (exact or not question) and not (asked or self._sees(r"&&|\|\|")):
+            text = f"{{ {text} || [ $? -ge {2 if exact else 126} ]; }}"  # an error is no "no"
+        return lead + text, "!" if negated else "" if not question else "1" if parts[1:] or exact else "?"
 
     def _reporting(self, parts: list[str]) -> str:
         (out, report), pipe = self._spare, []
@@ -114,7 +123,10 @@ class _Script:
 
     def _command(self, asked: bool) -> str:
         if text := self._take(r"function[ \t]+[\w:.-]+(?:[ \t]*\(\))?|[\w:.-]+[ \t]*\([ \t]*\)"):
-            return text + self._gap() + self._command(False)
+            self._functions += 1
+            text += self._gap() + self._command(False)
+            self._functions -= 1
+            return text
         if text := self._take(rf"(?:if|while|until){_END}|(?:for|select)\b[ \t]*(?:(?<=\s)\w+[ \t]*;?|(?=\(\())"):
             text += self._block("fi", "done", asked=True)
         elif text := self._take(r"\(\("):
@@ -141,8 +153,8 @@ class _Script:
 
     def _words(self, stop: str = r"\Z") -> str:
         """A simple command, or the redirections after a compound one."""
-        export, first = self._sees(r"export[ \t]+(\w+)=\"?\$\("), self._at
-        words, assigns = [self._take(r"export[ \t]+" if export else _BLANKS)], True
+        export, first = self._sees(r"(export|readonly)[ \t]+(\w+)=[^\s;&|]*\$\("), self._at
+        words, assigns = [self._take(r"\w+[ \t]+" if export else _BLANKS)], True
         while not self._sees(rf"{stop}|[\n;|)#]|&(?!>)"):
             if document := self._sees(HERE_DOCUMENT.pattern):
                 self._documents.append(document)
@@ -152,7 +164,7 @@ class _Script:
         if self._at == first and stop == r"\Z":
             raise ValueError("no command")
         if export and len(words) == 2:  # `export` would hide the status
-            return f"{{ {words[1]}; export {export[1]}; }}"
+            return f"{{ {words[1]}; {export[1]} {export[2]}; }}"
         return "".join(words)
 
     def _word(self, *, counts: bool = False) -> str:
@@ -179,7 +191,9 @@ class _Script:
             text += self._inside({"{": "}", "(": ")", '"': '"'}[text[-1]], counts)
             return text + self._inside(")") if self._sees(r"\$?\(\(", start) else text
         if text := self._take(r"[$<>]\("):
+            around, self._functions = self._functions, 0  # bash 5.2 loses a `;` after a here-document in here
             text += self._block(")")
+            self._functions = around
         elif text := self._take(r"`[^`\\]*`"):
             text = f"`{_Script(text[1:-1], self._spare).rewrite()}`"
         else:
@@ -193,7 +207,7 @@ class _Script:
         """Blanks, comments, line ends and the here-documents that follow them."""
         text = ""
         while piece := self._take(r"[ \t]+|\\\n|#[^\n]*|\n"):
-            text += piece
+            text += f" {piece}" if piece[0] == "#" else piece  # rewritten text may end just before a comment
             while piece == "\n" and self._documents:
                 tabs, word = self._documents.pop(0).groups()
                 last = (r"\t*" if tabs else "") + re.escape("".join(shlex.split(word)))

@@ -2,11 +2,12 @@
 
 import asyncio
 from dataclasses import replace
+from functools import partial
 
 from bot.domain.problem import Problem
 from bot.plans.format.plan import Edit, Write
 from bot.policy.secrets import secret_names
-from bot.runs import edits, report
+from bot.runs import drift, edits, report
 from bot.runs.actions.action import Action
 from bot.runs.detached import Sighting
 from bot.runs.run import Entry, Progress, Purpose, snapshot_scope
@@ -23,10 +24,11 @@ class ChangeFile(Action):
         untouched = replace(entry, tries=entry.tries - 1)
         try:
             old = await env.inventory.get(task.host).read_whole(action.path, env.config.limits.file_megabytes)
-            new = await asyncio.to_thread(edits.apply, self.run.spec, task, old, env.masker, env.config.secrets)
+            new = await self._edited(entry, old)
         except Problem as problem:
             return self.troubled(untouched, problem)
-        private = isinstance(action, Write) and bool(secret_names(action.content))
+        same_file = (each for each in self.run.spec.steps if (each.host, each.path) == (task.host, task.path))
+        private = any(secret_names(each.written) for each in same_file)
         try:
             changed = await env.snapshots.change(
                 self.scope(entry), task.host, action.path, new, mode=action.mode, owner=action.owner, private=private
@@ -49,6 +51,13 @@ class ChangeFile(Action):
     @staticmethod
     def undo(entry: Entry) -> list[Task]:
         return [restoring(entry), *(Action.undo(entry) if entry.task.undo_command else [])]
+
+    async def _edited(self, entry: Entry, old: bytes | None) -> bytes:
+        edit = partial(edits.apply, self.run.spec, entry.task, old, self.env.masker, self.env.config.secrets)
+        try:
+            return await asyncio.to_thread(edit)
+        except Problem:
+            return await asyncio.to_thread(edit, as_left=await drift.is_as_left(self.env, self.run, entry))
 
     async def _done(self, entry: Entry) -> Entry:
         changes = await self.env.database.do(snapshots.of, self.scope(entry))
