@@ -133,7 +133,7 @@ class App:
             try:
                 done, _ = await asyncio.wait([*tasks, self._working], return_when=asyncio.FIRST_COMPLETED)
             finally:
-                await asyncio.gather(*map(cancel, tasks))
+                await cancel(*tasks)
             for task in done:
                 task.result()
 

@@ -34,15 +34,18 @@ class Reception(Protocol):
 
     async def heard(self, platform: str) -> None:
         """Report that the platform answered and nothing is waiting there. Cheap enough for every poll."""
+        return
 
     async def last_heard(self, platform: str) -> float:
         """When that was last so, before a restart too: a waiting tap is no older than this."""
 
     async def moved(self, old: Address, new: Address) -> None:
         """A chat got a new id."""
+        return
 
     async def overview(self, sender: Sender) -> Overview | None:
         """None for a person who is not admitted."""
+        return None
 
     async def fail(self, platform: str, reason: str) -> None:
         """Report that nothing can be received for now, and why. The next `heard` clears it."""
@@ -57,17 +60,20 @@ class Channel(Protocol):
 
     async def open(self) -> None:
         """Get ready to send. Raises a Problem for what only the owner can mend, such as a wrong token."""
+        return
 
     async def listen(self, reception: Reception) -> None:
         """Receive until cancelled, outlasting network trouble and malformed updates."""
 
-    async def close(self) -> None: ...
+    async def close(self) -> None:
+        return
 
     def split(self, message: Outbound) -> Sequence[Outbound]:
         """Parts that each take one call to send, the same every time. Buttons go on the last."""
 
     async def ready(self, address: Address) -> None:
         """Wait until the platform's rate limits allow one more call to that chat."""
+        return
 
     async def send(self, part: Outbound) -> str:
         """Returns a reference for `edit`. Raises RetryLater or Undeliverable."""

@@ -7,9 +7,9 @@ import secrets
 import time
 from collections.abc import Callable, Sequence
 
-from bot.bus.channel import Channel, Overview, RetryLater, Undeliverable
+from bot.bus.channel import Channel, Reception, RetryLater, Undeliverable
 from bot.cli.checks import Fault
-from bot.domain.chat import Address, Inbound, Origin, Outbound, Sender
+from bot.domain.chat import Inbound, Origin, Outbound, Sender
 from bot.domain.waiting import cancel
 from bot.i18n.catalog import FALLBACK
 from bot.i18n.languages import from_locale
@@ -40,7 +40,7 @@ async def pair(channel: Channel, show_code: Callable[[str], None]) -> Sender:
         await channel.close()
 
 
-class _Pairing:
+class _Pairing(Reception):
     def __init__(self) -> None:
         self.code = "".join(secrets.choice(_ALPHABET) for _ in range(8))
         self.answer: asyncio.Future[Inbound] = asyncio.get_running_loop().create_future()
@@ -56,14 +56,5 @@ class _Pairing:
         if not self.answer.done():
             self.answer.set_exception(Fault(reason))
 
-    async def heard(self, platform: str) -> None:
-        pass
-
     async def last_heard(self, platform: str) -> float:
         return time.time()
-
-    async def moved(self, old: Address, new: Address) -> None:
-        pass
-
-    async def overview(self, sender: Sender) -> Overview | None:
-        return None

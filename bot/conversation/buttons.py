@@ -22,14 +22,6 @@ from bot.store.schema import Tx, load
 from bot.tools.asking import CHOICE
 
 _STARTED = "run"
-_WISHES = {
-    "run": Wish.RUN,
-    "save": Wish.SAVE,
-    "reject": Wish.REJECT,
-    "review": Wish.REVIEW,
-    "orchestrate": Wish.ORCHESTRATE,
-    "schedule": Wish.SCHEDULE,
-}
 
 
 async def answer(request: Request, inbound: Inbound) -> None:
@@ -59,7 +51,7 @@ async def _plan(request: Request, question: Question, choice: str, words: str) -
     elif question.answer == _STARTED:
         await request.reply(request.texts("chat.already_started", slug=slug))
     elif question.answer is None:
-        await decide(request, slug, Decision(_WISHES[choice], question, at=question.subject["at"]))
+        await decide(request, slug, Decision(Wish[choice.upper()], question, at=question.subject["at"]))
     elif question.answer == "save" and choice == "run":  # the buttons were still showing, and the text is checked
         await decide(request, slug, Decision(Wish.RUN, question))
     else:

@@ -12,7 +12,8 @@ from bot.conversation.choosing import decide_unnamed, waiting_here
 from bot.conversation.request import Request
 from bot.domain.problem import Problem
 from bot.i18n.catalog import shipped
-from bot.plans.replies.reader import Answer, Intent, read_answer
+from bot.plans.replies.grammar import Intent
+from bot.plans.replies.reader import Answer, read_answer
 from bot.store import transcripts
 from bot.tools.asking import CHOICE
 

@@ -9,12 +9,6 @@ class Phrase:
     def __init__(self, key: str, /, **values: Any) -> None:
         self.key, self.values = key, values
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Phrase) and (self.key, self.values) == (other.key, other.values)
-
-    def __hash__(self) -> int:
-        return hash(self.key)
-
     def __repr__(self) -> str:
         return f"Phrase({self.key!r}, {self.values!r})"
 

@@ -11,9 +11,11 @@ async def wait_until_set(event: asyncio.Event, seconds: float) -> None:
             await event.wait()
 
 
-async def cancel(task: asyncio.Task[object]) -> None:
-    task.cancel()
-    await asyncio.wait([task])
+async def cancel(*tasks: asyncio.Task[object]) -> None:
+    for task in tasks:
+        task.cancel()
+    if tasks:
+        await asyncio.wait(tasks)
 
 
 async def communicate(process: Process, data: bytes, seconds: float) -> tuple[bytes, bytes]:

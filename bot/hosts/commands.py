@@ -15,6 +15,7 @@ NESTED_SHELL = {"SHLVL": "2"}  # else, under sshd, every `bash -c` reads ~/.bash
 # A shell gets its script in this variable. In an argument, `pgrep -f name` would find the name in its own command.
 SCRIPT = "_pb"
 RUN_SCRIPT = f'eval "unset {SCRIPT};${SCRIPT}"'
+END_FAMILY = data_script("hosts/family.sh", "hosts/end_family.sh")
 _SECRET_NAME = re.compile(
     r"TOKEN(?!IZER)|SECRET|PASSW|PASSPHRASE|CREDENTIAL|APIKEY|(^|_)(KEYS?|PASS|AUTH|PAT|DSN|COOKIE)(_|$)|_PWD$", re.I
 )
@@ -51,10 +52,6 @@ class Command:
 def unlisted(shell: str, script: str) -> str:
     """Shell text that runs `script` as `shell -c` would, but keeps it out of the process list."""
     return f"{SCRIPT}={shlex.quote(script)} {shell} -c '{RUN_SCRIPT}'"
-
-
-def end_family() -> str:
-    return data_script("hosts/family.sh", "hosts/end_family.sh")
 
 
 def check_command(command: str, env: Mapping[str, str]) -> None:

@@ -13,13 +13,13 @@ from bot.config.schema import Config
 from bot.domain.problem import Problem
 from bot.domain.waiting import wait_until_set
 from bot.hosts.commands import (
+    END_FAMILY,
     NESTED_SHELL,
     RUN_SCRIPT,
     SCRIPT,
     Capture,
     Command,
     Outcome,
-    end_family,
     scrubbed_environment,
 )
 from bot.hosts.files.local_disk import LocalDisk
@@ -70,7 +70,7 @@ class LocalHost(Host):
         transport, watcher = await starting
         if transport.get_returncode() is None:
             with suppress(OSError):
-                arguments = "/bin/sh", "-c", end_family(), "sh", str(transport.get_pid()), "sudo"
+                arguments = "/bin/sh", "-c", END_FAMILY, "sh", str(transport.get_pid()), "sudo"
                 ending = await asyncio.create_subprocess_exec(*arguments, stdin=DEVNULL, stdout=DEVNULL)
                 await ending.wait()
             with suppress(OSError):

@@ -7,7 +7,7 @@ from bot.domain.problem import Problem
 from bot.hosts.files.text import TextFile, replace_once
 from bot.hosts.host import Host
 from bot.hosts.inventory.inventory import Inventory
-from bot.plans.format.plan import Command, Edit, Plan, Step, Write
+from bot.plans.format.plan import Edit, Plan, Step, Write
 from bot.policy.commands.classify import classify
 from bot.policy.commands.rules import Rules
 from bot.policy.risks import programs
@@ -70,9 +70,8 @@ def _line_end(text: str, position: int) -> int:
 def _may_change(step: Step, host: str, path: str, rules: Rules) -> bool:
     if step.host != host or isinstance(step.action, Write | Edit):
         return False
-    if not isinstance(step.action, Command):
+    if not (command := step.command):
         return True
-    command = step.action.command
     if classify(command, rules).read_only:
         return False
     spelled_out = set(programs(command)) <= _PLAIN_PROGRAMS and not set(command) & set("$`*?[{")

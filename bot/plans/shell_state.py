@@ -36,13 +36,12 @@ class Session:
         defined, used = _names(command, found.commands)
         settings = self._settings.setdefault(host, {})
         if not any(_is("sources", line) for line in lines):
-            unset = (name for name in used if name in self._names or ("sources" in settings and name[0] == "$"))
-            yield from (("needs_state", name) for name in unset if not _is("ambient", name[1:]))
-            roots = (name for line in lines if _is("destroys", line) for name in _ROOT.findall(line))
-            unknown = set() if "sources" in settings else set(used) - self._names
-            yield from (
-                ("never_set", f"${name}") for name in roots if f"${name}" in unknown and not _is("ambient", name)
-            )
+            roots = {name for line in lines if _is("destroys", line) for name in _ROOT.findall(line)}
+            for name in (each for each in used if not _is("ambient", each[1:])):
+                if name in self._names or ("sources" in settings and name[0] == "$"):
+                    yield "needs_state", name
+                elif name[1:] in roots:
+                    yield "never_set", name
         yield from self.needed(lines, host, command)
         if any(map(_is_interactive, found.commands)):
             unfed = (text for text, has_input in statements if not has_input)

@@ -132,8 +132,7 @@ def _risk_summary(spec: Spec, texts: Texts, light: bool) -> str:
 
 
 def _step_risks(step: Step) -> set[Risk]:
-    commands = [step.undo, step.action.command if isinstance(step.action, Command) else ""]
-    risks = {risk for command in commands if command for risk in command_risks(command)}
+    risks = {risk for command in (step.undo, step.command) if command for risk in command_risks(command)}
     return risks | set(path_risks(step.action.path)) if isinstance(step.action, Edit | Write) else risks
 
 

@@ -39,7 +39,7 @@ def steers_the_bot(spec: Spec, catalog: SkillCatalog, workspace: Path) -> bool:
 
 
 def step_task(number: int, step: Step, seconds: int, rules: Rules) -> Task:
-    command = step.action.command if isinstance(step.action, Command) else ""
+    command = step.command
     kind = Kind.COMMAND if command else Kind.FILE if step.action else Kind.OPEN
     if command and (classify(command, rules).read_only or re.fullmatch(_PATTERNS["only_harmless"], command.strip())):
         changes = Changes.NOTHING

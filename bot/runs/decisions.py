@@ -35,8 +35,7 @@ def answer(tx: Tx, rights: Rights, actor: Actor, question: Question, choice: str
         if not (partner := two_person.partner(tx, rights, actor, question, choice, author)):
             return _ask_a_second(tx, actor, replace(run, address=home), question, choice)
         people.insert(0, partner)
-    _carry_out(tx, replace(actor, address=home), replace(run, address=home), question, choice, people)
-    return None
+    return _carry_out(tx, replace(actor, address=home), replace(run, address=home), question, choice, people)
 
 
 def _carry_out(tx: Tx, actor: Actor, run: Run, question: Question, choice: str, people: list[str]) -> None:

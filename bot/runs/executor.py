@@ -12,6 +12,7 @@ from bot.bus import jobs
 from bot.bus.jobs import Job, LostClaim
 from bot.domain.markdown import fence
 from bot.domain.problem import Problem
+from bot.domain.waiting import cancel
 from bot.i18n.texts import ENGLISH
 from bot.runs import drift, journal, report, scheduler, transitions
 from bot.runs.actions.action import Action
@@ -106,9 +107,7 @@ class Executor:
                 done, working = await asyncio.wait(working, return_when=asyncio.FIRST_COMPLETED)
                 await asyncio.gather(*done)
         finally:
-            for task in working:
-                task.cancel()
-            await asyncio.gather(*working, return_exceptions=True)
+            await cancel(*working)
         return next_up
 
     async def _intend(self, entry: Entry) -> tuple[Entry, str, Rescue | None]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from bot.plans.format.plan import Command, Dependency, Edit, Step, Write
+from bot.plans.format.plan import Dependency, Edit, Step, Write
 from bot.plans.listing import digest_of
 
 
@@ -44,7 +44,7 @@ class Task:
 
     @property
     def command(self) -> str:
-        return self.step.action.command if isinstance(self.step.action, Command) else ""
+        return self.step.command
 
     @property
     def written(self) -> str:

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from bot.bus.channel import RetryLater
 from bot.channels.slack.api import Api, Refused
 from bot.domain.chat import Address
-from bot.domain.waiting import wait_until_set
+from bot.domain.waiting import cancel, wait_until_set
 
 log = logging.getLogger(__name__)
 
@@ -69,9 +69,7 @@ class Progress:
             self.rest(address)
         if self._tasks:
             await asyncio.wait(self._tasks, timeout=2)
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await cancel(*self._tasks)
 
     def _turn(self, address: Address, reader: tuple[str, str] | None) -> _Turn:
         if address not in self._turns:

@@ -5,7 +5,7 @@ import secrets
 import time
 from collections.abc import Awaitable, Callable, Sequence
 
-from bot.bus.channel import Reception
+from bot.bus.channel import Channel, Reception
 from bot.channels.terminal.seat import Seat
 from bot.domain.chat import Address, Attachment, Button, Inbound, Kind, Outbound
 
@@ -29,7 +29,7 @@ class Screen:
         """Pass on what the person says, until they leave."""
 
 
-class TerminalChannel:
+class TerminalChannel(Channel):
     def __init__(self, seat: Seat, screen: Screen, is_busy: Callable[[], Awaitable[bool]]) -> None:
         self._seat, self._screen, self.is_busy = seat, screen, is_busy
         self._reception: Reception | None = None
@@ -76,21 +76,12 @@ class TerminalChannel:
     def route(self) -> str:
         return self._seat.address.route
 
-    async def open(self) -> None:
-        pass
-
     async def listen(self, reception: Reception) -> None:
         self._reception = reception
         await self._screen.converse(self)
 
-    async def close(self) -> None:
-        pass
-
     def split(self, message: Outbound) -> Sequence[Outbound]:
         return [message]
-
-    async def ready(self, address: Address) -> None:
-        pass
 
     async def send(self, part: Outbound) -> str:
         if part.kind is not Kind.STATUS:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
 
+from bot.domain.package_data import data_table
 from bot.domain.problem import Problem
 from bot.hosts.files.text import byte_order_mark, encoding_of, is_binary, readable, same_lines
 from bot.hosts.host import Host
@@ -16,18 +17,6 @@ BLOCK = 256 * 1024
 MARGIN = 32 * 1024  # read on both sides of what is shown, so that a secret is whole when it is masked
 _FIRST_READ = 64 * 1024
 _MOST_HELD = 4 << 20  # for files that must be read whole: UTF-16, and the kernel's, which have no size
-
-_FORMATS = {
-    b"\x1f\x8b": "gzip-compressed; read it with `zcat` or `zgrep`",
-    b"\xfd7zXZ": "xz-compressed; read it with `xzcat`",
-    b"\x28\xb5\x2f\xfd": "zstd-compressed; read it with `zstdcat`",
-    b"PK\x03\x04": "a ZIP archive; list it with `unzip -l`",
-    b"SQLite format 3": "an SQLite database; query it with `sqlite3 -readonly`",
-    b"\x7fELF": "a compiled program or library",
-    b"%PDF-": "a PDF; read it with `pdftotext FILE -`",
-    b"\x89PNG": "a PNG image",
-    b"\xff\xd8\xff": "a JPEG image",
-}
 
 
 class NotText(Exception):
@@ -56,7 +45,8 @@ class Document:
         found = await host.stat(path) if len(data) == _FIRST_READ else None
         size, (mark, encoding) = found.size if found else len(data), byte_order_mark(data)
         if encoding == "utf-8" and (data.startswith(b"%PDF-") or is_binary(data[:8192])):
-            kind = next((kind for start, kind in _FORMATS.items() if data.startswith(start)), "try `file` or `strings`")
+            formats, head = data_table("hosts/files/formats.toml"), data[:16].hex()
+            kind = next((kind for start, kind in formats.items() if head.startswith(start)), "try `file` or `strings`")
             raise NotText(f"a binary file of {size:,} bytes ({kind})")
         notes = [f"The file is in {encoding.upper()} with a byte order mark, which edits keep."] if mark else []
         if found and encoding == "utf-8" and size >= len(data):

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from bot.config.schema import HostConfig
 from bot.domain.problem import Problem
-from bot.hosts.commands import NESTED_SHELL, RUN_SCRIPT, SCRIPT, Capture, Command, Outcome, end_family
+from bot.hosts.commands import END_FAMILY, NESTED_SHELL, RUN_SCRIPT, SCRIPT, Capture, Command, Outcome
 from bot.hosts.host import ConnectionLost, NoShell
 from bot.hosts.ssh.pool import MOST_COMMANDS, Pool
 from bot.hosts.ssh.session import Session, Spare, quote, start_reader
@@ -102,7 +102,7 @@ class Shell:
         if not session.leader or session.exit_code is not None:
             return
         arguments = f"{session.leader} {'sudo' if self._host.sudo else ''}"
-        ending = Session(self._pool, f"sh -c {quote(end_family())} sh {arguments}", b"")
+        ending = Session(self._pool, f"sh -c {quote(END_FAMILY)} sh {arguments}", b"")
         try:
             ending.open()
             while not ending.finished and time.monotonic() < deadline + 3:

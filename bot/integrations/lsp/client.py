@@ -15,6 +15,7 @@ from pygls.exceptions import JsonRpcException
 
 from bot.domain.package_data import data_table
 from bot.domain.problem import Problem
+from bot.domain.waiting import cancel
 
 MOST_OPEN = 20
 DIAGNOSTICS_SECONDS = 10
@@ -115,9 +116,7 @@ class Client(JsonRPCClient):
         tasks = [*self._async_tasks, *filter(None, [self._draining])]
         if tasks:
             await asyncio.wait(tasks, timeout=1)
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await cancel(*tasks)
 
     async def _require_life(self) -> None:
         if self._server and self._draining and (code := self._server.returncode) is not None:

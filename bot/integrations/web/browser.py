@@ -14,6 +14,7 @@ from yarl import URL
 
 from bot.config.schema import Config
 from bot.domain.problem import Problem
+from bot.domain.waiting import cancel
 from bot.hosts.commands import scrubbed_environment
 from bot.integrations.web.addresses import Guard, web_url
 
@@ -54,9 +55,7 @@ class GuardingProxy:
 
     async def __aexit__(self, *_: object) -> None:
         self._server.close()
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await cancel(*self._tasks)
 
     def _accept(self, reader: StreamReader, writer: StreamWriter) -> None:
         self._tasks.add(task := asyncio.create_task(self._serve(reader, writer)))

@@ -45,6 +45,10 @@ class Step:
     reload: bool = False  # it only makes a service read its files, so undoing it is doing it again
     no_undo: bool = False  # `undo=none`: the writer says that there is nothing to take back
 
+    @property
+    def command(self) -> str:
+        return self.action.command if isinstance(self.action, Command) else ""
+
 
 @dataclass(frozen=True)
 class Check:

@@ -3,28 +3,15 @@
 import re
 from dataclasses import dataclass, replace
 
+from bot.domain.package_data import data_table
 from bot.plans.replies.grammar import TIME, Intent, meaning
 from bot.plans.replies.vocabulary import LONGEST_PHRASE, Vocabulary, known_words, spelling, vocabularies
-
-__all__ = ["Answer", "Intent", "read_answer"]
 
 _LONGEST_ANSWER = 200  # characters
 _LONGEST_UNCLEAR = 8  # words
 _MOST_SLIPS = 2
 
-_TOKEN = re.compile(
-    r"""
-      `(?P<ticked>[\w./-]+)` | ["“„«](?P<quoted>[\w./-]+\.md)["”“»]
-    | (?P<file>[\w./-]*\w\.md\b)
-    | (?P<clock>\d{1,2}(?::\d\d(?:[ap]m)?|[ap]m|h(?:\d\d)?)\b(?!-) | \d{4}-\d\d-\d\d\b(?!-) | \d+(?:min|m)\b(?!-))
-    | (?P<number>\d+(?:\.\d+)*(?![\w-]))
-    | (?P<word>[^\W_]+(?:['’_-][^\W_]+)* | [👍👌✅] | \+1\b)
-    | (?P<pause>[,;!¡\n—–] | \.(?!\.) | (?<=\s)-(?=\s))
-    | (?P<blank>[ \t\r\u00a0\ufeff\ufe0f🚀🙏🏻-🏿] | :-?\))
-    | (?P<foreign>.)
-    """,
-    re.VERBOSE | re.IGNORECASE | re.DOTALL,
-)
+_TOKEN = re.compile(data_table("plans/replies/tokens.toml")["token"], re.VERBOSE | re.IGNORECASE | re.DOTALL)
 _FIXED_ROLES = {"ticked": "@", "quoted": "@", "file": "@", "clock": "T", "number": "#", "pause": ","}
 _UNKNOWN = "?"
 

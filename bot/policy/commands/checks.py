@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from bot.domain.package_data import data_patterns
 from bot.policy.commands.options import Options, unapproved_host
 from bot.policy.commands.sql import check_sql
 from bot.policy.commands.verdict import Refusal
@@ -24,14 +25,7 @@ SED_SCRIPT = rf"(?:[\s;}}]|(?:{SED_ADDRESS}(?: *, *{SED_ADDRESS})?)? *+!? *+(?:\
 AWK_EFFECTS = re.compile(r"system|getline|extension|ARGV|SYMTAB|@|\\\n")
 AWK_PLAIN_PRINT = re.compile(r"""(?:[^"/>|;}#]|"(?:[^"\\\n]|\\.)*")*+[;}]""")
 
-FIND_SWITCHES = re.compile(
-    r"[()!,]|-(?:[HLPEao]|and|or|not|print0?|ls|prune|quit|empty|true|false|depth|xdev|mount|daystart|follow|noleaf"
-    r"|nouser|nogroup|readable|writable|executable|ignore_readdir_race)"
-)
-FIND_TESTS = re.compile(
-    r"-(?:i?(?:name|path|wholename|regex|lname)|x?type|size|[acm](?:time|min)|[ac]?newer|newer[aBcm][aBcmt]|perm|user"
-    r"|group|[ug]id|links|inum|samefile|fstype|m(?:ax|in)depth|printf|regextype|used)"
-)
+FIND = data_patterns("policy/commands/checks.toml")["find"]
 
 
 def check_sed(script: str) -> None:
@@ -59,9 +53,9 @@ def commands_in_find(words: Sequence[Word]) -> list[list[Word]]:
         in_paths &= text in ("-H", "-L", "-P", "-E")
         if text == "-exec":
             commands.append(_take_exec(rest))
-        elif FIND_TESTS.fullmatch(text) and rest:
+        elif re.fullmatch(FIND["tests"], text) and rest:
             require_literal(rest.pop(0))
-        elif not FIND_SWITCHES.fullmatch(text):
+        elif not re.fullmatch(FIND["switches"], text):
             hint = "Use tests with -print, -printf or -ls, or -exec with a program such as grep, ls or stat."
             raise Refusal("policy.flag", hint, program="find", flag=text[:60])
     return commands

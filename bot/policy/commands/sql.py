@@ -3,7 +3,7 @@
 import re
 from functools import cache
 
-from bot.domain.package_data import data_table
+from bot.domain.package_data import data_patterns, data_table
 from bot.policy.commands.verdict import Refusal
 
 # No comments, escaped quotes, dollar quotes or brackets: the dialects disagree on where those end.
@@ -14,17 +14,10 @@ TOKEN = re.compile(
 )
 # One of the mysql client's own, at a line's start.
 CLIENT_COMMAND = re.compile(r"[\r\n]\s*(system|delimiter|source|tee|pager|edit|connect)\b")
-LISTINGS = {
-    "psql": r"\\(?:d[abfgimnpstuvxS]{0,3}|dconfig|drds|dRp|dRs|l|list|z|conninfo)\+?(?: +[\w.*]+)?;?",
-    "mysql": r"status;?",
-    "sqlite": r"\.(?:tables|schema|indexes|databases|dbinfo)(?: +[\w%]+)?"
-    r"|(?i:pragma +(?:integrity_check|quick_check|journal_mode|page_count|page_size|user_version|freelist_count"
-    r"|(?:table_info|index_list|foreign_key_list)\(\w+\));?)",
-}
 
 
 def check_sql(text: str, dialect: str) -> None:
-    if re.fullmatch(LISTINGS[dialect], text.strip()):
+    if re.fullmatch(data_patterns("policy/commands/checks.toml")["listings"][dialect], text.strip()):
         return
     source = text.strip().removesuffix("\\G" if dialect == "mysql" else "").lower()
     tokens = TOKEN.findall(source)

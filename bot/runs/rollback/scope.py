@@ -45,13 +45,8 @@ _PLAIN = re.compile(r"[^;&|\n]*")
 
 def _reloads(step: Step) -> bool:
     """Whether the step makes a service read its files, so that going back means doing it again afterwards."""
-    if not isinstance(step.action, Command):
-        return False
-    return (
-        step.reload
-        or step.undo.strip() == step.action.command.strip()
-        or bool(_RELOAD.search(step.undo or step.action.command))
-    )
+    again = step.reload or step.undo.strip() == step.command.strip()
+    return bool(step.command and (again or _RELOAD.search(step.undo or step.command)))
 
 
 def for_entry(run: Run, entry: Entry) -> Rescue | None:
@@ -112,16 +107,12 @@ def _files_of(command: str) -> list[str]:
 
 
 def _programs(step: Step) -> list[str]:
-    if not (isinstance(step.action, Command) and _locks_out(step)):
-        return []
-    return [name.rpartition("/")[2] for name in programs(step.action.command)]
+    return [name.rpartition("/")[2] for name in programs(step.command)] if step.command and _locks_out(step) else []
 
 
 def _reversal(step: Step) -> str:
     """The way back for a step that names none."""
-    if not isinstance(step.action, Command):
-        return ""
-    command = step.action.command.strip()
+    command = step.command.strip()
     parts = [part.strip() for part in re.split(r"&&|;|\n", command)]
     again = [part for part in parts if _RELOAD.search(part) and _SERVICE.match(part) and _PLAIN.fullmatch(part)]
     if again:  # a service that died of its new settings can't be reloaded
