@@ -3,7 +3,7 @@
 # A process id alone could be someone else's after a reboot, and a zombie answers `kill -0`. So the supervisor's
 # arguments hold the random end of its folder's path.
 running() {
-  { [ ! -s "$d/exit" ] || [ -e "$d/copier" ]; } && read -r pid group <"$d/pid" &&
+  { [ ! -s "$d/exit" ] || [ ! -e "$d/copied" ]; } && read -r pid group <"$d/pid" &&
     if [ -d /proc/self ]; then grep -qF -- "${d##*planbot-run.}" "/proc/$pid/cmdline"
     else ps -ww -o args= -p "$pid" | grep -qF -- "${d##*planbot-run.}"; fi
 } 2>/dev/null
@@ -38,12 +38,12 @@ keep() {
   trap '' TERM; exec >/dev/null; size=0
   until [ -e "$d/enough" ]; do
     dd bs=65536 count=32 <&3 >>"$d/output" & echo $! >"$d/copier"
-    wait $! && last=$size && size=$(wc -c <"$d/output") && [ $size -gt $last ] || break
+    wait $! && [ -s "$d/output" ] && last=$size && size=$(wc -c <"$d/output") && [ $size -gt $last ] || break
     [ $size -gt 1000000 ] || continue
     { head -c 100000 "$d/output"; printf '\n[... output cut ...]\n'; tail -c 100000 "$d/output"; } >"$d/cut"
     mv "$d/cut" "$d/output" && size=$(wc -c <"$d/output") || break
   done
-  rm -f "$d/copier"; cd /; exec cat <&3
+  true >"$d/copied"; cd /; exec cat <&3
 }
 
 # Runs $_pb_command in the shell $2, for at most $1 seconds.
@@ -51,14 +51,15 @@ supervise() {
   group=$$ text=$_pb_command; unset _pb_command
   mkdir "$d" || exit
   case $text in *sudo*) : >"$d/sudo";; esac
-  : >"$d/copier"; echo "$$ $$" >"$d/pid"
+  echo "$$ $$" >"$d/pid"
   trap : TERM
   { sleep "$1" >/dev/null & echo $!; wait $! || exit; trap '' TERM; : >"$d/timed_out"; end; } | {
     trap : TERM; read -r timer
     { trap : TERM; _pb=$text "$2" -c 'eval "unset _pb;$_pb"' </dev/null 2>&1; echo $? >"$d/exit"; } |
       { exec 3<&0; keep & }
     kill $timer
-    for pause in 0.005 0.01 0.02 0.05 0.1 0.3 1; do sleep $pause; [ -e "$d/copier" ] || exit; done
+    for pause in 0.001 0.004 0.01 0.02 0.05 0.1 0.3 1; do [ ! -e "$d/copied" ] || exit; sleep $pause; done
+    [ ! -e "$d/copied" ] || exit
     : >"$d/enough"; read -r copier <"$d/copier" && kill -9 "$copier"
   }
 }
@@ -76,7 +77,7 @@ watch_step() {
 
 stop_step() {
   settle
-  if running; then : >"$d/stopped"; end; rm -f "$d/copier"; fi
+  if running; then : >"$d/stopped"; end; : >"$d/copied"; fi
 }
 
 report() {
