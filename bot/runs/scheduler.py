@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from bot.plans.format.plan import Edit, Write
 from bot.runs.run import Entry, Progress, Purpose, Run
 from bot.runs.spec import Changes, Kind, Task
 from bot.store.tables import RunState
@@ -115,11 +114,12 @@ def undo_order(backwards: Sequence[Task]) -> list[Task]:
 
     Reloads that wait for the same files keep the plan's order, as in `daemon-reload` and then `restart`.
     """
+    switches = _switches(backwards)
 
     def place(index: int) -> tuple[int, bool, int]:
         after = index
         for later, other in _later_on_host(backwards, index) if backwards[index].changes is Changes.RELOAD else ():
-            if other.changes is Changes.FILES and (after == index or not _is_switch(backwards, other)):
+            if other.changes is Changes.FILES and (after == index or later not in switches):
                 after = later
             elif other.changes is not Changes.RELOAD or after != index:
                 break
@@ -130,23 +130,24 @@ def undo_order(backwards: Sequence[Task]) -> list[Task]:
 
 def early_reloads(tasks: Sequence[Task]) -> list[Task]:
     """An undo's reloads after which a file of their host came back."""
-    early = []
+    early, switches = [], _switches(tasks)
     for index, task in enumerate(tasks):
-        later = [each.changes for _, each in _later_on_host(tasks, index) if not _is_switch(tasks, each)]
+        later = [each.changes for at, each in _later_on_host(tasks, index) if at not in switches]
         if task.changes is Changes.RELOAD and Changes.FILES in later and Changes.RELOAD not in later:
             early.append(task)
     return early
 
 
-def _is_switch(backwards: Sequence[Task], task: Task) -> bool:
-    """Whether the plan changes this file again after its last reload, as it does to put a host back in service."""
-    here = [each for each in backwards if each.host == task.host]
-    last = max((each.number for each in here if each.changes is Changes.RELOAD), default=0)
-    return any(each.number > last > task.number and _file_of(each) == _file_of(task) for each in here)
+def _switches(tasks: Sequence[Task]) -> set[int]:
+    """The places of those whose file the plan changes again after its last reload, as it does with a health flag."""
+    reloads = sorted((task.number, task.host) for task in tasks if task.changes is Changes.RELOAD)
+    last = {host: number for number, host in reloads}
+    again = {_file_of(task) for task in tasks if task.number > last.get(task.host, 0)}
+    return {at for at, task in enumerate(tasks) if task.number < last.get(task.host, 0) and _file_of(task) in again}
 
 
-def _file_of(task: Task) -> list[str]:
-    return [action.path] if isinstance(action := task.step.action, Write | Edit) else task.command.split()[-1:]
+def _file_of(task: Task) -> tuple[str, str]:
+    return task.host, task.path or "".join(task.command.split()[-1:])
 
 
 def _later_on_host(tasks: Sequence[Task], index: int) -> list[tuple[int, Task]]:
