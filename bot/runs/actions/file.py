@@ -57,7 +57,9 @@ class ChangeFile(Action):
         try:
             return await asyncio.to_thread(edit)
         except Problem:
-            return await asyncio.to_thread(edit, as_left=await drift.is_as_left(self.env, self.run, entry))
+            if not await drift.is_as_left(self.env, self.run, entry):
+                raise
+            return await asyncio.to_thread(edit, as_left=True)
 
     async def _done(self, entry: Entry) -> Entry:
         changes = await self.env.database.do(snapshots.of, self.scope(entry))
