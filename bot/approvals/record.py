@@ -38,10 +38,10 @@ def approve(tx: Tx, actor: Actor, plan: PlanRecord, digest: str) -> None:
     ledger.move(tx, plan, State.APPROVED)
 
 
-def drop_stopped(tx: Tx, actor: Actor, slug: str) -> None:
+def drop_stopped(tx: Tx, slug: str) -> None:
     """The first of two approvals is half of a go-ahead, so a stop covers it."""
     for row in tx.execute(select(approvals).filter_by(slug=slug, usable=True)).all():
-        if stops.covers_earlier(tx, actor, row.conversation, row.at, slug):
+        if stops.covers(tx, Address.parse(row.conversation), slug, row.at, row.at):
             tx.execute(approvals.update().filter_by(id=row.id).values(usable=False))
 
 

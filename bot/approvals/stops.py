@@ -1,7 +1,5 @@
 """A stop covers every go-ahead that was sent before it, whichever of the two is handled first."""
 
-from dataclasses import replace
-
 from bot.approvals.rights import Actor
 from bot.domain.chat import Address
 from bot.domain.problem import Problem
@@ -16,19 +14,15 @@ def note(tx: Tx, address: Address | None, slug: str, received_at: float, sent_at
     settings.put(tx, key, (max(received, received_at), max(sent, min(sent_at, received_at))))
 
 
-def covers(tx: Tx, go_ahead: Actor, slug: str) -> bool:
-    keys = {_key(go_ahead.address, ""), _key(go_ahead.address, slug), _key(None, slug)}
+def covers(tx: Tx, address: Address, slug: str, received_at: float, sent_at: float) -> bool:
+    """Whether a stop has come since the go-ahead that was given there and then."""
+    keys = {_key(address, ""), _key(address, slug), _key(None, slug)}
     stops = filter(None, (settings.get(tx, key) for key in keys))
-    return any(go_ahead.received_at <= received or go_ahead.sent_at < sent for received, sent in stops)
-
-
-def covers_earlier(tx: Tx, actor: Actor, place: str, at: float, slug: str) -> bool:
-    """For another person's go-ahead, of which the place and time are on record."""
-    return covers(tx, replace(actor, address=Address.parse(place), received_at=at, sent_at=at), slug)
+    return any(received_at <= received or sent_at < sent for received, sent in stops)
 
 
 def require_none_since(tx: Tx, go_ahead: Actor, slug: str = "") -> None:
-    if covers(tx, go_ahead, slug):
+    if covers(tx, go_ahead.address, slug, go_ahead.received_at, go_ahead.sent_at):
         raise Problem("runs.stopped_since")
 
 

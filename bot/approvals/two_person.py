@@ -5,6 +5,7 @@ from typing import Any
 from bot.approvals import stops
 from bot.approvals.rights import Actor, Rights
 from bot.bus.questions import Question
+from bot.domain.chat import Address
 from bot.store.schema import Tx
 
 
@@ -20,4 +21,4 @@ def partner(tx: Tx, rights: Rights, actor: Actor, question: Question, choice: st
     if subject.get("choice") != choice or first == actor.person.id or not rights.still_counts(first, author):
         return ""
     place, at = subject.get("first_place", question.address.key), subject.get("first_at", question.created_at)
-    return "" if stops.covers_earlier(tx, actor, place, at, question.topic) else first
+    return "" if stops.covers(tx, Address.parse(place), question.topic, at, at) else first

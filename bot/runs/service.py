@@ -65,7 +65,7 @@ class RunService:
         self.require_approver(tx, actor, spec)
         needed = self.rights.needed(spec.hosts)
         if 0 < len(valid_approvers(tx, self.rights, spec)) < needed:
-            record.drop_stopped(tx, actor, spec.slug)
+            record.drop_stopped(tx, spec.slug)
         record.approve(tx, actor, ledger.idle(tx, spec.slug, spec.text_digest), spec.digest)
         return len(valid_approvers(tx, self.rights, spec)) >= needed
 
