@@ -12,6 +12,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from bot.domain.package_data import data_script
 from bot.hosts.commands import LONGEST
 from bot.policy.commands.strict import strict
 from bot.runs import detached
@@ -180,3 +181,18 @@ async def test_a_step_that_the_first_release_started_is_still_observed(site, sto
         (site.folder / "go").touch()
         assert await detached.look(site.host, step, 20) == detached.Sighting("failed", 4, "begun\n")
     await old.wait()
+
+
+def test_a_family_is_listed_with_parents_before_their_children():
+    chain = "sh -c 'sleep 300 & wait' & sh -c 'sleep 300 & sleep 300 & wait' & sleep 1; echo ready; wait"
+    with subprocess.Popen(["sh", "-c", chain], stdout=subprocess.PIPE, start_new_session=True) as leader:
+        try:
+            leader.stdout.readline()
+            script = f"{data_script('hosts/family.sh')}leader={leader.pid}; family"
+            listed = subprocess.run(["sh", "-c", script], capture_output=True, text=True).stdout.split()
+            parents = [Path(f"/proc/{each}/stat").read_text().split()[3] for each in listed]
+        finally:
+            os.killpg(leader.pid, signal.SIGKILL)
+    assert listed[0] == str(leader.pid)
+    assert len(listed) >= 4
+    assert all(parent in listed[:place] for place, parent in enumerate(parents) if place)
