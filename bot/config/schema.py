@@ -153,6 +153,7 @@ class HostConfig(Section):
     sudo: bool = True  # use `sudo -n` for files that the account can't read or write
     files_only: bool = False
     two_person: bool = False
+    vars: dict[str, str] = {}  # for `{{host:NAME}}` in plans
 
 
 class Permissions(Section):
@@ -172,6 +173,7 @@ class Limits(Section):
     subagent_rounds: Positive = 25
     subagent_seconds: Positive = 900
     subagents: Positive = 8
+    parallel_hosts: Positive = 50
     output_characters: Positive = 12_000
     message_characters: Positive = 100_000
     messages_per_minute: Positive = 300
@@ -253,6 +255,7 @@ class Config(Section):
     people: dict[str, Accounts] = {}
     secrets: dict[str, str] = Field({}, repr=False)
     hosts: dict[str, HostConfig] = {}
+    groups: dict[str, Words] = {}  # hosts or other groups, in rollout order
     permissions: Permissions = Field(default_factory=Permissions)
     limits: Limits = Field(default_factory=Limits)
     read_only: ReadOnly = Field(default_factory=ReadOnly)

@@ -27,9 +27,29 @@ class Inventory:
         return tuple(self._config.hosts)
 
     def get(self, name: str) -> Host:
-        if name not in self.names and name.strip().lower() in (LOCAL, "local", "localhost") and not self._alike(name):
+        if (
+            name not in self._config.hosts
+            and name.strip().lower() in (LOCAL, "local", "localhost")
+            and not self._alike(name)
+        ):
             return self._local
         return self._remote(name)
+
+    def spelt(self, target: str) -> str:
+        """A host, a group or a list of them, as the config writes them. A name that it lacks stays as it is."""
+        return ",".join(self._spelt(name.strip()) or "local" * ("," in target) for name in target.split(","))
+
+    def members(self, target: str) -> tuple[str, ...]:
+        """The hosts that a host, a group or a list of them stands for: each once, in rollout order."""
+        found: list[str] = []
+        for name in (self._spelt(each.strip()) for each in target.split(",") if each.strip() or not target):
+            inside = self._config.groups.get(name)
+            found += [name] if inside is None else [host for each in inside for host in self.members(each)]
+        return tuple(dict.fromkeys(found))
+
+    def is_group(self, target: str) -> bool:
+        """Whether it names a group or a list, however many hosts that has today."""
+        return "," in target or self._spelt(target) in self._config.groups
 
     @cached_property
     def protected(self) -> tuple[Path, ...]:
@@ -71,11 +91,19 @@ class Inventory:
         """It blocks: the first time, it reads files for every host."""
         return Survey(self.protected)
 
+    def _spelt(self, name: str) -> str:
+        if name in self._config.hosts or name in self._config.groups:
+            return name
+        groups = [known for known in self._config.groups if known.casefold() == name.strip().casefold()]
+        if len(alike := self._alike(name) or groups) == 1:
+            return alike[0]
+        return LOCAL if not alike and name.strip().lower() in (LOCAL, "local", "localhost") else name
+
     def _alike(self, name: str) -> list[str]:
         return [known for known in self.names if known.casefold() == name.strip().casefold()]
 
     def _remote(self, name: str) -> SshHost:
-        if name not in self.names:
+        if name not in self._config.hosts:
             if not self.names:
                 raise Problem("hosts.none", host=name)
             if len(alike := self._alike(name)) != 1:
