@@ -36,8 +36,9 @@ class Inventory:
         return self._remote(name)
 
     def spelt(self, target: str) -> str:
-        """A host, a group or a list of them, as the config writes them. A name that it lacks stays as it is."""
-        return ",".join(self._spelt(name.strip()) or "local" * ("," in target) for name in target.split(","))
+        """A host, a group or a list of them, as the config writes them. An unknown name stays as it is."""
+        names = [self._spelt(name.strip()) for name in target.split(",") if name.strip()]
+        return ",".join(name or "local" for name in names) if names[1:] else "".join(names)
 
     def members(self, target: str) -> tuple[str, ...]:
         """The hosts that a host, a group or a list of them stands for: each once, in rollout order."""
