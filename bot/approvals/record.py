@@ -1,7 +1,8 @@
 """The record of approvals. Each names one spec, and a plan starts running only by spending them here."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from typing import Any
 
 from sqlalchemy import select
 
@@ -13,27 +14,45 @@ from bot.domain.problem import Problem
 from bot.plans import ledger
 from bot.plans.format.plan import State
 from bot.plans.listing import PlanRecord
-from bot.store import audit
+from bot.store import audit, settings
 from bot.store.schema import Tx
 from bot.store.tables import approvals
 
 CARD = "plan"  # the kind of every question that can approve a plan
+CARDS_KEPT = 3
 
 
-def has_seen(tx: Tx, actor: Actor, plan: PlanRecord, digest: str) -> bool:
-    """Whether this very text was put before this person: here, or where they wrote or approved it."""
+def has_seen(tx: Tx, actor: Actor, plan: PlanRecord, digests: Collection[str]) -> bool:
+    """Whether this very spec was put before this person: here, or where they wrote or approved it."""
     if ledger.last_shown(tx, plan.slug) != plan.revision:
         return False
     if card := questions.newest(tx, actor.address, CARD, plan.slug):
-        return bool(card.subject["digest"] == digest)
-    writer = audit.last_person(tx, plan.slug, ("created", "revised"))
-    return actor.person.id in (writer, *approvers(tx, plan, digest))
+        return card.subject["digest"] in digests
+    # Its writer saw the revision's first card, and not what may have changed in the config since.
+    first = next((each for each in _shown(tx, plan.slug) if each["revision"] == plan.revision), vars(plan))
+    writer = audit.last_person(tx, plan.slug, ("created", "revised")) if first["digest"] in digests else None
+    return actor.person.id in (writer, *approvers(tx, plan, digests))
 
 
-def approve(tx: Tx, actor: Actor, plan: PlanRecord, digest: str) -> None:
-    if not has_seen(tx, actor, plan, digest):
+def note_shown(tx: Tx, plan: PlanRecord, digest: str, covered: dict[str, str]) -> None:
+    """Keep what a card covered besides its text, so that a later one can show the difference."""
+    ledger.mark_shown(tx, plan.slug, plan.digest)
+    earlier = _shown(tx, plan.slug)
+    first = [each for each in earlier if each["revision"] == plan.revision][:1]
+    shown = {"revision": plan.revision, "digest": digest, "covered": covered}
+    recent = [each for each in earlier[-CARDS_KEPT:] if each not in (*first, shown)]
+    settings.put(tx, f"shown:{plan.slug}", [*first, *recent, shown])
+
+
+def covered_before(tx: Tx, slug: str, digest: str | None) -> dict[str, str] | None:
+    """What the card with this digest covered, or without one the plan's last card."""
+    return next((each["covered"] for each in reversed(_shown(tx, slug)) if digest in (None, each["digest"])), None)
+
+
+def approve(tx: Tx, actor: Actor, plan: PlanRecord, digest: str, digests: Collection[str]) -> None:
+    if not has_seen(tx, actor, plan, digests):
         raise Problem("plans.not_shown", slug=plan.slug)
-    if actor.person.id not in approvers(tx, plan, digest):
+    if actor.person.id not in approvers(tx, plan, digests):
         _add(tx, plan, digest, actor.person.id, actor.address.key, actor.received_at)
     ledger.move(tx, plan, State.APPROVED)
 
@@ -45,10 +64,10 @@ def drop_stopped(tx: Tx, slug: str) -> None:
             tx.execute(approvals.update().filter_by(id=row.id).values(usable=False))
 
 
-def approvers(tx: Tx, plan: PlanRecord, digest: str) -> list[str]:
+def approvers(tx: Tx, plan: PlanRecord, digests: Collection[str]) -> list[str]:
     """Who has approved this spec of the present revision, with no run on that approval yet."""
-    query = select(approvals.c.person).filter_by(slug=plan.slug, revision=plan.revision, digest=digest, usable=True)
-    return list(tx.scalars(query.order_by(approvals.c.id)))
+    query = select(approvals.c.person).filter_by(slug=plan.slug, revision=plan.revision, usable=True)
+    return list(dict.fromkeys(tx.scalars(query.where(approvals.c.digest.in_(digests)).order_by(approvals.c.id))))
 
 
 def places_of_others(tx: Tx, slug: str, revision: int, person: str) -> list[Address]:
@@ -84,6 +103,10 @@ def resume(tx: Tx, plan: PlanRecord, digest: str, people: Sequence[str], hosts: 
     for person in people:
         _add(tx, plan, digest, person, "", time.time(), resumes=plan.state)
     spend(tx, plan, people, 1, hosts)
+
+
+def _shown(tx: Tx, slug: str) -> list[dict[str, Any]]:
+    return list(settings.get(tx, f"shown:{slug}", []))
 
 
 def _add(tx: Tx, plan: PlanRecord, digest: str, person: str, conversation: str, at: float, **details: str) -> None:

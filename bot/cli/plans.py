@@ -20,8 +20,8 @@ from bot.plans.listing import Listed, PlanRecord, listed, listing
 from bot.store import quick_read
 
 _UNSAID: dict[str, object] = {
-    **dict.fromkeys(("host", "command", "undo", "eol", "owner"), ""),
-    **dict.fromkeys(("timeout", "mode")),
+    **dict.fromkeys(("host", "command", "undo", "eol", "owner", "via", "waves", "pause", "unless", "save"), ""),
+    **dict.fromkeys(("timeout", "mode", "wait")),
     **dict.fromkeys(("strict", "undo_strict"), True),
     "reload": False,
 }
@@ -58,13 +58,15 @@ def check(current_config: Callable[[], Config], file: Path, strict: bool) -> Non
     from bot.hosts.inventory.inventory import Inventory
     from bot.plans.findings import lint
     from bot.plans.hosts import as_configured
+    from bot.plans.unrolling import check_names
 
-    plan = parse(read_plan_file(file))
+    check_names(plan := parse(read_plan_file(file)))
     _print(_parsed(plan))
     hosts = secrets = None  # names are checked only against a config that has some, so that CI needs none
     with suppress(*([] if strict else [click.ClickException])):
         config = current_config()
-        plan, hosts, secrets = as_configured(plan, Inventory(config)), config.hosts or None, config.secrets or None
+        plan, secrets = as_configured(plan, Inventory(config)), config.secrets or None
+        hosts = {*config.hosts, *config.groups} or None
     findings = lint(plan, hosts, secrets)
     for finding in findings:
         click.echo(ENGLISH.tell_plain(finding.phrase), err=True)
@@ -93,7 +95,10 @@ def _parsed(plan: Plan) -> dict[str, Any]:
     """In the shape that `create_plan` takes."""
     parts = asdict(plan)
     for item in (*parts["steps"], *parts["checks"], *parts["dependencies"]):
-        item.update(item.pop("action", None) or {})
+        action = item.pop("action", None)
+        item.update({"reboot": True} if action == {} else action or {})
+        if "source" in item:
+            item["from"] = ":".join(filter(None, [item.pop("source_host"), item.pop("source")]))
         if item.pop("no_undo", False):
             item["undo"] = "none"
         if item.get("mode") is not None:
@@ -102,6 +107,8 @@ def _parsed(plan: Plan) -> dict[str, Any]:
             if item.get(name, default) == default:
                 item.pop(name, None)
     parts["verification"] = parts.pop("checks")
+    if not plan.parameters:
+        del parts["parameters"]
     return parts
 
 

@@ -66,9 +66,9 @@ def _approve(tx: Tx, request: Request, found: OnDisk, decision: Decision) -> Wor
             request.say(tx, "chat.already_started", slug=slug)
         return None
     shown = decision.tapped or questions.newest(tx, request.address, CARD, slug)
-    if shown and shown.subject["digest"] != found.spec.digest:
+    if shown and shown.subject["digest"] not in found.spec.digests:
         return ShowPlan(slug, "chat.changed_since")
-    if not has_seen(tx, request.actor, record, found.spec.digest):
+    if not has_seen(tx, request.actor, record, found.spec.digests):
         return ShowPlan(slug, "chat.changed_since" if record.revision > 1 else "chat.see_it_first")
     if record.state not in WAITING and not (shown and shown.answer is None):
         return ShowPlan(slug)

@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from bot.approvals.record import CARD
+from bot.approvals.record import CARD, covered_before, note_shown
 from bot.bus import jobs, outbox, questions
 from bot.bus.questions import Choice
 from bot.conversation.request import ChatServices, Request
@@ -98,12 +98,12 @@ async def show_card(request: Request, wanted: ShowPlan) -> None:
     chat, texts = request.chat, request.texts
     found = await read_plan(chat, slug := wanted.slug)
     await chat.runs.remember_files(spec := found.spec)
-    levels = await _levels(chat, found.plan)
+    levels = await _levels(chat, spec)
     findings = [each.phrase for each in await findings_on(found.plan, request.config, chat.services.inventory)]
 
-    revision, previous = await request.database.do(_revision_and_last_seen, request, found)
+    revision, previous, covered = await request.database.do(_revision_and_last_seen, request, found)
     shown = await asyncio.to_thread(
-        card, spec, texts, revision, chat.folder.shown_path(slug), previous, levels, findings
+        card, spec, texts, revision, chat.folder.shown_path(slug), previous, levels, findings, covered
     )
 
     def work(tx: Tx) -> Work | None:
@@ -117,7 +117,7 @@ async def show_card(request: Request, wanted: ShowPlan) -> None:
             outbox.say(tx, request.address, Markdown("\n".join(listed + more)))
         if wanted.by_model:
             conversations.change(tx, request.address, held_by=slug)
-        ledger.mark_shown(tx, slug, record.digest)
+        note_shown(tx, record, spec.digest, spec.covered)
         archive.keep(tx, "plan", slug, spec.text)
         close_questions(tx, request, spec)
         ask(tx, request, record, spec, "card", shown.text, card_choices(found.plan, texts), shown.file)
@@ -165,19 +165,21 @@ def card_choices(plan: Plan, texts: Texts) -> list[Choice]:
 def close_questions(tx: Tx, request: Request, spec: Spec, answer: str = questions.WITHDRAWN) -> None:
     """Take away the plan's buttons here, and elsewhere too unless they are for this spec."""
     for question in questions.unanswered(tx, kind=CARD, topic=spec.slug):
-        if question.address == request.address or question.subject["digest"] != spec.digest:
+        if question.address == request.address or question.subject["digest"] not in spec.digests:
             questions.close(tx, question, answer)
 
 
-def _revision_and_last_seen(tx: Tx, request: Request, found: OnDisk) -> tuple[int, str]:
+def _revision_and_last_seen(tx: Tx, request: Request, found: OnDisk) -> tuple[int, str, dict[str, str]]:
     record = found.record(tx)
     here = questions.newest(tx, request.address, CARD, record.slug)
     revision = here.subject["revision"] if here else ledger.last_shown(tx, record.slug)
     differs = revision and revision != record.revision
-    return record.revision, ledger.text_of(tx, record.slug, revision or 0) if differs else ""
+    covered = covered_before(tx, record.slug, here.subject["digest"] if here else None)
+    return record.revision, ledger.text_of(tx, record.slug, revision or 0) if differs else "", covered or {}
 
 
-async def _levels(chat: ChatServices, plan: Plan) -> dict[str, Phrase]:
+async def _levels(chat: ChatServices, spec: Spec) -> dict[str, Phrase]:
+    """A group's first host stands for it."""
     levels: dict[str, Phrase] = {}
 
     async def probe(host: str) -> None:
@@ -185,5 +187,5 @@ async def _levels(chat: ChatServices, plan: Plan) -> dict[str, Phrase]:
             async with asyncio.timeout(PROBE_SECONDS):
                 levels[host] = (await chat.services.shell.level(host)).phrase
 
-    await asyncio.gather(*map(probe, {step.host for step in plan.steps}))
+    await asyncio.gather(*map(probe, {stage.hosts[0] for stage in spec.stages}))
     return levels

@@ -65,7 +65,7 @@ async def start_scheduled(request: Request, booking: ScheduledRun) -> None:
         if jobs.hold(tx, job):
             return None
         record = found.record(tx)
-        if found.spec.digest != booking.digest:
+        if booking.digest not in found.spec.digests:
             return ShowPlan(slug, "chat.scheduled_changed")
         if time.time() - job.due > FRESH_SECONDS or booking.person not in valid_approvers(
             tx, request.rights, found.spec

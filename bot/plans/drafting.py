@@ -1,13 +1,18 @@
 """Fitting a model's edits to the real files, so that the plan shows whole lines that are really there."""
 
+import asyncio
 from dataclasses import replace
 from pathlib import PurePosixPath
 
-from bot.domain.problem import Problem
+from bot.config.schema import Config
+from bot.domain.problem import Phrase, Problem
+from bot.domain.waiting import side_by_side
 from bot.hosts.files.text import TextFile, replace_once
 from bot.hosts.host import Host
 from bot.hosts.inventory.inventory import Inventory
+from bot.plans import values
 from bot.plans.format.plan import Edit, Plan, Step, Write
+from bot.plans.unrolling import Placed, unroll
 from bot.policy.commands.classify import classify
 from bot.policy.commands.rules import Rules
 from bot.policy.risks import programs
@@ -17,26 +22,62 @@ from bot.policy.secrets import Masker
 _PLAIN_PROGRAMS = {"cat", "chmod", "chown", "echo", "mkdir", "printf", "sleep", "sudo", "tee", "touch"}
 
 
-async def fit_to_files(plan: Plan, inventory: Inventory, masker: Masker, rules: Rules, megabytes: int) -> Plan:
+async def fit_to_files(plan: Plan, inventory: Inventory, masker: Masker, rules: Rules, config: Config) -> Plan:
     """Raises a Problem for an edit that can't apply. All of it happens on masked text, so no secret enters a plan."""
-    texts: dict[tuple[str, str], str | None] = {}
-    steps: list[Step] = []
+    unrolled = await asyncio.to_thread(unroll, plan, config, inventory)
+    by_host: dict[str, list[Placed]] = {}
+    for task in (each for each in unrolled.tasks if not each.is_check):
+        by_host.setdefault(task.step.host, []).append(task)
+    edited = [host for host, tasks in by_host.items() if any(isinstance(each.step.action, Edit) for each in tasks)]
+    known = [host for host in edited if not host or host in config.hosts]
+
+    async def fit(host: str) -> dict[int, Edit]:
+        return await _fit(by_host[host], inventory.get(host), masker, rules, config.limits.file_megabytes)
+
+    found = await side_by_side(fit, known, config.limits.parallel_hosts)
+    steps = list(plan.steps)
     for number, step in enumerate(plan.steps, 1):
-        if isinstance(step.action, Write | Edit) and (not step.host or step.host in inventory.names):
-            host = inventory.get(step.host)
-            file = step.host, await host.resolve(step.action.path)
-            if isinstance(step.action, Write):
-                texts[file] = step.action.content.replace("\r\n", "\n")
-            else:
-                text = texts[file] if file in texts else await _masked_text(host, file[1], masker, megabytes)
-                try:
-                    edit, texts[file] = _widened(step.action, text)
-                    step = replace(step, action=edit)
-                except Problem as problem:
-                    if not any(_may_change(earlier, step.host, file[1], rules) for earlier in steps):
-                        raise Problem("drafts.edit_does_not_fit", number=number, reason=problem.phrase) from None
-        steps.append(step)
+        lines = {
+            (edits[number].old, edits[number].new): host
+            for host, edits in zip(known, found, strict=True)
+            if number in edits
+        }
+        if len(lines) > 1:
+            raise Problem("drafts.lines_differ", number=number, hosts=", ".join(list(lines.values())[:5]))
+        if lines and isinstance(step.action, Edit):
+            old, new = next(iter(lines))
+            steps[number - 1] = replace(step, action=replace(step.action, old=old, new=new))
     return replace(plan, steps=tuple(steps))
+
+
+async def _fit(tasks: list[Placed], host: Host, masker: Masker, rules: Rules, megabytes: int) -> dict[int, Edit]:
+    """One host's edits, widened to whole lines, by their step."""
+    texts: dict[str, str | None] = {}
+    edits: dict[int, Edit] = {}
+    for place, task in enumerate(tasks):
+        if not isinstance(action := task.step.action, Write | Edit):
+            continue
+        try:
+            file = await host.resolve(action.path)
+        except Problem:
+            if task.stage:  # the run reports a host of a rollout that is away
+                return {}
+            raise
+        if isinstance(action, Write):
+            texts[file] = action.content.replace("\r\n", "\n")
+        elif task.number not in edits and not values.used(action.old):
+            text = texts[file] if file in texts else await _masked_text(host, file, masker, megabytes)
+            try:
+                edits[task.number], texts[file] = _widened(action, text)
+            except Problem as problem:
+                if not task.step.unless and not any(_may_change(each.step, file, rules) for each in tasks[:place]):
+                    reason = (
+                        Phrase("drafts.on_host", host=host.name, reason=problem.phrase)
+                        if task.stage
+                        else problem.phrase
+                    )
+                    raise Problem("drafts.edit_does_not_fit", number=task.number, reason=reason) from None
+    return edits
 
 
 async def _masked_text(host: Host, path: str, masker: Masker, megabytes: int) -> str | None:
@@ -67,8 +108,8 @@ def _line_end(text: str, position: int) -> int:
     return text.find("\n", position) + 1 or len(text)
 
 
-def _may_change(step: Step, host: str, path: str, rules: Rules) -> bool:
-    if step.host != host or isinstance(step.action, Write | Edit):
+def _may_change(step: Step, path: str, rules: Rules) -> bool:
+    if isinstance(step.action, Write | Edit):
         return False
     if not (command := step.command):
         return True

@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from bot.config.schema import Config
 from bot.domain.problem import Phrase, Problem
 from bot.hosts.inventory.inventory import Inventory
+from bot.plans import values
 from bot.plans.format.outline import WORDS, names_rollback, options_in, words_of
-from bot.plans.format.plan import Command, Edit, Plan, Write
+from bot.plans.format.plan import Action, Command, Copy, Edit, Plan, Write
 from bot.plans.shell_state import Session
 from bot.policy.risks import Risk, command_risks, programs, syntax_error
 from bot.policy.secrets import has_mask, secret_names
@@ -23,7 +24,7 @@ PROBE_SECONDS = 5
 _BLIND_CURL = re.compile(r"\s*+curl(?!.*\s(?:-[a-zA-Z]*f|--fail))\s[^|;&\n]*")
 # Not Go's `{{.Names}}`, `{{json .}}` and `{{end}}`, GitHub's `${{ x }}` or awk's `{{print}}`.
 _PLACEHOLDER = re.compile(
-    r"(?<!\$)\{\{ *+(?!(?i:secret) *:|(?:end|else|nil|break|continue|print|println|next|exit) *\})"
+    r"(?<!\$)\{\{ *+(?!(?i:secret|param|host|output) *:|(?:end|else|nil|break|continue|print|println|next|exit) *\})"
     r"[^\W\d][\w.-]*+(?: *: *[\w.-]++| *\|[^{}\n]{1,80})? *\}\}"
 )
 # Where braces belong: in a template or playbook, and in a command that fills them in.
@@ -49,7 +50,7 @@ class Finding:
 
 async def findings_on(plan: Plan, config: Config, inventory: Inventory) -> list[Finding]:
     """All of `lint`, and the programs that the hosts lack. A host that doesn't answer in time is left out."""
-    findings = await asyncio.to_thread(lint, plan, config.hosts, config.secrets)
+    findings = await asyncio.to_thread(lint, plan, {*config.hosts, *config.groups}, config.secrets)
     wanted = await asyncio.to_thread(_wanted_programs, plan)
     missing = await asyncio.gather(*(_missing(inventory, host, numbers) for host, numbers in wanted.items()))
     return [*findings, *(finding for of_host in missing for finding in of_host)]
@@ -61,13 +62,13 @@ def lint(plan: Plan, hosts: Collection[str] | None, secrets: Collection[str] | N
     return list(dict.fromkeys([*unclear, *_alternatives(plan), *_of_commands(plan), *_of_names(plan, hosts, secrets)]))
 
 
-def _parts(plan: Plan) -> Iterator[tuple[int, str, Command | Write | Edit | None, bool]]:
+def _parts(plan: Plan) -> Iterator[tuple[int, str, Action | None, bool]]:
     """Each step, undo and check: its number, host and action, and whether it is a step."""
     for number, step in enumerate(plan.steps, 1):
-        yield number, step.host, step.action, True
-        if step.undo:
-            yield number, step.host, Command(step.undo), False
-    yield from ((0, check.host, Command(check.command) if check.command else None, False) for check in plan.checks)
+        host = step.via or step.host
+        yield number, host, step.action, True
+        yield from ((number, host, Command(command), False) for command in (step.undo, step.unless) if command)
+    yield from ((0, check.via or check.host, check.as_step.action, False) for check in plan.checks)
 
 
 def is_too_long(command: str) -> bool:
@@ -94,15 +95,15 @@ def _of_commands(plan: Plan) -> Iterator[Finding]:
         found: list[tuple[str, str]] = []
         if isinstance(action, Write | Edit):
             found += session.needed([f"> {action.path}"], host)
-        elif action and is_too_long(action.command):
+        elif isinstance(action, Command) and is_too_long(action.command):
             found.append(("too_long", str(MAX_COMMAND_BYTES // 1000)))
-        elif action:
-            command, step = action.command, plan.steps[number - 1]
+        elif isinstance(action, Command):
+            command, step = values.PLACEHOLDER.sub("value", action.command), plan.steps[number - 1]
             found += session.read(command, host, is_step=is_step, is_last=number == len(plan.steps))
             found += [("syntax", error)] if (error := syntax_error(command)) else []
             found += [("mask", "")] if has_mask(command) else []
-            found += [("blind_curl", "")] if not number and _BLIND_CURL.fullmatch(command) else []
-            if is_step and not (step.undo or step.no_undo or step.reload) and _needs_undo(command):
+            found += [("blind_curl", "")] if (not number or step.wait) and _BLIND_CURL.fullmatch(command) else []
+            if is_step and not (step.undo or step.no_undo or step.reload or step.wait) and _needs_undo(command):
                 found.append(("no_undo", ""))
         yield from (Finding(f"drafts.{key}", number, " ".join(detail[:100].split())) for key, detail in found)
     if len(plan.steps) > 1 and not any(check.command for check in plan.checks):
@@ -112,13 +113,15 @@ def _of_commands(plan: Plan) -> Iterator[Finding]:
 def _of_names(plan: Plan, hosts: Collection[str] | None, secrets: Collection[str] | None) -> Iterator[Finding]:
     commands = (action.command for _, _, action, _ in _parts(plan) if isinstance(action, Command))
     substituted = {name for command in commands for name in _SUBSTITUTED.findall(command)}
-    for number, host, action, _ in _parts(plan):
-        if host and hosts is not None and host not in hosts:
-            yield Finding("drafts.unknown_host", number, host)
+    for number, step in (*enumerate(plan.steps, 1), *((0, check.as_step) for check in plan.checks)):
+        names = [*step.host.split(","), step.via, step.action.source_host if isinstance(step.action, Copy) else ""]
+        unknown = [name for name in names if hosts is not None and name not in hosts and name not in ("", "local")]
+        yield from (Finding("drafts.unknown_host", number, name) for name in unknown)
+    for number, _, action, _ in _parts(plan):
         if isinstance(action, Write | Edit):
             text = f"{action.path}\n{action.content if isinstance(action, Write) else action.new}"
         else:
-            text = action.command if action else ""
+            text = action.command if isinstance(action, Command) else ""
         unknown = [] if secrets is None else [name for name in secret_names(text) if name not in secrets]
         yield from (Finding("drafts.unknown_secret", number, name) for name in unknown)
         in_file = set(_PLACEHOLDER.findall(action.old)) if isinstance(action, Edit) else set()
@@ -141,7 +144,7 @@ def _wanted_programs(plan: Plan) -> dict[str, dict[str, int]]:
         earlier = mentioned.setdefault(host, set())
         if isinstance(action, Command) and "install" not in earlier and not is_too_long(action.command):
             for program in programs(action.command):
-                if program not in earlier and "/" not in program:
+                if program not in earlier and "/" not in program and "{" not in program:
                     wanted.setdefault(host, {}).setdefault(program, number)
         text = repr(action).replace("\\n", " ")
         earlier.update(re.findall(r"[\w.+-]+", text), re.findall(r"[^\W_]+", text), re.findall("install", text))
@@ -152,9 +155,9 @@ async def _missing(inventory: Inventory, host: str, numbers: dict[str, int]) -> 
     names = " ".join(map(shlex.quote, numbers))
     probe = f'PATH="$PATH:/usr/sbin:/sbin"; for p in {names}; do command -v -- "$p" >/dev/null || echo "$p"; done'
     absent = []
-    # An unknown host has its own finding; an unreachable one can't be asked.
+    # An unknown host has its own finding; an unreachable one can't be asked. A group's first host stands for it.
     with contextlib.suppress(Problem, TimeoutError):
         async with asyncio.timeout(PROBE_SECONDS):
-            outcome = await inventory.get(host).run(probe, seconds=PROBE_SECONDS)
+            outcome = await inventory.get(inventory.members(host)[0]).run(probe, seconds=PROBE_SECONDS)
             absent = outcome.stdout.decode(errors="replace").splitlines()
     return [Finding("drafts.missing_program", numbers[name], name) for name in absent if name in numbers]

@@ -1,25 +1,24 @@
 """Spelling a plan's hosts as the config does, so that every rule for a host holds however the plan writes it."""
 
-import contextlib
 from dataclasses import replace
-from typing import TypeVar
 
-from bot.domain.problem import Problem
 from bot.hosts.inventory.inventory import Inventory
-from bot.plans.format.plan import Check, Dependency, Plan, Step
-
-Placed = TypeVar("Placed", Step, Check, Dependency)
+from bot.plans.format.plan import Action, Copy, Plan, Step
 
 
 def as_configured(plan: Plan, inventory: Inventory) -> Plan:
-    def spelt(item: Placed) -> Placed:
-        return replace(item, host=configured_name(item.host, inventory))
+    spelt = inventory.spelt
 
-    steps, checks = tuple(spelt(each) for each in plan.steps), tuple(spelt(each) for each in plan.checks)
-    return replace(plan, steps=steps, checks=checks, dependencies=tuple(spelt(each) for each in plan.dependencies))
+    def via(name: str) -> str:
+        return name and (spelt(name) or "local")
 
+    def action_of(step: Step) -> Action | None:
+        action = step.action
+        return replace(action, source_host=spelt(action.source_host)) if isinstance(action, Copy) else action
 
-def configured_name(name: str, inventory: Inventory) -> str:
-    with contextlib.suppress(Problem):  # an unknown one is refused before the run
-        return inventory.get(name).name
-    return name
+    steps = tuple(
+        replace(each, host=spelt(each.host), via=via(each.via), action=action_of(each)) for each in plan.steps
+    )
+    checks = tuple(replace(each, host=spelt(each.host), via=via(each.via)) for each in plan.checks)
+    dependencies = tuple(replace(each, host=spelt(each.host)) for each in plan.dependencies)
+    return replace(plan, steps=steps, checks=checks, dependencies=dependencies)

@@ -6,6 +6,7 @@ import logging
 
 from bot.bus.jobs import Job, LostClaim
 from bot.domain.problem import Problem
+from bot.domain.waiting import side_by_side
 from bot.runs import detached, drift, journal, preflight, transitions
 from bot.runs.environment import Environment
 from bot.runs.executor import Executor
@@ -46,19 +47,21 @@ async def tidy(env: Environment, _job: Job, work: Tidy) -> None:
         await drift.remember(env, run.baseline, drift.remaining(run))
     if run.state in UNDER_WAY:
         return
-    folders = [each for each in run.folders.items() if not await asyncio.to_thread(_needs_folder, run, each[0])]
+    folders = await asyncio.to_thread(_unneeded_folders, run)
     if run.state is RunState.UNDONE:
         folders += (await env.database.do(journal.get, run.parent)).folders.items()
-    for host, folder in folders:
+
+    async def remove(place: tuple[str, str]) -> None:
         with contextlib.suppress(Problem):
-            await detached.remove_folder(env.inventory.get(host), folder)
+            await detached.remove_folder(env.inventory.get(place[0]), place[1])
+
+    await side_by_side(remove, folders, env.config.limits.parallel_hosts)
 
 
-def _needs_folder(run: Run, host: str) -> bool:
-    """Whether an ended run's folder still holds a step's outcome, or copies that a later timer would restore."""
-    here = [entry for entry in run.steps if entry.task.host == host]
-    if any(entry.in_doubt for entry in here):
-        return True
-    if all(each.settled for each in run.steps) or any(each.progress is Progress.ROLLED_BACK for each in run.steps):
-        return False
-    return any(scope.for_entry(run, entry) for entry in here if entry.tries)
+def _unneeded_folders(run: Run) -> list[tuple[str, str]]:
+    """An ended run's folder may still hold a step's outcome, or copies that a later timer would restore."""
+    steps = run.steps
+    is_over = all(each.settled for each in steps) or any(each.progress is Progress.ROLLED_BACK for each in steps)
+    needed = {each.task.host for each in steps if each.in_doubt}
+    needed |= {each.task.host for each in steps if not is_over and each.tries and scope.for_entry(run, each)}
+    return [(host, folder) for host, folder in run.folders.items() if host not in needed]

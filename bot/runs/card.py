@@ -8,16 +8,19 @@ from types import MappingProxyType
 from bot.domain.chat import File
 from bot.domain.markdown import Markdown, code, escape, fence, paragraphs, utf16_length
 from bot.domain.problem import Phrase
+from bot.hosts.files.snapshots import label
 from bot.i18n.texts import Texts
 from bot.plans.format.characters import visible
-from bot.plans.format.plan import Command, Edit, Step, Write
+from bot.plans.format.plan import Command, Copy, Edit, Reboot, Step, Write
 from bot.plans.format.render import diff_lines
-from bot.policy.risks import Risk, command_risks, path_risks
-from bot.runs.spec import Changes, Spec, Task
+from bot.policy.risks import Risk
+from bot.runs import card_hosts
+from bot.runs.report import ranges
+from bot.runs.spec import Changes, Kind, Spec, Task
 
 # In UTF-16 units, as Telegram counts. One message holds 4,096.
 LENGTH = 3300
-_TITLE, _CONTEXT, _PLACES, _FINDINGS, _DIFFERENCE, _NOTES = 120, 300, 450, 500, 600, 350
+_TITLE, _CONTEXT, _PLACES, _FINDINGS, _DIFFERENCE, _NOTES, _VALUES = 120, 300, 450, 500, 600, 350, 500
 
 
 @dataclass(frozen=True)
@@ -34,31 +37,44 @@ def card(
     previous_text: str = "",
     levels: Mapping[str, Phrase] = MappingProxyType({}),
     findings: Sequence[Phrase] = (),
+    covered_before: Mapping[str, str] = MappingProxyType({}),
 ) -> Card:
-    light = len(spec.steps) == 1
+    light, values = len(spec.steps) == 1, card_hosts.value_lines(spec, texts)
+    if changed := [name for name, value in spec.covered.items() if covered_before.get(name, value) != value]:
+        was, now = (
+            card_hosts.as_lines({name: each[name] for name in changed}) for each in (covered_before, spec.covered)
+        )
+        difference = _difference(f"{was}\n{previous_text or spec.text}", f"{now}\n{spec.text}", texts)
+    else:
+        difference = _difference(previous_text, spec.text, texts)
     head = [
         texts("plans.card_title", title=_clipped(spec.title, _TITLE), revision=revision),
         "" if light else _lines_within(_places(spec, texts), _PLACES, texts),
         _risk_summary(spec, texts, light),
         _lines_within([_finding(finding, texts) for finding in findings], _FINDINGS, texts),
-        _difference(previous_text, spec.text, texts),
+        difference,
+        _lines(texts("rollouts.card_values"), _lines_within(values, _VALUES, texts)) if values else "",
         "" if light else escape(_clipped(spec.context, _CONTEXT)),
     ]
-    body, checks = [step_text(task, texts) for task in spec.steps], [check_text(task, texts) for task in spec.checks]
+    heads = {each.steps[0]: _lines(*card_hosts.stage_lines(each, texts)) for each in spec.stages if each.is_rollout}
+    body = [part for task in _steps(spec) for part in (heads.get(task.number), step_text(task, texts)) if part]
+    checks = [check_text(task, texts) for task in spec.outline if task.kind is Kind.CHECK]
     body += [_lines(texts("plans.card_checks"), checks[0]), *checks[1:]] if checks else []
     notes = _lines_within(_notes(spec, levels, texts), _NOTES, texts)
     question = texts("plans.card_light_question" if light else "plans.card_question", path=path)
     whole = paragraphs(*head, *body, notes, question)
-    if utf16_length(whole) <= LENGTH:
+    abridged = card_hosts.is_abridged(spec) or len(_first_within(values, _VALUES)) < len(values)
+    if utf16_length(whole) <= LENGTH and not abridged:
         return Card(whole, None)
     attached = texts("plans.card_attached")
     shown = _first_within(body, LENGTH - utf16_length(paragraphs(*head, attached, notes, question)))
     name = PurePosixPath(path).name or f"{spec.slug}.md"
-    return Card(paragraphs(*head, *shown, attached, notes, question), File(name, spec.text))
+    hosts = f"\n{fence(card_hosts.as_lines(spec.covered), 'text')}\n" if spec.groups or spec.variables else ""
+    return Card(paragraphs(*head, *shown, attached, notes, question), File(name, spec.text + hosts))
 
 
 def step_text(task: Task, texts: Texts) -> Markdown:
-    step, place = task.step, _place(task.host, texts)
+    step, place = task.step, _place_of(task, texts)
     match step.action:
         case Command(command):
             action = [texts("plans.card_command", place=place), fence(command + "\n", "sh")]
@@ -69,20 +85,26 @@ def step_text(task: Task, texts: Texts) -> Markdown:
             action = [texts("plans.card_write_empty", place=place, path=path)]
         case Write(path, content):
             action = [texts("plans.card_write", place=place, path=path), fence(content.replace("\r\n", "\n"))]
+        case Copy(path, source, source_host):
+            action = [texts("rollouts.card_copy", place=place, source=label(source_host, source), path=path)]
+        case Reboot():
+            action = [texts("rollouts.card_reboot", place=place)]
         case None:
             action = [texts("plans.card_open", place=place)]
+    action += [texts("rollouts.card_unless"), fence(step.unless + "\n", "sh")] if step.unless else []
     undo = [texts("plans.card_undo"), fence(step.undo + "\n", "sh")] if step.undo else []
     undo += [] if step.undo_strict else [texts("plans.card_not_strict")]
     heading = f"**{task.number}.** {escape(_one_line(step.text))}".rstrip()
-    return _lines(heading, _flags(_step_risks(step), texts), *_settings(step, texts), *action, *undo)
+    return _lines(heading, _flags(task.risks, texts), *_settings(step, texts), *action, *undo)
 
 
 def check_text(task: Task, texts: Texts) -> Markdown:
     line = f"• {escape(_one_line(task.step.text))}".rstrip()
     if not task.command:
         return _lines(f"{line} {texts('plans.card_unchecked')}")
-    flags = _flags(_step_risks(task.step), texts), texts("plans.card_may_write") if task.may_write else ""
-    place = texts("plans.card_command", place=_place(task.host, texts))
+    flags = _flags(task.risks, texts), texts("plans.card_may_write") if task.may_write else ""
+    place = _place_of(task, texts)
+    place = texts("plans.card_command", place=texts("rollouts.card_gate", place=place) if task.stage else place)
     return _lines(line, *flags, *_settings(task.step, texts), place, fence(task.command + "\n", "sh"))
 
 
@@ -95,10 +117,12 @@ def _settings(step: Step, texts: Texts) -> list[str]:
     }
     lines: list[str] = [texts(key) for key, holds in said.items() if holds]
     lines += [texts("plans.card_timeout", seconds=step.timeout)] if step.timeout else []
-    if isinstance(file := step.action, Write | Edit):
+    lines += [texts("rollouts.card_wait", seconds=step.wait)] if step.wait else []
+    lines += [texts("rollouts.card_save", name=step.save)] if step.save else []
+    if isinstance(file := step.action, Write | Edit | Copy):
         content = file.content if isinstance(file, Write) else ""
         attributes = {
-            "eol": file.eol or ("crlf" if "\r\n" in content else ""),
+            "eol": getattr(file, "eol", "") or ("crlf" if "\r\n" in content else ""),
             "final-newline": "no" if content and not content.endswith("\n") else "",
             "mode": "" if file.mode is None else f"{file.mode:04o}",
             "owner": file.owner,
@@ -110,13 +134,15 @@ def _settings(step: Step, texts: Texts) -> list[str]:
 def _places(spec: Spec, texts: Texts) -> list[str]:
     """What changes where, a line for each host."""
     lines: list[str] = []
-    for host in dict.fromkeys(task.host for task in spec.steps):
-        actions = [task.step.action for task in spec.steps if task.host == host]
-        paths = list(dict.fromkeys(action.path for action in actions if isinstance(action, Edit | Write)))
+    by_host: dict[str, list[Step]] = {}
+    for task in _steps(spec):
+        by_host.setdefault(task.step.via or task.host, []).append(task.step)
+    for host, steps in by_host.items():
+        actions, paths = [step.action for step in steps], list(dict.fromkeys(step.path for step in steps if step.path))
         parts = [code(_clipped(path, 80)) for path in paths] if len(paths) <= 3 else []
         counts = {
             "plans.card_files": 0 if parts else len(paths),
-            "plans.card_commands": sum(isinstance(action, Command) for action in actions),
+            "plans.card_commands": sum(isinstance(action, Command | Reboot) for action in actions),
             "plans.card_open_steps": actions.count(None),
         }
         parts += [texts(key, count=count) for key, count in counts.items() if count]
@@ -126,14 +152,13 @@ def _places(spec: Spec, texts: Texts) -> list[str]:
 
 def _risk_summary(spec: Spec, texts: Texts, light: bool) -> str:
     """Every risk, whether or not its step fits on the card."""
-    found = {risk for task in spec.tasks for risk in _step_risks(task.step)}
+    found = {risk for task in spec.outline for risk in task.risks}
     lockout = texts("plans.card_lockout") if any(risk.locks_out for risk in found) else ""
     return _lines(_flags(found, texts), lockout) if found else "" if light else texts("plans.card_no_risk")
 
 
-def _step_risks(step: Step) -> set[Risk]:
-    risks = {risk for command in (step.undo, step.command) if command for risk in command_risks(command)}
-    return risks | set(path_risks(step.action.path)) if isinstance(step.action, Edit | Write) else risks
+def _steps(spec: Spec) -> list[Task]:
+    return [task for task in spec.outline if task.kind is not Kind.CHECK]
 
 
 def _flags(risks: Iterable[Risk], texts: Texts) -> str:
@@ -148,19 +173,25 @@ def _finding(finding: Phrase, texts: Texts) -> str:
 
 
 def _notes(spec: Spec, levels: Mapping[str, Phrase], texts: Texts) -> list[str]:
-    steps = spec.steps
+    steps = _steps(spec)
     numbers = {
-        "plans.card_writing_checks": [task.number for task in spec.checks if task.may_write],
+        "plans.card_writing_checks": [task.number for task in spec.outline[len(steps) :] if task.may_write],
         "plans.card_no_undo": [task.number for task in steps if _lasts(task)],
         "plans.card_no_rehearsal": [task.number for task in steps if not task.path and len(steps) > 1],
     }
-    notes: list[str] = [texts(key, count=len(each), steps=_ranges(each)) for key, each in numbers.items() if each]
+    notes: list[str] = [
+        texts(key, count=len(each), steps=_clipped(ranges(each), 100)) for key, each in numbers.items() if each
+    ]
     return notes + [texts("plans.card_level", place=_place(host, texts), level=level) for host, level in levels.items()]
 
 
 def _lasts(task: Task) -> bool:
     """Whether the step may change something that neither a snapshot nor a command brings back."""
-    return task.changes is Changes.ANYTHING and not (task.undo_command or task.step.no_undo)
+    return (
+        task.changes is Changes.ANYTHING
+        and task.kind is not Kind.REBOOT
+        and not (task.undo_command or task.step.no_undo)
+    )
 
 
 def _difference(previous: str, text: str, texts: Texts) -> str:
@@ -172,14 +203,19 @@ def _difference(previous: str, text: str, texts: Texts) -> str:
 
 
 def _place(host: str, texts: Texts) -> Markdown:
-    return texts("plans.card_on_host", host=host) if host else texts("plans.card_here")
+    return texts("plans.card_on_host", host=_clipped(host, 80)) if host else texts("plans.card_here")
 
 
-def _ranges(numbers: list[int]) -> str:
-    starts = [number for number in numbers if number - 1 not in numbers]
-    ends = [number for number in numbers if number + 1 not in numbers]
-    spans = (str(start) if start == end else f"{start}–{end}" for start, end in zip(starts, ends, strict=True))
-    return _clipped(", ".join(spans), 100)
+def _place_of(task: Task, texts: Texts) -> Markdown:
+    """`task` is one of a spec's outline, or of its tasks."""
+    via = task.step.via
+    if via:
+        return (
+            texts("rollouts.card_via", via=via)
+            if task.stage
+            else texts("rollouts.card_via_one", via=via, host=task.subject or "local")
+        )
+    return texts("rollouts.card_each") if task.stage and task.kind is not Kind.CHECK else _place(task.host, texts)
 
 
 def _lines_within(lines: list[str], room: int, texts: Texts) -> str:

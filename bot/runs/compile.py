@@ -1,17 +1,28 @@
 """Making a spec of a plan. It reads every command, so call it outside transactions and the event loop."""
 
+import json
 import re
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 
-from bot.config.schema import Limits
+from bot.config.schema import Config, Limits
+from bot.domain.host_names import host_ranges
 from bot.domain.package_data import data_patterns
+from bot.domain.problem import Problem
+from bot.hosts.inventory.inventory import Inventory
+from bot.hosts.ssh.route import route_to
+from bot.plans import values
 from bot.plans.claims import claim_of, real_path
-from bot.plans.format.plan import Command, Plan, Step
+from bot.plans.format.plan import Command, Copy, Dependency, Edit, Plan, Reboot, Step, Write
 from bot.plans.listing import digest_of
+from bot.plans.unrolling import Unrolled, filled, unroll
 from bot.policy.commands.classify import classify
 from bot.policy.commands.loose import base_name, outline
 from bot.policy.commands.rules import Rules
+from bot.policy.risks import Risk, command_risks, path_risks
 from bot.runs.spec import Changes, Kind, Spec, Task
 from bot.skills.catalog import SkillCatalog
 
@@ -19,15 +30,44 @@ _PATTERNS = data_patterns("runs/compile.toml")
 _SYSTEM_FOLDER = re.compile(r"^(?:/usr(?:/local)?)?/s?bin/")
 _PLACES_FILES = {"ln", "cp", "install", "sed", "a2ensite", "a2enmod", "a2dissite", "a2dismod"}
 _MOVES_FILES = {"mv", "rm", "unlink", "mkdir", "rmdir", "chmod", "chown"}
+_KINDS = {Command: Kind.COMMAND, Write: Kind.FILE, Edit: Kind.FILE, Copy: Kind.COPY, Reboot: Kind.REBOOT}
+REBOOT_SECONDS = 600
 
 
-def compile_plan(slug: str, text: str, plan: Plan, limits: Limits, rules: Rules) -> Spec:
-    tasks = [step_task(number, step, limits.step_seconds, rules) for number, step in enumerate(plan.steps, 1)]
-    for number, check in enumerate(plan.checks, 1):
-        step = Step(check.text, check.host, Command(check.command) if check.command else None, strict=check.strict)
-        tasks.append(replace(step_task(number, step, limits.command_seconds, rules), kind=Kind.CHECK))
-    in_order = tuple(replace(task, wave=wave) for wave, task in enumerate(tasks))
-    return Spec(slug, text, digest_of(text), in_order, plan.title, plan.context, plan.dependencies)
+def compile_plan(slug: str, text: str, plan: Plan, config: Config, inventory: Inventory, rules: Rules) -> Spec:
+    unrolled = unroll(plan, config, inventory)
+    judged, tasks = cache(partial(_judged, config.limits, rules)), []
+    for each in unrolled.tasks:
+        task = judged(each.number, each.is_check, replace(each.step, host=""))  # once for all hosts, if it is the same
+        place = {"wave": each.wave, "stage": each.stage, "values": each.values, "outputs": each.outputs}
+        tasks.append(replace(task, step=each.step, for_host=each.for_host if each.step.via else None, **place))  # type: ignore[arg-type]
+    targets = dict.fromkeys(item.host for items in (plan.steps, plan.checks) for item in items)
+    spec = Spec(
+        slug,
+        text,
+        digest_of(text),
+        tuple(tasks),
+        plan.title,
+        plan.context,
+        tuple(_dependencies(plan, unrolled, config, inventory)),
+        outline=tuple(_outline(plan, unrolled, tasks)),
+        stages=tuple(unrolled.stages),
+        pauses=unrolled.pauses,
+        parameters={key.removeprefix("param:"): value for key, value in unrolled.parameters.items()},
+        groups={name: host_ranges(inventory.members(name)) for name in targets if inventory.is_group(name)},
+        variables=unrolled.variables,
+    )
+    spec = replace(spec, addresses=addresses_of(sorted(spec.hosts), config))
+    return replace(spec, digest=digest_of(json.dumps([spec.digest, spec.covered]))) if spec.covered else spec
+
+
+def addresses_of(hosts: Iterable[str], config: Config) -> dict[str, str]:
+    """Where each name leads, and as whom. It reads ssh_config."""
+    found = {}
+    for name in (each for each in hosts if each in config.hosts):
+        with suppress(Problem):  # it is reported when the host is used
+            found[name] = " → ".join(f"{hop.user}@{hop.place}" for hop in route_to(name, config))
+    return found
 
 
 def steers_the_bot(spec: Spec, catalog: SkillCatalog, workspace: Path) -> bool:
@@ -40,12 +80,54 @@ def steers_the_bot(spec: Spec, catalog: SkillCatalog, workspace: Path) -> bool:
 
 def step_task(number: int, step: Step, seconds: int, rules: Rules) -> Task:
     command = step.command
-    kind = Kind.COMMAND if command else Kind.FILE if step.action else Kind.OPEN
-    if command and (classify(command, rules).read_only or re.fullmatch(_PATTERNS["only_harmless"], command.strip())):
+    kind = Kind.WAIT if step.wait else _KINDS[type(step.action)] if step.action else Kind.OPEN
+    if command and (step.wait or _only_reads(command, rules)):  # a wait runs in the read-only shell
         changes = Changes.NOTHING
     else:
-        changes = Changes.FILES if kind is Kind.FILE else Changes.ANYTHING
-    return Task(kind, number, step, step.timeout or seconds, changes=changes, undo_changes=_undo_changes(step, command))
+        changes = Changes.FILES if step.path else Changes.ANYTHING
+    task = Task(kind, number, step, step.timeout or seconds, changes=changes, undo_changes=_undo_changes(step, command))
+    return replace(task, risks=_risks(step), reloads=step.reload or bool(command and _only_reloads(command)))
+
+
+def _judged(limits: Limits, rules: Rules, number: int, is_check: bool, step: Step) -> Task:
+    seconds = limits.command_seconds if is_check or step.wait else limits.step_seconds
+    task = step_task(number, step, REBOOT_SECONDS if isinstance(step.action, Reboot) else seconds, rules)
+    return replace(task, kind=Kind.CHECK) if is_check else task
+
+
+def _outline(plan: Plan, unrolled: Unrolled, tasks: list[Task]) -> Iterable[Task]:
+    """A value can make a step risky on one host only, so each has the worst that holds on any."""
+    by_number: dict[tuple[bool, int], list[Task]] = {}
+    for task in tasks:
+        by_number.setdefault((task.kind is Kind.CHECK, task.number), []).append(task)
+    for (is_check, number), alike in sorted(by_number.items()):
+        step = plan.checks[number - 1].as_step if is_check else plan.steps[number - 1]
+        worst = max(alike, key=lambda task: list(Changes).index(task.changes))
+        risks = tuple(risk for risk in Risk if any(risk in task.risks for task in alike))
+        step = filled(step, unrolled.parameters if alike[1:] else worst.values)
+        yield replace(worst, step=step, risks=risks, for_host=step.host if step.via else None)
+
+
+def _dependencies(plan: Plan, unrolled: Unrolled, config: Config, inventory: Inventory) -> Iterable[Dependency]:
+    for each in plan.dependencies:
+        for host in inventory.members(each.host):
+            variables = (config.hosts[host].vars if host in config.hosts else {}) | {"name": host}
+            known = unrolled.parameters | {f"host:{name}": value for name, value in variables.items()}
+            yield Dependency(values.in_text(each.path, known), host)
+
+
+def _risks(step: Step) -> tuple[Risk, ...]:
+    risks = {risk for command in (step.undo, step.command) if command for risk in command_risks(command)}
+    risks |= set(path_risks(step.path)) if step.path else set()
+    risks |= set(command_risks("reboot")) if isinstance(step.action, Reboot) else set()
+    return tuple(risk for risk in Risk if risk in risks)
+
+
+def _only_reads(command: str, rules: Rules) -> bool:
+    """What is still a placeholder here may turn out to be any word, an option too."""
+    if values.used(command):
+        command = values.PLACEHOLDER.sub("$VALUE", command)
+    return classify(command, rules).read_only or bool(re.fullmatch(_PATTERNS["only_harmless"], command.strip()))
 
 
 def _undo_changes(step: Step, command: str) -> Changes:

@@ -18,7 +18,7 @@ from bot.store.tables import RunState
 
 _HARMLESS = ("look", "leave", "stop", "cancel", "replan")
 # On a two-person host these take two. Looking, stopping and undoing take one.
-_GOING_ON = ("continue", "retry", "skip", scheduler.UNGUARDED, "anyway", "redo", "verify")
+_GOING_ON = ("continue", "retry", "skip", scheduler.UNGUARDED, scheduler.WITHOUT, "anyway", "redo", "verify")
 
 
 def answer(tx: Tx, rights: Rights, actor: Actor, question: Question, choice: str) -> None:
@@ -43,6 +43,8 @@ def _carry_out(tx: Tx, actor: Actor, run: Run, question: Question, choice: str, 
         _close_copies(tx, question)
         if choice == "verify":
             verify.post(tx, actor, run, confirmed=True)
+    elif run.state is RunState.ASKING and "wave" in question.subject:
+        _after_the_canary(tx, actor, run, question.subject["wave"], choice)
     elif run.state is RunState.ASKING:
         _while_asking(tx, run, question, choice)
     elif choice in ("undo", "earlier"):
@@ -60,10 +62,10 @@ def _carry_out(tx: Tx, actor: Actor, run: Run, question: Question, choice: str, 
 
 def _ask_a_second(tx: Tx, actor: Actor, run: Run, question: Question, choice: str) -> None:
     """Here, and wherever the plan was approved, since the two may share no chat."""
-    texts, person, entry = run.texts, actor.person.id, scheduler.current(run)
+    texts, person = run.texts, actor.person.id
     subject = question.subject | two_person.first_answer(actor, choice) | {"place": run.address.key}
     del subject["run"]
-    parts = [report.block(entry, run, brief=True)] if entry and choice not in ("redo", "verify") else []
+    parts = [report.where(run, with_output=True)] if choice not in ("redo", "verify") else []
     parts += [verify.doubtful_checks(run)] if choice == "verify" else []
     parts += [fence(subject["difference"][:1500], "diff")] if "difference" in subject else []
     chosen, missing = texts(f"runs.choice_{choice}"), texts("plans.more_approvers", slug=run.slug, count=1)
@@ -80,11 +82,22 @@ def _close_copies(tx: Tx, question: Question) -> None:
             questions.close(tx, other)
 
 
+def _after_the_canary(tx: Tx, actor: Actor, run: Run, wave: int, choice: str) -> None:
+    if choice == "continue":
+        transitions.proceed(tx, replace(run, released=wave, round=run.round + 1))
+        return
+    transitions.withdraw_questions(tx, run)
+    transitions.end(tx, run, RunState.STOPPED)
+    if choice == "undo":
+        undo.take_back(tx, actor, journal.get(tx, run.id))
+
+
 def _while_asking(tx: Tx, run: Run, question: Question, choice: str) -> None:
     if choice in ("anyway", "rest"):
         transitions.proceed(tx, replace(run, review=run.review and choice == "anyway"))
     elif choice in ("step", "undo", "skip"):
-        chosen = scheduler.choose(run, "skip" if choice == "skip" else scheduler.ALLOWED)
+        decision = "skip" if choice == "skip" else scheduler.ALLOWED
+        chosen = [replace(entry, decision=decision) for entry in scheduler.asked(run)]
         transitions.proceed(tx, journal.record(tx, run, *chosen))
     elif run.spent:
         transitions.withdraw_questions(tx, run)

@@ -2,10 +2,12 @@
 
 import contextlib
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
+from bot.domain.host_names import host_ranges
 from bot.domain.problem import Problem
+from bot.domain.waiting import side_by_side
 from bot.hosts.files.snapshots import label
 from bot.runs import journal
 from bot.runs.environment import Environment
@@ -28,7 +30,7 @@ class Drift:
 
 
 def baseline_of(spec: Spec) -> str:
-    return f"plan:{spec.slug}:{spec.digest}"
+    return f"plan:{spec.slug}:{spec.text_digest}"
 
 
 def watched(spec: Spec, tasks: Iterable[Task]) -> list[Place]:
@@ -43,25 +45,34 @@ def remaining(run: Run) -> list[Place]:
 
 async def remember(env: Environment, baseline: str, places: list[Place]) -> None:
     known, found = await env.database.do(store.remembered, baseline) if places else {}, {}
-    for place in places:
-        if place not in known:
-            with contextlib.suppress(Problem):  # the run says which files it could not compare
-                found[place] = await env.snapshots.fingerprint(*place)
+
+    async def read(place: Place) -> None:
+        with contextlib.suppress(Problem):  # the run says which files it could not compare
+            found[place] = await env.snapshots.fingerprint(*place)
+
+    await side_by_side(read, (each for each in places if each not in known), env.config.limits.parallel_hosts)
     if found:
         await env.database.do(store.remember, baseline, found)
 
 
-async def measure(env: Environment, run: Run) -> Drift:
+async def measure(env: Environment, run: Run, unreached: Collection[str]) -> Drift:
     """What a run of the same spec has left in a file is no drift."""
     places = remaining(run) if run.baseline and run.purpose is Purpose.RUN else []
-    known = await env.database.do(store.remembered, run.baseline) if places else {}
-    now = {place: await env.snapshots.fingerprint(*place) for place in places if place in known}
+    places = [place for place in places if place[0] not in unreached]
+    known = await env.database.do(_known, run) if places else {}
+    compared, limit = [place for place in places if place in known], env.config.limits.parallel_hosts
+    found = await side_by_side(lambda place: env.snapshots.fingerprint(*place), compared, limit)
+    now = dict(zip(compared, found, strict=True))
     changed = [place for place in now if now[place] != known[place]]
     own = await env.database.do(_left_by_runs, run) if changed else set()
     changed = [place for place in changed if (place, now[place]) not in own]
-    differences = [await env.snapshots.compare(label(*at), known[at], now[at], env.masker.mask) for at in changed]
+    alike: dict[tuple[str, str, str], list[str]] = {}
+    for host, path in changed:
+        alike.setdefault((path, known[host, path], now[host, path]), []).append(host)
+    names = {key: label(host_ranges(hosts), key[0]) for key, hosts in alike.items()}
+    differences = [await env.snapshots.compare(name, *key[1:], env.masker.mask) for key, name in names.items()]
     unchecked = [label(*place) for place in places if place not in known]
-    return Drift([label(*place) for place in changed], "".join(differences), unchecked, now)
+    return Drift(list(names.values()), "".join(differences), unchecked, now)
 
 
 async def note_what_is_left(env: Environment, run: Run) -> None:
@@ -76,10 +87,17 @@ async def is_as_left(env: Environment, run: Run, entry: Entry) -> bool:
     return bool(own) and (place, await env.snapshots.fingerprint(*place)) in own
 
 
+def _known(tx: Tx, run: Run) -> dict[Place, str]:
+    """A host that was away when the run paused is compared with what the card went by, if the run has left it alone."""
+    touched = {entry.task.host for entry in run.steps if entry.tries}
+    filed = {at: value for at, value in store.remembered(tx, baseline_of(run.spec)).items() if at[0] not in touched}
+    return filed | store.remembered(tx, run.baseline)
+
+
 def _left_by_runs(tx: Tx, run: Run, done: Entry | None = None) -> set[tuple[Place, str]]:
     left: set[tuple[Place, str]] = set()
     for other in journal.of_plan(tx, run.slug):
-        if other.purpose is not Purpose.RUN or other.spec.digest != run.spec.digest:
+        if other.purpose is not Purpose.RUN or other.spec.digest not in run.spec.digests:
             continue
         if not done or other.entries[done.position].progress is Progress.DONE:
             left |= {((each.task.host, each.task.path), each.left) for each in other.steps if each.left}

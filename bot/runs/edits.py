@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from bot.domain.problem import Problem
 from bot.hosts.files.text import TextFile
+from bot.plans import values
 from bot.plans.format.plan import Edit, Write
 from bot.policy.secrets import Masker, fill_secrets
 from bot.runs.spec import Kind, Spec, Task
@@ -19,24 +20,29 @@ def apply(
     """
     action = task.step.action
     assert isinstance(action, Write | Edit)
+
+    def filled(written: str, text: str) -> str:
+        return values.in_text(written, known, lambda part: fill_secrets(masker.restore(part, text), secrets))
+
+    known = {key: value for each in (*spec.steps_on(task.host), task) for key, value in each.values.items()}
     if isinstance(action, Write):
         try:
             file = TextFile.decode(data or b"")
         except Problem:  # not text, so there is no style to keep
             file = TextFile.decode(b"")
-        return file.encode(fill_secrets(masker.restore(action.content, file.text), secrets), action.eol)
+        return file.encode(filled(action.content, file.text), action.eol)
     if data is None:
         raise Problem("runs.no_file", path=action.path)
-    file, here = TextFile.decode(data), [each for each in spec.steps if each.host == task.host]
+    file, here = TextFile.decode(data), [each for each in spec.steps_on(task.host) if each.subject == task.subject]
     loosely = any(each.kind is not Kind.FILE and each.number < task.number for each in here)
 
     def lines(edit: Edit, text: str) -> tuple[str, str]:
-        new = fill_secrets(masker.restore(edit.new, text), secrets)
+        new = filled(edit.new, text)
         try:
             old = masker.restore(edit.old, text)
         except Problem:  # the secret is gone from the file, and so are those lines
             old = edit.old
-        old = old if old in text else fill_secrets(old, secrets)
+        old = old if old in text else values.in_text(old, known, lambda part: fill_secrets(part, secrets))
         if not loosely:
             return old, new
         return _as_whole_lines(text, old, new) if old in text else _as_whole_lines(text, new, old)[::-1]

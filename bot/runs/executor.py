@@ -4,25 +4,25 @@ import asyncio
 import contextlib
 import secrets
 import time
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from bot.bus import jobs
 from bot.bus.jobs import Job, LostClaim
-from bot.domain.markdown import fence
 from bot.domain.problem import Problem
-from bot.domain.waiting import cancel
+from bot.domain.waiting import cancel, side_by_side
 from bot.i18n.texts import ENGLISH
-from bot.runs import drift, journal, report, scheduler, transitions
+from bot.runs import asking, drift, journal, scheduler, transitions
 from bot.runs.actions.action import Action
 from bot.runs.actions.kinds import ACTIONS
-from bot.runs.card import step_text
+from bot.runs.actions.reading import spared
 from bot.runs.environment import Environment
 from bot.runs.rollback import scope, timer
-from bot.runs.rollback.scope import Rescue
-from bot.runs.run import Entry, Progress, Purpose, Run
-from bot.runs.scheduler import Ask, Delegate, End, Start
+from bot.runs.run import Entry, Progress, Run
+from bot.runs.scheduler import Ask, Delegate, End, Pause, Start
 from bot.runs.spec import Kind
 from bot.runs.work import OpenStepDue
 from bot.store.database import StoreTrouble
@@ -35,25 +35,40 @@ CHECKLIST_SECONDS = 1  # quick steps share one edit of the message
 
 class Executor:
     def __init__(self, env: Environment, job: Job, run: Run) -> None:
-        self.env, self.job, self.run = env, job, run
-        self._stored = run
-        self._outcomes: list[Entry] = []  # they go into the same transaction as whatever follows them
-        self._writing, self._shown_at = asyncio.Lock(), 0.0
+        self.env, self.job, self._stored = env, job, run
+        # Both go into the next transaction, which hosts that are side by side share.
+        self._outcomes: list[Entry] = []
+        self._intents: list[Entry] = []
+        self._writing, self._progressed = asyncio.Lock(), asyncio.Event()
+        self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)  # a host does one task at a time
+        self._blocked: set[str] = set()
+
+    @property
+    def run(self) -> Run:
+        return self._stored.having(*self._outcomes) if self._outcomes else self._stored
 
     async def write(self, change: Callable[[Tx, Run], Run] = lambda tx, run: run) -> None:
         """One journal transaction. It fails if another worker has the job; after a stop, only outcomes are kept."""
+        async with self._writing:
+            await self._write(change)
 
-        def held(tx: Tx, outcomes: list[Entry]) -> Run | None:
+    async def _write(self, change: Callable[[Tx, Run], Run]) -> None:
+        def held(tx: Tx) -> Run | None:
             newly_stopped = jobs.hold(tx, self.job) and not self.job.stopped
             run = journal.record(tx, self._stored, *outcomes)
-            return None if newly_stopped else change(tx, run)
+            return None if newly_stopped else change(tx, journal.record(tx, run, *intents))
 
+        outcomes, intents = list(self._outcomes), list(self._intents)
+        if (run := await self.env.database.do(held)) is None:
+            raise LostClaim  # the worker calls again, with `stopped` set
+        del self._outcomes[: len(outcomes)], self._intents[: len(intents)]
+        self._stored = run
+
+    async def _flush(self, entry: Entry) -> None:
+        """Return once the entry is on record, be it through another host's transaction."""
         async with self._writing:
-            outcomes = list(self._outcomes)
-            if (run := await self.env.database.do(held, outcomes)) is None:
-                raise LostClaim  # the worker calls again, with `stopped` set
-            del self._outcomes[: len(outcomes)]
-            self._stored, self.run = run, run.having(*self._outcomes)
+            if any(each is entry for each in (*self._intents, *self._outcomes)):
+                await self._write(lambda tx, run: run)
 
     async def leave(self, change: Callable[[Tx, Run], Any]) -> None:
         """The job's last transaction."""
@@ -67,11 +82,18 @@ class Executor:
 
     async def go(self) -> None:
         await self._note_differences()
-        for entry in scheduler.front(self.run):
-            await self._take_up(entry)
-        match await self._work():
-            case Ask(entry):
-                await self.leave(lambda tx, run: self._ask(tx, run, entry))
+        showing = asyncio.create_task(self._keep_showing())
+        try:
+            await self._on_each(self._take_up, scheduler.front(self.run))
+            next_up = await self._work()
+        finally:
+            self._intents.clear()
+            await cancel(showing)
+        match next_up:
+            case Pause(wave):
+                await self.leave(lambda tx, run: asking.after_the_canary(tx, run, wave))
+            case Ask():
+                await self.leave(lambda tx, run: asking.before_a_step(tx, run, self.env.masker))
             case Delegate(entry):
                 await self.leave(lambda tx, run: _delegate(tx, run, entry))
             case End(state):
@@ -81,8 +103,8 @@ class Executor:
 
     async def halt(self, state: RunState, problem: Problem | None = None) -> None:
         """Find out where the run stands, say so and wait for a person."""
-        for entry in (each for each in self.run.entries if each.in_doubt):
-            await self._look_into(entry, stop=state is RunState.STOPPED)
+        in_doubt = [each for each in self.run.entries if each.in_doubt]
+        await self._on_each(partial(self._look_into, stop=state is RunState.STOPPED), in_doubt)
         await self._note_differences()
         mask = self.env.masker.mask
         remark, failure = (
@@ -95,57 +117,76 @@ class Executor:
         else:
             await self.leave(lambda tx, run: transitions.end(tx, run, state, remark))
 
-    async def _work(self) -> Ask | Delegate | End:
-        working: set[asyncio.Task[None]] = set()
-        try:
-            while isinstance(next_up := scheduler.schedule(self.run), Start) or working:
-                if isinstance(next_up, Start):
-                    for entry in next_up.entries:
-                        working.add(asyncio.create_task(self._attempt(*await self._intend(entry))))
-                elif self._outcomes:
-                    await self.write()
-                done, working = await asyncio.wait(working, return_when=asyncio.FIRST_COMPLETED)
-                await asyncio.gather(*done)
-        finally:
-            await cancel(*working)
-        return next_up
+    async def _on_each(self, work: Callable[[Entry], Awaitable[object]], entries: list[Entry]) -> None:
+        await side_by_side(work, entries, self.env.config.limits.parallel_hosts)
 
-    async def _intend(self, entry: Entry) -> tuple[Entry, str, Rescue | None]:
-        task, guarded = entry.task, entry.task.host and entry.decision != scheduler.UNGUARDED
+    async def _work(self) -> Ask | Delegate | Pause | End:
+        while True:
+            next_up = scheduler.schedule(self.run)
+            if isinstance(next_up, Start):
+                self._blocked.clear()
+                await self._on_each(partial(self._take_host_further, alone=not next_up.entries[1:]), next_up.entries)
+            elif isinstance(next_up, Pause) and next_up.seconds:
+                await self._pause(next_up)
+            else:
+                return next_up
+
+    async def _take_host_further(self, first: Entry, *, alone: bool) -> None:
+        """One host's part of a wave. An outcome is stored with the next intent, or at once if that is not near."""
+        entry: Entry | None = first
+        while entry:
+            async with self._turns[entry.task.host]:
+                if entry.task.host in self._blocked:
+                    return
+                ended = await self._attempt(entry)
+                if scheduler.blocks_its_host(ended):
+                    self._blocked.add(ended.task.host)
+            entry = scheduler.following(self._stored, ended)
+            if not alone and (entry is None or self._turns[entry.task.host].locked()):
+                await self._flush(ended)
+
+    async def _pause(self, pause: Pause) -> None:
+        """Its end is stored, so that going on after a crash waits only for the rest."""
+        await self.write(partial(journal.update, pause_ends=self.run.pause_ends or time.time() + pause.seconds))
+        self._progressed.set()
+        await asyncio.sleep(self.run.pause_ends - time.time())
+        await self.write(partial(journal.update, pause_ends=0, released=pause.wave))
+
+    async def _attempt(self, entry: Entry) -> Entry:
+        guarded = entry.decision != scheduler.UNGUARDED and scope.may_be_needed(self._stored, entry)
         rescue = await asyncio.to_thread(scope.for_entry, self.run, entry) if guarded else None
-        folder = f"{self.run.folders.get(task.host)}/{entry.position + 1}-{secrets.token_hex(4)}"
+        task, entry = entry.task, (self.run.with_outputs(entry) if entry.task.outputs else entry).afresh()
+        folder = f"{self._stored.folders.get(task.host)}/{entry.position + 1}-{secrets.token_hex(4)}"
+        try:
+            entry = await self._action(entry).prepared(entry)
+        except Problem as problem:
+            return await self._conclude(self._action(entry).troubled(entry, problem))
         entry = replace(
-            entry.afresh(),
+            entry,
             progress=Progress.RUNNING,
             tries=entry.tries + 1,
             busy_until=time.time() + task.seconds + self.env.config.limits.rollback_seconds + CLOCK_SLACK_SECONDS,
-            folder=folder if task.kind is Kind.COMMAND else "",
+            folder=folder if task.kind in (Kind.COMMAND, Kind.REBOOT) else "",
             timer=f"{folder}-timer" if rescue else "",
         )
-        await self.write(lambda tx, run: journal.record(tx, run, entry))
-        return entry, folder, rescue
-
-    async def _attempt(self, entry: Entry, folder: str, rescue: Rescue | None) -> None:
-        action, showing = self._action(entry), asyncio.create_task(self._show())
-        try:
-            if rescue and (unarmed := await timer.arm(action, entry, folder, rescue)):
-                self._note(unarmed)
-            else:
-                await self._conclude(await action.start(entry))
-        finally:
-            showing.cancel()
+        self._intents.append(entry)
+        await self._flush(entry)
+        self._progressed.set()
+        action = self._action(entry)
+        if ended := await spared(action, entry) or (rescue and await timer.arm(action, entry, folder, rescue)):
+            self._note(ended)
+            return ended
+        return await self._conclude(await action.start(entry))
 
     async def _take_up(self, entry: Entry) -> None:
         """Apply what a person chose for an entry that the run had stopped at, once the host has been asked."""
-        if entry.in_doubt:
-            await self._look_into(entry)
-            if (entry := self.run.entries[entry.position]).progress is Progress.RUNNING:
-                await self._show()
-                await self._conclude(await self._action(entry).follow(replace(entry, decision="")))
-        if (entry := self.run.entries[entry.position]).decision:
+        if entry.in_doubt and (entry := await self._look_into(entry)).progress is Progress.RUNNING:
+            self._progressed.set()
+            entry = await self._conclude(await self._action(entry).follow(replace(entry, decision="")))
+        if entry.decision:
             self._note(scheduler.decided(entry))
 
-    async def _look_into(self, entry: Entry, *, stop: bool = False) -> None:
+    async def _look_into(self, entry: Entry, *, stop: bool = False) -> Entry:
         if entry.progress in (Progress.RUNNING, Progress.UNKNOWN):
             try:
                 entry = await self._action(entry).observe(entry, stop=stop)
@@ -153,14 +194,16 @@ class Executor:
                 raise
             except Problem as problem:
                 entry = self._action(entry).troubled(entry, problem, Progress.UNKNOWN)
-        await self._conclude(entry, patient=False)
+        return await self._conclude(entry, patient=False)
 
-    async def _conclude(self, entry: Entry, *, patient: bool = True) -> None:
+    async def _conclude(self, entry: Entry, *, patient: bool = True) -> Entry:
         """Note the outcome, and then the verdict of the entry's timer."""
         self._note(entry)
         if entry.timer and entry.progress is not Progress.RUNNING:
             await self.write()
-            self._note(*await timer.settle(self._action(entry), entry, patient=patient))
+            self._note(*(changed := await timer.settle(self._action(entry), entry, patient=patient)))
+            entry = next(each for each in reversed(changed) if each.position == entry.position)
+        return entry
 
     async def _note_differences(self) -> None:
         """The model's account of an open step is taken in a transaction, which can't read the copies."""
@@ -170,30 +213,16 @@ class Executor:
 
     def _note(self, *entries: Entry) -> None:
         self._outcomes += entries
-        self.run = self.run.having(*entries)
 
     def _action(self, entry: Entry) -> Action:
-        return ACTIONS[entry.task.kind](self.env, self.run)
+        return ACTIONS[entry.task.kind](self.env, self._stored)
 
-    async def _show(self) -> None:
-        await asyncio.sleep(self._shown_at + CHECKLIST_SECONDS - time.monotonic())
-        self._shown_at = time.monotonic()
-        with contextlib.suppress(StoreTrouble):  # the next journal entry will meet it too
-            await self.env.database.do(transitions.show, self.run)
-
-    def _ask(self, tx: Tx, run: Run, entry: Entry) -> None:
-        run, texts, task = transitions.pause(tx, run, RunState.ASKING), run.texts, entry.task
-        transitions.show(tx, run)
-        if run.purpose is Purpose.RUN:
-            head = texts("runs.review", slug=run.slug, number=task.number, total=len(run.steps))
-            body, names = str(step_text(task, texts)), ["step", "skip", "rest", "stop"]
-        else:
-            parent = replace(journal.get(tx, run.parent), language=run.language)
-            head = texts("runs.confirm_undo", slug=run.slug)
-            body = f"{report.block(parent.entries[task.source], parent, brief=True)}\n{fence(task.command, 'sh')}"
-            names = ["undo" if run.purpose is Purpose.UNDO else "step", "skip", "stop"]
-        text, file = report.fitted(head, self.env.masker.mask(body), f"{run.slug}-{task.number}.md")
-        transitions.ask(tx, run, text, names, file)
+    async def _keep_showing(self) -> None:
+        while await self._progressed.wait():
+            self._progressed.clear()
+            with contextlib.suppress(StoreTrouble):  # the next journal entry will meet it too
+                await self.env.database.do(transitions.show, self.run)
+            await asyncio.sleep(CHECKLIST_SECONDS)
 
 
 def _delegate(tx: Tx, run: Run, entry: Entry) -> None:

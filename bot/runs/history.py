@@ -7,8 +7,8 @@ from itertools import takewhile
 from bot.plans.format.plan import State
 from bot.runs.actions.kinds import ACTIONS
 from bot.runs.run import Entry, Progress, Purpose, Run
-from bot.runs.scheduler import undo_order
 from bot.runs.spec import Changes, Kind, Task
+from bot.runs.undo_order import undo_order, with_waits
 from bot.store.tables import RunState
 
 
@@ -19,7 +19,7 @@ def forward(history: Sequence[Run]) -> list[Run]:
 def to_undo(history: Sequence[Run]) -> Run | None:
     """The last run that changed something. A repeat that found everything in place is passed over."""
     changed = [run for run in forward(history) if _tried(run)]
-    repeats = takewhile(lambda run: run.spec.digest == changed[0].spec.digest, changed)
+    repeats = takewhile(lambda run: run.spec.digest in changed[0].spec.digests, changed)
     return next(filter(_is_revertible, repeats), changed[0] if changed else None)
 
 
@@ -56,7 +56,7 @@ def undo_tasks(history: Sequence[Run], run: Run) -> list[Task]:
     done = {each.task.source for each in entries if each.task.kind is Kind.COMMAND and each.progress is Progress.DONE}
     tasks = _reversals(reversed(_tried(run)))
     left = [task for task in tasks if task.source not in done or _goes_both_ways(task)]
-    return undo_order(left if len(left) == len(tasks) else list(map(_asking_before_a_reload, left)))
+    return with_waits(undo_order(left if len(left) == len(tasks) else list(map(_asking_before_a_reload, left))), run)
 
 
 def redo_tasks(run: Run) -> list[Task]:
@@ -64,11 +64,11 @@ def redo_tasks(run: Run) -> list[Task]:
     tasks = [task for task in _reversals(_tried(run)) if not task.is_manual]
     if not all(map(_goes_both_ways, tasks)):
         tasks = [_asking_before_a_reload(task) if _goes_both_ways(task) else _left_to_a_person(task) for task in tasks]
-    return [replace(task, wave=wave) for wave, task in enumerate(tasks)]
+    return tasks
 
 
 def _tried(run: Run) -> list[Entry]:
-    return [entry for entry in run.steps if entry.tries and entry.progress is not Progress.ROLLED_BACK]
+    return [run.with_outputs(each) for each in run.steps if each.tries and each.progress is not Progress.ROLLED_BACK]
 
 
 def _reversals(entries: Iterable[Entry]) -> list[Task]:

@@ -30,21 +30,25 @@ def update(tx: Tx, run: Run, **changes: Any) -> Run:
 
 
 def record(tx: Tx, run: Run, *entries: Entry) -> Run:
+    if not entries:
+        return run
+    tx.execute(_RECORD, [{"of": run.id, "at": entry.position, **_entry_row(entry)} for entry in entries])
+    latest: dict[int, Entry] = {}
     for entry in entries:
-        tx.execute(_RECORD, {"of": run.id, "at": entry.position, **_entry_row(entry)})
-        if entry.progress not in (run.entries[entry.position].progress, Progress.WAITING, Progress.RUNNING):
+        before = latest.get(entry.position, run.entries[entry.position])
+        if entry.progress not in (before.progress, Progress.WAITING, Progress.RUNNING):
             add_to_history(tx, run, entry)
-        run = run.having(entry)
-    return run
+        latest[entry.position] = entry
+    return run.having(*entries)
 
 
 def add_to_history(tx: Tx, run: Run, entry: Entry) -> None:
     task = entry.task
-    if task.kind is not Kind.CHECK or task.may_write:
-        about = {"person": run.person, "plan": run.slug, "conversation": run.address.key, "host": task.host}
+    if task.kind not in (Kind.CHECK, Kind.WAIT) or task.may_write:
+        about = {"person": run.person, "plan": run.slug, "conversation": run.address.key}
         what = {"action": task.command or task.path or task.step.text, "outcome": entry.progress}
         details = {"purpose": run.purpose, "kind": task.kind, "number": task.number, "approvers": run.approvers}
-        audit.append(tx, "change", revision=run.revision, **about, **what, **details)
+        audit.append(tx, "change", revision=run.revision, host=task.host, **about, **what, **details)
 
 
 def get(tx: Tx, run: int) -> Run:

@@ -9,15 +9,19 @@ from bot.approvals.rights import Rights
 from bot.bus import outbox
 from bot.domain.markdown import fence
 from bot.domain.problem import Problem
+from bot.domain.waiting import side_by_side
 from bot.plans import ledger
 from bot.plans.findings import MAX_COMMAND_BYTES, is_too_long
 from bot.policy.secrets import fill_secrets
 from bot.runs import detached, drift, journal, locks, report, transitions
+from bot.runs.actions.action import Action
+from bot.runs.actions.reboot import boot_id
+from bot.runs.compile import addresses_of
 from bot.runs.drift import Drift
 from bot.runs.environment import Environment
 from bot.runs.executor import Executor
 from bot.runs.rollback import scope
-from bot.runs.run import Purpose, Run
+from bot.runs.run import Progress, Purpose, Run
 from bot.runs.spec import Kind, Spec
 from bot.store import snapshots
 from bot.store.schema import Tx
@@ -32,19 +36,19 @@ async def admit(executor: Executor) -> bool:
     env = executor.env
     await asyncio.to_thread(_check_names, env, executor.run)
     await _take_hosts(executor)
-    found = await drift.measure(env, executor.run)
+    unreached = await _reach_hosts(executor)
+    found = await drift.measure(env, executor.run, unreached)
     if found.changed:
         await executor.leave(partial(_ask_about, found))
         return False
-    await _make_folders(executor)
-    await executor.write(partial(_begin, env.rights, found))
+    await executor.write(partial(_begin, env, found, unreached))
     return True
 
 
 def valid_approvers(tx: Tx, rights: Rights, spec: Spec) -> list[str]:
     """Those whose approval of the spec is unspent, and who still have the right to give it."""
     plan, second = ledger.idle(tx, spec.slug, spec.text_digest), rights.needed(spec.hosts) > 1
-    people = record.approvers(tx, plan, spec.digest)
+    people = record.approvers(tx, plan, spec.digests)
     return [person for person in people if rights.still_counts(person, plan.author, second=second)]
 
 
@@ -52,9 +56,13 @@ def _check_names(env: Environment, run: Run) -> None:
     """A wrong name, or too long a command, in the last step must not be found after the first has run."""
     if not env.rights.people.find(run.person):
         raise Problem("runs.person_removed", person=run.person)
+    for host in sorted(run.spec.hosts):
+        env.inventory.get(host)
+    for host, address in addresses_of(run.spec.addresses if run.purpose is Purpose.RUN else (), env.config).items():
+        if address != run.spec.addresses[host]:
+            raise Problem("rollouts.moved", host=host, was=run.spec.addresses[host], now=address)
     for task in run.spec.tasks:
-        env.inventory.get(task.host)
-        fill_secrets(f"{task.command}\n{task.step.undo}\n{task.written}", env.config.secrets)
+        fill_secrets(f"{task.command}\n{task.step.undo}\n{task.step.unless}\n{task.written}", env.config.secrets)
         env.masker.restore(task.command, "")
         if is_too_long(task.command) or is_too_long(task.step.undo):
             raise Problem("drafts.too_long", place=task.step.text[:60], detail=MAX_COMMAND_BYTES // 1000)
@@ -83,7 +91,7 @@ def _take(seen_ended: list[locks.Leftover], tx: Tx, run: Run) -> Run:
 
 
 def _wait_for(other: Run, tx: Tx, run: Run) -> Run:
-    hosts = ", ".join(host or run.texts.plain("runs.this_machine") for host in sorted(run.hosts & other.hosts))
+    hosts = report.named(sorted(run.hosts & other.hosts), run.texts)
     outbox.status(tx, run.address, run.texts("runs.waiting", slug=run.slug, other=other.slug, hosts=hosts))
     return journal.update(tx, run, holding=False, lease_until=0)
 
@@ -97,28 +105,62 @@ def _ask_about(found: Drift, tx: Tx, run: Run) -> None:
     transitions.ask(tx, run, text, ["replan", "anyway", "cancel"], file, difference=found.difference[:20_000])
 
 
-async def _make_folders(executor: Executor) -> None:
-    """This also shows that each host can be reached, before anything is changed on any."""
-    env = executor.env
-    for name in await asyncio.to_thread(_hosts_with_processes, env, executor.run):
-        known, parent = executor.run.folders.get(name, ""), REMOTE_FOLDER if name else str(env.config.state_dir)
-        if (folder := await detached.make_folder(env.inventory.get(name), parent, known)) != known:
-            await executor.write(partial(journal.update, folders={**executor.run.folders, name: folder}))
+async def _reach_hosts(executor: Executor) -> dict[str, Problem]:
+    """Make the run's folders, which shows that each host can be reached before anything is changed on any.
+
+    Returns the hosts of a rollout that can't be, since one of fifty being down need not hold up the waves before its.
+    """
+    env, run, limit = executor.env, executor.run, executor.env.config.limits.parallel_hosts
+    waiting, folders = [entry.task for entry in run.steps if not entry.settled], dict(run.folders)
+    with_processes, unreached = await asyncio.to_thread(_hosts_with_processes, env, run), dict[str, Problem]()
+
+    async def reach(name: str) -> None:
+        host, parent = env.inventory.get(name), REMOTE_FOLDER if name else str(env.config.state_dir)
+        try:
+            if name in with_processes:
+                folders[name] = await detached.make_folder(host, parent, folders.get(name, ""))
+            else:
+                await host.resolve("/")
+        except Problem as problem:
+            unreached[name] = problem
+
+    await side_by_side(reach, sorted(with_processes | {task.host for task in waiting if task.stage}), limit)
+    if folders != run.folders:
+        await executor.write(partial(journal.update, folders=folders))
+    for task in waiting:
+        if task.host in unreached and not (task.stage and task.for_host is None):
+            raise unreached[task.host]
+    rebooting = {task.host for task in waiting if task.kind is Kind.REBOOT and not run.spent}
+    await side_by_side(boot_id, map(env.inventory.get, sorted(rebooting - unreached.keys())), limit)
+    return unreached
 
 
-def _hosts_with_processes(env: Environment, run: Run) -> list[str]:
+def _hosts_with_processes(env: Environment, run: Run) -> set[str]:
     """Where a command or a rollback timer is still to run."""
     waiting = [entry for entry in run.steps if not entry.settled]
-    hosts = {entry.task.host for entry in waiting if entry.task.kind is Kind.COMMAND}
+    hosts = {entry.task.host for entry in waiting if entry.task.kind in (Kind.COMMAND, Kind.REBOOT)}
     guarded = {entry.task.host for entry in waiting if entry.task.host not in hosts and scope.for_entry(run, entry)}
-    return sorted(hosts | {name for name in guarded if not env.config.hosts[name].files_only})
+    return hosts | {name for name in guarded if not env.config.hosts[name].files_only}
 
 
-def _begin(rights: Rights, found: Drift, tx: Tx, run: Run) -> Run:
+def _with_unreached(env: Environment, unreached: dict[str, Problem], tx: Tx, run: Run) -> Run:
+    """Such a host fails in its wave even if it is back by then, since its files have not been compared."""
+    first = {each.task.subject: each for each in reversed(run.steps) if each.task.stage and not each.settled}
+    changed = [each.afresh() for host, each in first.items() if each.unreached and host not in unreached]
+    for host, problem in unreached.items():
+        if not (entry := first[host]).in_doubt and (entry.progress is Progress.WAITING or entry.decision):
+            changed.append(replace(Action(env, run).troubled(entry.afresh(), problem), unreached=True))
+    if hosts := [each.task.subject for each in changed if each.unreached]:
+        outbox.status(tx, run.address, run.texts("rollouts.unreached", hosts=report.named(sorted(hosts), run.texts)))
+    return journal.record(tx, run, *changed)
+
+
+def _begin(env: Environment, found: Drift, unreached: dict[str, Problem], tx: Tx, run: Run) -> Run:
+    rights = env.rights
     if not run.spent and run.purpose is Purpose.RUN:
         plan, people = ledger.idle(tx, run.slug), valid_approvers(tx, rights, run.spec)
         record.spend(tx, plan, people, rights.needed(run.spec.hosts), run.hosts)
         run = replace(run, revision=plan.revision, approvers=tuple(people))
     if found.unchecked:
         outbox.status(tx, run.address, run.texts("runs.unchecked", files=", ".join(found.unchecked[:10])))
-    return journal.update(tx, run, spent=True, baseline="")
+    return journal.update(tx, _with_unreached(env, unreached, tx, run), spent=True, baseline="")

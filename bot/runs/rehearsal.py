@@ -1,52 +1,85 @@
 """Trying a plan's file steps on copies, to show what they would really do."""
 
 import asyncio
+from functools import partial
 
 from bot.bus.jobs import Job
-from bot.domain.markdown import fence, paragraphs
+from bot.domain.host_names import host_ranges
+from bot.domain.markdown import escape, fence, paragraphs
 from bot.domain.problem import Problem
+from bot.domain.waiting import side_by_side
 from bot.hosts.files.snapshots import difference, label
 from bot.hosts.files.text import TextFile
 from bot.i18n.texts import Texts
+from bot.plans import values
+from bot.plans.unrolling import texts_of
 from bot.runs import edits, report, validators
 from bot.runs.compile import compile_plan
 from bot.runs.drift import Place
 from bot.runs.environment import Environment
-from bot.runs.spec import Spec
+from bot.runs.spec import Kind, Spec, Task
 from bot.runs.validators import Verdict
 from bot.runs.work import Rehearse
+
+_FILE = "\0"  # stands for a file's name until its hosts are known
 
 
 async def rehearse(env: Environment, job: Job, work: Rehearse) -> None:
     slug, texts = work.slug, Texts(work.language, job.address.platform)
     if job.stopped:
         return await env.reply(job, texts("chat.stopped"))
-    spec = await asyncio.to_thread(compile_plan, slug, "", work.plan, env.config.limits, env.rules)
+    spec = await asyncio.to_thread(compile_plan, slug, "", work.plan, env.config, env.inventory, env.rules)
     body = await _describe(env, spec, texts)
     return await env.reply(job, *report.fitted(texts("runs.rehearsed", slug=slug), body, f"{slug}-rehearsal.md"))
 
 
 async def _describe(env: Environment, spec: Spec, texts: Texts) -> str:
+    """Hosts on which it would do the same share their part."""
+    hosts = list(dict.fromkeys(task.host for task in spec.steps if _can_rehearse(task)))
+    found = await side_by_side(partial(_on_host, env, spec, texts), hosts, env.config.limits.parallel_hosts)
+    alike: dict[tuple[str, ...], list[tuple[str, str]]] = {}
+    for host, of_host in zip(hosts, found, strict=True):
+        for path, *said in of_host:
+            alike.setdefault(tuple(said), []).append((host, path))
+    parts: list[str] = []
+    for (_, shown, verdict), places in alike.items():
+        name = label(host_ranges([host for host, _ in places if host], 200), places[0][1])
+        if not places[0][1]:
+            parts.append(f"{escape(name)} {verdict}" if spec.is_rollout else verdict)
+            continue
+        same = texts("runs.would_stay", file=name)
+        parts += [fence(shown.replace(_FILE, name), "diff") if shown else same, verdict]
+    others = [str(task.number) for task in spec.outline if task.kind is not Kind.CHECK and not _can_rehearse(task)]
+    parts += [texts("runs.not_rehearsed", numbers=", ".join(others))] if others else []
+    return env.masker.mask(paragraphs(*parts))
+
+
+def _can_rehearse(task: Task) -> bool:
+    return task.kind is Kind.FILE and not any(key.startswith("output:") for key in values.used(*texts_of(task.step)))
+
+
+async def _on_host(env: Environment, spec: Spec, texts: Texts, name: str) -> list[tuple[str, str, str, str]]:
+    """For each file its path, its first step, its difference and the verdict. A step that would fail has no path."""
     before: dict[Place, bytes | None] = {}
     after: dict[Place, bytes] = {}
-    parts: list[str] = []
-    for task in (each for each in spec.steps if each.path):
+    found, steps = [], dict[Place, str]()
+    for task in filter(_can_rehearse, spec.steps_on(name)):
         try:
-            host = env.inventory.get(task.host)
+            host = env.inventory.get(name)
             place = host.name, await host.resolve(task.path)
             if place not in before:
                 before[place] = await host.read_whole(place[1], env.config.limits.file_megabytes)
             after[place] = edits.apply(spec, task, after.get(place, before[place]), env.masker, env.config.secrets)
+            steps.setdefault(place, str(task.number))
         except Problem as problem:
-            parts.append(texts("runs.would_fail", number=task.number, reason=problem.phrase))
+            found.append(("", "", "", str(texts("runs.would_fail", number=task.number, reason=problem.phrase))))
     for place, new in after.items():
-        name, old = label(*place), before[place]
-        shown = await asyncio.to_thread(difference, name, old, new, env.masker.mask, (old is not None, True))
-        parts.append(texts("runs.would_stay", file=name) if old == new else fence(shown, "diff"))
-        parts.append(await _judge(env, place, before, after, texts))
-    others = [str(task.number) for task in spec.steps if not task.path]
-    parts += [texts("runs.not_rehearsed", numbers=", ".join(others))] if others else []
-    return env.masker.mask(paragraphs(*parts))
+        old = before[place]
+        shown = await asyncio.to_thread(difference, _FILE, old, new, env.masker.mask, (old is not None, True))
+        found.append(
+            (place[1], steps[place], "" if old == new else shown, await _judge(env, place, before, after, texts))
+        )
+    return found
 
 
 async def _judge(

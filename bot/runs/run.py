@@ -57,6 +57,9 @@ class Entry:
     difference: str = ""
     left: str = ""  # the fingerprint of its file afterwards
     only_files: bool = False  # an open step in which the model ran no command
+    unreached: bool = False  # its host did not answer before the run
+    saved: str | None = None  # its output, for a step with `save`
+    boot: str = ""  # the boot id from before its reboot
     note: str = ""  # Markdown in the run's language
     cause: str = ""  # the same in English, for the model
 
@@ -97,6 +100,8 @@ class Run:
     lease_until: float = 0  # keeps the lock while no job does
     folders: dict[str, str] = field(default_factory=dict)  # its private folder on each host
     round: int = 0  # how often it has been resumed
+    released: int = 0  # the last wave whose pause is over
+    pause_ends: float = 0
     ended_at: float = 0
     receipt: str = ""
     tokens: int = 0
@@ -117,11 +122,21 @@ class Run:
     @property
     def hosts(self) -> set[str]:
         """Those that it locks."""
-        return {task.host for task in self.spec.steps}
+        return {host for task in self.spec.steps for host in (task.host, task.subject)}
 
     def having(self, *changed: Entry) -> Self:
-        by_position = {entry.position: entry for entry in changed}
-        return replace(self, entries=tuple(by_position.get(entry.position, entry) for entry in self.entries))
+        entries = list(self.entries)
+        for entry in changed:
+            entries[entry.position] = entry
+        return replace(self, entries=tuple(entries))
+
+    def with_outputs(self, entry: Entry) -> Entry:
+        """With the outputs that its task uses, as far as they have been saved. An undo's tasks bring their own."""
+        if not (task := entry.task).outputs or self.purpose is not Purpose.RUN:
+            return entry
+        saved = {key: self.entries[position].saved for key, position in task.outputs.items()}
+        known = {key: value for key, value in saved.items() if value is not None}
+        return replace(entry, task=replace(task, values=task.values | known))
 
 
 def blank_journal(spec: Spec) -> tuple[Entry, ...]:

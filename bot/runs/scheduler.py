@@ -1,18 +1,19 @@
-"""What a run does next, and in which order it is taken back. These are pure functions of its spec and journal."""
+"""What a run does next, and what a person can choose. These are pure functions of its spec and journal."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 
 from bot.runs.run import Entry, Progress, Purpose, Run
-from bot.runs.spec import Changes, Kind, Task
+from bot.runs.spec import Changes, Kind
 from bot.store.tables import RunState
 
 ALLOWED, UNGUARDED = "step", "unguarded"  # the decisions that let an entry start without another question
+WITHOUT = "without"  # go on without the hosts that are stuck
 
 
 @dataclass(frozen=True)
 class Start:
-    entries: list[Entry]
+    entries: list[Entry]  # one for each host; `following` takes each further
 
 
 @dataclass(frozen=True)
@@ -26,14 +27,22 @@ class Delegate:
 
 
 @dataclass(frozen=True)
+class Pause:
+    wave: int  # the one that waits
+    seconds: int  # 0 asks a person
+
+
+@dataclass(frozen=True)
 class End:
     state: RunState
 
 
-def schedule(run: Run) -> Start | Ask | Delegate | End:
-    """Anything but `Start` holds only once nothing is at work any more."""
+def schedule(run: Run) -> Start | Ask | Delegate | Pause | End:
+    """Call it when nothing is at work."""
     ahead = front(run)
-    waiting = [entry for entry in ahead if entry.progress is Progress.WAITING]
+    waiting = _startable(ahead)
+    if waiting and (wave := waiting[0].task.wave) in run.spec.pauses and wave > run.released:
+        return Pause(wave, run.spec.pauses[wave])
     free = [entry for entry in waiting if not _must_ask(run, entry)]
     if exact := [entry for entry in free if entry.task.kind is not Kind.OPEN]:
         return Start(exact)
@@ -44,29 +53,71 @@ def schedule(run: Run) -> Start | Ask | Delegate | End:
     return End(RunState.INTERRUPTED if any(entry.in_doubt for entry in ahead) else RunState.FAILED)
 
 
+def following(run: Run, ended: Entry) -> Entry | None:
+    """What the same host starts next, in the same wave. It reads no further than that, however long the journal is."""
+    if not (ended.settled or _is_failed_check(ended)) or ended.position + 1 == len(run.entries):
+        return None
+    entry = run.entries[ended.position + 1]
+    same_host = (entry.task.wave, entry.task.subject) == (ended.task.wave, ended.task.subject)
+    held_up = _must_ask(run, entry) or entry.task.kind is Kind.OPEN or not (ended.settled or _is_check(entry))
+    return entry if same_host and entry.progress is Progress.WAITING and not held_up else None
+
+
+def blocks_its_host(entry: Entry) -> bool:
+    """Whether nothing else may start where it ran, even for another host."""
+    return entry.in_doubt or entry.progress is Progress.ROLLED_BACK
+
+
 def finished(run: Run) -> RunState:
     return RunState.UNDONE if run.purpose is Purpose.UNDO else RunState.DONE
 
 
 def front(run: Run) -> list[Entry]:
-    """Where each host of the earliest unfinished wave stands. A failed check holds up steps, but not other checks."""
-    ahead: dict[str, Entry] = {}
-    wave, gate_closed = None, False
-    for entry in (each for each in run.entries if not each.settled):
-        is_check = entry.task.kind is Kind.CHECK
-        if is_check and entry.failed:
-            gate_closed = True
-        elif wave not in (None, entry.task.wave) or (gate_closed and not is_check):
+    """Where each host of the earliest unfinished wave stands. A failed check holds up later steps, but no check."""
+    gate_closed = False
+    for _, entries in groupby((each for each in run.entries if not each.settled), lambda each: each.task.wave):
+        wave, ahead, failed = list(entries), dict[str, Entry](), set()
+        if gate_closed and not all(map(_is_check, wave)):
             break
-        else:
-            wave = entry.task.wave
-            ahead.setdefault(entry.task.host, entry)
-    return list(ahead.values())
+        for entry in wave:
+            if _is_failed_check(entry):
+                failed.add(entry.task.subject)
+            elif _is_check(entry) or entry.task.subject not in failed:
+                ahead.setdefault(entry.task.subject, entry)
+        if ahead:
+            return list(ahead.values())
+        gate_closed = True
+    return []
 
 
 def current(run: Run) -> Entry | None:
-    """The entry that a question is about: the first that is stuck, or else the next to start."""
-    return min(front(run), key=lambda entry: entry.progress is Progress.WAITING, default=None)
+    """The entry that a question is about: the one that needs most care, or else the next to start."""
+
+    def care(entry: Entry) -> list[bool]:
+        is_stuck = entry.progress not in (Progress.WAITING, Progress.RUNNING) and not _is_repeatable(entry)
+        return [
+            is_stuck and bool(entry.timer),
+            is_stuck and entry.in_doubt,
+            is_stuck,
+            entry.progress != Progress.WAITING,
+        ]
+
+    return max(front(run), key=care, default=None)
+
+
+def asked(run: Run) -> list[Entry]:
+    """The entries that wait for a person's yes: one step, on each host of the wave that has reached it."""
+    waiting = _startable(front(run))
+    return [
+        each for each in waiting if (each.task.number, each.task.kind) == (waiting[0].task.number, waiting[0].task.kind)
+    ]
+
+
+def stuck(run: Run) -> list[Entry]:
+    """What keeps the run from going on, on every host."""
+    ahead = front(run)
+    checks = [each for each in run.entries if _is_failed_check(each) and not each.unreached]
+    return [each for each in ahead if each.progress is not Progress.WAITING] + checks
 
 
 def ways_on(run: Run) -> list[str]:
@@ -75,25 +126,31 @@ def ways_on(run: Run) -> list[str]:
     undo = ["undo"] if run.purpose is Purpose.RUN and any(each.tries for each in run.steps) else []
     if any(each.progress is Progress.ROLLED_BACK for each in run.entries):
         return []  # the same steps would lock us out again
-    if entry is None:
-        return ["continue" if all(each.settled for each in run.entries) else "retry", *undo]
-    if entry.progress in (Progress.WAITING, Progress.RUNNING) or _is_repeatable(entry):
-        return ["continue", *undo, "leave"]
-    if entry.timer:
-        return ["look", *undo]
-    if entry.in_doubt:
-        return ["look", "retry", "skip", *undo]
-    return ["retry", *([UNGUARDED] if entry.unarmed else []), "skip", *undo]
+    if entry is None and all(each.settled for each in run.entries):
+        return ["continue", *undo]
+    ways = _ways_on(entry) if entry else ["retry"]
+    if ways == ["continue"]:
+        return [*ways, *undo, "leave"]
+    return [*ways, *([WITHOUT] if _can_leave_out(run) else []), *undo]
 
 
 def choose(run: Run, decision: str) -> list[Entry]:
-    """The entries that a person's choice is about, marked with it."""
+    """The entries that a person's choice is about, marked with it. Each takes only a choice that it offers."""
     if decision == "look":
         return []
-    if (entry := current(run)) is None:
-        return [each.afresh() for each in run.entries if each.task.kind is Kind.CHECK and each.task.command]
-    stuck = [each for each in front(run) if each.progress is not Progress.WAITING]
-    return [replace(each, decision=decision) for each in stuck or [entry]]
+    if decision == WITHOUT:
+        hosts = {each.task.subject for each in stuck(run)}
+        left = (each for each in run.entries if each.task.subject in hosts and (each.task.stage or _is_check(each)))
+        return [replace(each, progress=Progress.SKIPPED) for each in left if not each.settled]
+    if not (ahead := front(run)):
+        return _checks_again(run)
+    chosen = [
+        each.afresh() for each in stuck(run) if _is_failed_check(each) and decision == "retry" and each.task.stage
+    ]
+    for entry in (each for each in ahead if each.progress is not Progress.WAITING):
+        if (ways := _ways_on(entry)) == ["continue"] or decision in ways:
+            chosen.append(replace(entry, decision=decision if decision in ways else "continue"))
+    return chosen
 
 
 def decided(entry: Entry) -> Entry:
@@ -109,58 +166,54 @@ def decided(entry: Entry) -> Entry:
     return entry
 
 
-def undo_order(backwards: Sequence[Task]) -> list[Task]:
-    """Strict reverse order, except that a reload waits for the files of the steps just before it on its host.
-
-    Reloads that wait for the same files keep the plan's order, as in `daemon-reload` and then `restart`.
-    """
-    switches = _switches(backwards)
-
-    def place(index: int) -> tuple[int, bool, int]:
-        after = index
-        for later, other in _later_on_host(backwards, index) if backwards[index].changes is Changes.RELOAD else ():
-            if other.changes is Changes.FILES and (after == index or later not in switches):
-                after = later
-            elif other.changes is not Changes.RELOAD or after != index:
-                break
-        return after, after != index, -index
-
-    return [replace(backwards[index], wave=wave) for wave, index in enumerate(sorted(range(len(backwards)), key=place))]
+def _ways_on(entry: Entry) -> list[str]:
+    if entry.progress in (Progress.WAITING, Progress.RUNNING) or _is_repeatable(entry):
+        return ["continue"]
+    if entry.timer:
+        return ["look"]
+    if entry.in_doubt:
+        return ["look", "retry", "skip"]
+    return ["retry", *([UNGUARDED] if entry.unarmed else []), "skip"]
 
 
-def early_reloads(tasks: Sequence[Task]) -> list[Task]:
-    """An undo's reloads after which a file of their host came back."""
-    early, switches = [], _switches(tasks)
-    for index, task in enumerate(tasks):
-        later = [each.changes for at, each in _later_on_host(tasks, index) if at not in switches]
-        if task.changes is Changes.RELOAD and Changes.FILES in later and Changes.RELOAD not in later:
-            early.append(task)
-    return early
+def _can_leave_out(run: Run) -> bool:
+    """Not for a change that has worked nowhere yet: that would only pass the canary's fault on to more hosts."""
+    entries = stuck(run)
+    if not all(each.task.stage and not each.timer and each.progress is not Progress.RUNNING for each in entries):
+        return False
+    stage = [each for each in run.entries if entries and each.task.stage == entries[0].task.stage]
+    unproven = {each.task.subject for each in stage if not each.settled or each.progress is Progress.SKIPPED}
+    proven = {each.task.subject for each in stage} - unproven
+    return bool(entries) and (bool(proven) or run.purpose is Purpose.UNDO or all(each.unreached for each in entries))
 
 
-def _switches(tasks: Sequence[Task]) -> set[int]:
-    """The places of those whose file the plan changes again after its last reload, as it does with a health flag."""
-    reloads = sorted((task.number, task.host) for task in tasks if task.changes is Changes.RELOAD)
-    last = {host: number for number, host in reloads}
-    again = {_file_of(task) for task in tasks if task.number > last.get(task.host, 0)}
-    return {at for at, task in enumerate(tasks) if task.number < last.get(task.host, 0) and _file_of(task) in again}
+def _checks_again(run: Run) -> list[Entry]:
+    """The gates that failed, and all the checks at the plan's end."""
+    checks = (each for each in run.entries if _is_check(each) and each.task.command)
+    return [
+        each.afresh() for each in checks if each.failed or not (each.task.stage or each.progress is Progress.SKIPPED)
+    ]
 
 
-def _file_of(task: Task) -> tuple[str, str]:
-    return task.host, task.path or "".join(task.command.split()[-1:])
+def _startable(ahead: list[Entry]) -> list[Entry]:
+    blocked = {entry.task.host for entry in ahead if blocks_its_host(entry)}
+    return [entry for entry in ahead if entry.progress is Progress.WAITING and entry.task.host not in blocked]
 
 
-def _later_on_host(tasks: Sequence[Task], index: int) -> list[tuple[int, Task]]:
-    later = enumerate(tasks[index + 1 :], index + 1)
-    return [(place, task) for place, task in later if task.host == tasks[index].host and not task.is_manual]
+def _is_check(entry: Entry) -> bool:
+    return entry.task.kind is Kind.CHECK
+
+
+def _is_failed_check(entry: Entry) -> bool:
+    return _is_check(entry) and entry.failed
 
 
 def _must_ask(run: Run, entry: Entry) -> bool:
-    reviewed = run.review and entry.task.kind is not Kind.CHECK
+    reviewed = run.review and not _is_check(entry)
     return (reviewed or entry.task.confirm) and entry.decision not in (ALLOWED, UNGUARDED)
 
 
 def _is_repeatable(entry: Entry) -> bool:
     """Whether it was cut short, and doing it again is simply part of going on."""
-    reads = entry.task.kind is Kind.CHECK and entry.task.changes is Changes.NOTHING
+    reads = entry.task.kind in (Kind.CHECK, Kind.WAIT) and entry.task.changes is Changes.NOTHING
     return (reads or entry.task.kind is Kind.RESTORE) and not entry.failed

@@ -48,7 +48,9 @@ class RunService:
     def compile(self, slug: str, text: str, plan: Plan) -> Spec:
         """It blocks."""
         env = self._env
-        spec = compile_plan(slug, text, plan, env.config.limits, env.rules)
+        spec = compile_plan(slug, text, plan, env.config, env.inventory, env.rules)
+        if any(env.masker.mask_known(value) != value for each in spec.variables.values() for value in each.values()):
+            raise Problem("chat.secret_in_plan", placeholder="{{secret:NAME}}")
         return replace(spec, steers_the_bot=steers_the_bot(spec, env.catalog, env.config.workspace))
 
     async def remember_files(self, spec: Spec) -> None:
@@ -66,7 +68,7 @@ class RunService:
         needed = self.rights.needed(spec.hosts)
         if 0 < len(valid_approvers(tx, self.rights, spec)) < needed:
             record.drop_stopped(tx, spec.slug)
-        record.approve(tx, actor, ledger.idle(tx, spec.slug, spec.text_digest), spec.digest)
+        record.approve(tx, actor, ledger.idle(tx, spec.slug, spec.text_digest), spec.digest, spec.digests)
         return len(valid_approvers(tx, self.rights, spec)) >= needed
 
     def start(self, tx: Tx, actor: Actor, spec: Spec, *, review: bool = False) -> int | None:

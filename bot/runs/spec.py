@@ -1,15 +1,21 @@
 """A spec: everything that a run will do, frozen. It is what the card shows and what an approval names."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import cached_property
 
-from bot.plans.format.plan import Dependency, Edit, Step, Write
+from bot.plans.format.plan import Copy, Dependency, Edit, Step, Write
 from bot.plans.listing import digest_of
+from bot.plans.stages import Stage
+from bot.policy.risks import Risk
 
 
 class Kind(StrEnum):
     COMMAND = "command"
     FILE = "file"
+    COPY = "copy"
+    REBOOT = "reboot"
+    WAIT = "wait"
     OPEN = "open"
     CHECK = "check"
     RESTORE = "restore"
@@ -37,10 +43,22 @@ class Task:
     undo_changes: Changes = Changes.ANYTHING  # the same for the step's undo command
     confirm: bool = False  # a person is asked first
     source: int = 0  # in an undo or redo, the position of the task that this one is about
+    stage: int = 0  # in a rollout, the number of its stage's first step
+    for_host: str | None = None  # with `via`, the host on whose behalf it runs
+    reloads: bool = False
+    risks: tuple[Risk, ...] = ()
+    values: dict[str, str] = field(default_factory=dict)  # for its placeholders
+    outputs: dict[str, int] = field(default_factory=dict)  # the positions of the tasks that save those it uses
 
     @property
     def host(self) -> str:
+        """Where it runs."""
         return self.step.host
+
+    @property
+    def subject(self) -> str:
+        """The host whose work it is. Each host's tasks go in order."""
+        return self.host if self.for_host is None else self.for_host
 
     @property
     def command(self) -> str:
@@ -53,7 +71,7 @@ class Task:
 
     @property
     def path(self) -> str:
-        return self.step.action.path if isinstance(self.step.action, Write | Edit) else ""
+        return self.step.path
 
     @property
     def undo_command(self) -> str:
@@ -73,18 +91,36 @@ class Task:
 class Spec:
     slug: str
     text: str
-    digest: str  # of the text, and of whatever else went into the tasks
+    digest: str  # of the text and of `covered`
     tasks: tuple[Task, ...]
     title: str = ""
     context: str = ""
     dependencies: tuple[Dependency, ...] = ()
     steers_the_bot: bool = False
+    outline: tuple[Task, ...] = ()  # each step and check once, with its hosts as the plan names them
+    stages: tuple[Stage, ...] = ()
+    pauses: dict[int, int] = field(default_factory=dict)  # seconds before a wave; 0 asks a person
+    parameters: dict[str, str] = field(default_factory=dict)
+    groups: dict[str, str] = field(default_factory=dict)  # each one's hosts
+    addresses: dict[str, str] = field(default_factory=dict)
+    variables: dict[str, dict[str, str]] = field(default_factory=dict)  # by name and host
 
-    @property
+    @cached_property
     def text_digest(self) -> str:
         return digest_of(self.text)
 
     @property
+    def digests(self) -> set[str]:
+        """Those that name it. The first release approved the text alone, and knew no groups or variables."""
+        return {self.digest} if self.groups or self.variables else {self.digest, self.text_digest}
+
+    @property
+    def covered(self) -> dict[str, str]:
+        """What an approval covers that is not in the text."""
+        variables = {f"{host}.{name}": value for name, each in self.variables.items() for host, value in each.items()}
+        return self.groups | self.addresses | variables
+
+    @cached_property
     def steps(self) -> list[Task]:
         return [task for task in self.tasks if task.kind is not Kind.CHECK]
 
@@ -92,6 +128,29 @@ class Spec:
     def checks(self) -> list[Task]:
         return [task for task in self.tasks if task.kind is Kind.CHECK]
 
-    @property
+    @cached_property
     def hosts(self) -> set[str]:
-        return {task.host for task in self.tasks}
+        sources = (task.step.action.source_host for task in self.tasks if isinstance(task.step.action, Copy))
+        return {*sources, *(host for task in self.tasks for host in (task.host, task.subject))}
+
+    @cached_property
+    def is_rollout(self) -> bool:
+        return any(stage.is_rollout for stage in self.stages)
+
+    def positions_on(self, host: str) -> list[int]:
+        """Of the steps that run there."""
+        return self._positions.get(host, [])
+
+    def steps_on(self, host: str) -> list[Task]:
+        return [self.tasks[position] for position in self.positions_on(host)]
+
+    def stage_of(self, task: Task) -> Stage:
+        return next(stage for stage in self.stages if stage.steps[0] == task.stage)
+
+    @cached_property
+    def _positions(self) -> dict[str, list[int]]:
+        found: dict[str, list[int]] = {}
+        for position, task in enumerate(self.tasks):
+            if task.kind is not Kind.CHECK:
+                found.setdefault(task.host, []).append(position)
+        return found

@@ -13,7 +13,7 @@ from bot.domain.chat import File
 from bot.domain.problem import Problem
 from bot.plans import ledger
 from bot.plans.format.plan import State
-from bot.runs import history, journal, report, scheduler
+from bot.runs import history, journal, receipt, report, scheduler
 from bot.runs.run import RESUMABLE, Purpose, Run
 from bot.runs.work import Advance, RunEnded, Tidy
 from bot.store import audit
@@ -59,6 +59,9 @@ def resume(tx: Tx, run: Run, decision: str) -> None:
     """Go on after a failure, a stop or a crash, because a person said so."""
     require_idle(tx, run.slug)
     run = journal.record(tx, replace(run, round=run.round + 1), *scheduler.choose(run, decision))
+    next_up = scheduler.schedule(run)
+    if decision == "continue" and isinstance(next_up, scheduler.Pause) and not next_up.seconds:
+        run = replace(run, released=next_up.wave)  # this answers the same question
     proceed(tx, run, recover=decision == "look")
 
 
@@ -72,7 +75,7 @@ def stop(tx: Tx, run: Run) -> None:
 
 
 def show(tx: Tx, run: Run) -> None:
-    outbox.say(tx, run.address, report.checklist(run), slot=f"run:{run.id}:{run.round}")
+    outbox.say(tx, run.address, receipt.checklist(run), slot=f"run:{run.id}:{run.round}")
 
 
 def ask(tx: Tx, run: Run, text: str, names: list[str], file: File | None = None, **subject: Any) -> None:
@@ -112,15 +115,14 @@ def end(tx: Tx, run: Run, state: RunState, remark: str = "") -> None:
     run = pause(tx, replace(run, ended_at=time.time()), state)
     is_latest = run.purpose is not Purpose.RUN or not journal.has_run(tx, run.slug, after=run.id)
     plan_state, earlier = _conclude(tx, run) if is_latest and run.spent else (None, None)
-    head = report.headline(run, partly=plan_state is State.PARTLY_UNDONE, earlier=bool(earlier))
-    run = journal.update(tx, run, receipt=report.receipt(run, head, remark))
+    head = receipt.headline(run, partly=plan_state is State.PARTLY_UNDONE, earlier=bool(earlier))
+    run = journal.update(tx, run, receipt=receipt.receipt(run, head, remark))
     if any(entry.tries for entry in run.entries):
         show(tx, run)
-    outbox.say(tx, run.address, *report.receipt_message(run, head, remark))
+    outbox.say(tx, run.address, *receipt.receipt_message(run, head, remark))
     what_next = run.texts("runs.what_next", slug=run.slug)
     if is_latest and state in RESUMABLE and (names := scheduler.ways_on(run)):
-        where = report.line(entry, run) if (entry := scheduler.current(run)) else ""
-        ask(tx, run, f"{where}\n{what_next}".strip(), names)
+        ask(tx, run, f"{report.where(run)}\n{what_next}".strip(), names)
     elif earlier:
         ask(tx, run, what_next, ["earlier", "leave"], earlier=earlier.id)
     _announce(tx, run, report.failure(run))

@@ -2,27 +2,39 @@
 
 import asyncio
 import re
+from contextlib import suppress
 from dataclasses import replace
-from typing import Self
+from typing import Annotated, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from bot.bus import outbox
-from bot.domain.problem import Phrase
+from bot.domain.problem import Phrase, Problem
 from bot.domain.turn import Mode
 from bot.domain.work import FilePlan, ShowPlan
 from bot.i18n.texts import ENGLISH
 from bot.plans.drafting import fit_to_files
 from bot.plans.findings import findings_on
 from bot.plans.folder import PlanFolder
-from bot.plans.format.fences import VALUES
-from bot.plans.format.plan import Action, Check, Command, Dependency, Edit, Plan, Step, Write
+from bot.plans.format.fences import VALUES, seconds_of, source_of
+from bot.plans.format.parse import parse
+from bot.plans.format.plan import Action, Check, Command, Copy, Dependency, Edit, Parameter, Plan, Reboot, Step, Write
 from bot.plans.format.render import render
-from bot.plans.hosts import configured_name
+from bot.plans.hosts import as_configured
 from bot.store import conversations, subagents
 from bot.store.schema import Tx
 from bot.tools.context import Context
 from bot.tools.tool import ACTING, PLANNING, WITH_PERSON, Arguments, Refusal, Result, tool
+
+
+def _as_text(value: object) -> object:
+    """Models write 120 for "120", [1, 2] for "1,2" and 0 for nothing."""
+    if isinstance(value, list):
+        return ",".join(map(str, value))
+    return str(value or "").replace(" ", "").lower() if isinstance(value, str | int) else value
+
+
+Text = Annotated[str, BeforeValidator(_as_text)]
 
 
 class StepGiven(Arguments):
@@ -41,16 +53,24 @@ class StepGiven(Arguments):
     mode: str = ""
     owner: str = ""
     eol: str = ""
+    waves: Text = ""
+    pause: Text = ""
+    via: str = ""
+    wait: Text = ""
+    unless: str = ""
+    save: str = ""
+    source: str = Field("", alias="from")
+    reboot: bool = False
 
     @model_validator(mode="after")
     def _has_one_action(self) -> Self:
         # Models that fill in every field leave the unused ones empty.
-        given = [bool(self.command), bool(self.content), bool(self.old or self.new)]
+        given = [bool(self.command or self.reboot), bool(self.content), bool(self.old or self.new), bool(self.source)]
         edits = bool(self.old) and self.new is not None
         writes = self.content is not None and not self.new and not self.old
-        if sum(given) > 1 or (self.path and self.command) or (not self.command and any(given) and not self.path):
-            raise ValueError("give one action: command; or path + content; or path + old + new")
-        if self.path and not (edits or writes):
+        if sum(given) > 1 or (self.command and self.reboot) or (any(given) and bool(self.path) == given[0]):
+            raise ValueError("give one action: command; path + content; path + old + new; path + from; or reboot")
+        if self.path and not (edits or writes or self.source):
             raise ValueError("with path, give content (the whole file), or old and new")
         return self
 
@@ -59,6 +79,13 @@ class StepGiven(Arguments):
         for name in ("mode", "owner", "eol"):
             if (value := getattr(self, name)) and not (self.path and re.fullmatch(VALUES[name][0], value)):
                 raise ValueError(f"{name} goes with path, and takes a value such as {VALUES[name][1]}")
+        for name in ("waves", "pause", "wait", "save"):
+            if (value := getattr(self, name)) and not re.fullmatch(VALUES[name][0], value):
+                raise ValueError(f"{name} takes a value such as {VALUES[name][1]}")
+        if (self.wait or self.save) and not self.command:
+            raise ValueError("wait and save go with command")
+        if not self.action and (self.via or self.waves or self.pause or self.unless):
+            raise ValueError("via, waves, pause and unless go with an exact action")
         if self.reload and (self.no_undo or not (self.command or self.undo)):
             raise ValueError('reload marks a command that /undo repeats: it needs one, and excludes undo "none"')
         return self
@@ -74,6 +101,10 @@ class StepGiven(Arguments):
     @property
     def action(self) -> Action | None:
         settings = self.eol, int(self.mode, 8) if self.mode else None, self.owner
+        if self.reboot:
+            return Reboot()
+        if self.source:
+            return Copy(self.path, *source_of(self.source), *settings[1:])
         if self.path and self.old:
             return Edit(self.path, self.old, self.new or "", *settings)
         if self.path:
@@ -86,6 +117,8 @@ class CheckGiven(Arguments):
     host: str = ""
     command: str = ""
     strict: bool = True
+    via: str = ""
+    wait: Text = ""
 
 
 class FileGiven(Arguments):
@@ -149,8 +182,8 @@ async def _file(given: PlanGiven, context: Context, revises: str) -> Result:
     if await services.database.do(subagents.awaited, turn.address):
         waiting = "Not filed: subagents are still working. You will be called again when they have all reported."
         return Result(waiting, failed=True, ends_turn=True)
-    plan, megabytes = await _plan(given, context), services.config.limits.file_megabytes
-    plan = await fit_to_files(plan, services.inventory, services.masker, services.rules, megabytes)
+    plan = replace(await _plan(given, context), parameters=await asyncio.to_thread(_parameters, context, revises))
+    plan = await fit_to_files(plan, services.inventory, services.masker, services.rules, services.config)
     headings = services.config.plan_headings.replace("auto", context.conversation.language)
     text = await asyncio.to_thread(render, plan, workspace=services.config.workspace, headings=headings)
     if services.masker.mask_known(text) != text:
@@ -165,13 +198,20 @@ async def _file(given: PlanGiven, context: Context, revises: str) -> Result:
     return Result("Filed. The user sees the card and decides; nothing has run.", ends_turn=True, then=then)
 
 
+def _parameters(context: Context, slug: str) -> tuple[Parameter, ...]:
+    """A plan that was made from a runbook keeps them in its next revision."""
+    with suppress(Problem):
+        return parse(PlanFolder(context.services.config.workspace).read(slug)).parameters if slug else ()
+    return ()
+
+
 async def _plan(given: PlanGiven, context: Context) -> Plan:
     def host(name: str) -> str:
-        return configured_name(name, context.services.inventory)
+        return context.services.inventory.spelt(name)
 
     def anchored(action: Action | None, name: str) -> Action | None:
         """A run starts in the workspace, wherever this conversation has moved."""
-        if host(name) or action is None:
+        if host(name) or action is None or isinstance(action, Reboot):
             return action
         if isinstance(action, Command):
             return Command(context.in_folder("", action.command))
@@ -180,26 +220,43 @@ async def _plan(given: PlanGiven, context: Context) -> Plan:
     def command(line: str, name: str) -> str:
         return line if host(name) or not line else context.in_folder("", line)
 
+    def seconds(written: str) -> int | None:
+        return seconds_of(written, 0) if written else None
+
     steps = tuple(
         Step(
             step.text,
             host(step.host),
-            anchored(step.action, step.host),
-            "" if step.no_undo else command(step.undo, step.host),
+            anchored(step.action, step.via or step.host),
+            "" if step.no_undo else command(step.undo, step.via or step.host),
             step.timeout or None,
             strict=step.strict or not isinstance(step.action, Command),
             undo_strict=step.undo_strict or step.no_undo or not step.undo,
             reload=step.reload,
             no_undo=step.no_undo,
+            via=step.via,
+            waves=step.waves,
+            pause=step.pause,
+            wait=seconds(step.wait),
+            unless=command(step.unless, step.via or step.host),
+            save=step.save,
         )
         for step in [each for each in given.steps if not each.is_idle] or given.steps
     )
     checks = tuple(
-        Check(check.text, host(check.host), command(check.command, check.host), check.strict or not check.command)
+        Check(
+            check.text,
+            host(check.host),
+            command(check.command, check.via or check.host),
+            check.strict or not check.command,
+            check.via * bool(check.command),
+            seconds(check.wait * bool(check.command)),
+        )
         for check in given.verification
     )
     dependencies = tuple(Dependency(file.path, host(file.host)) for file in given.depends_on)
-    return Plan(given.title, "\n\n".join([given.context, *await _gaps(context)]), steps, checks, dependencies)
+    plan = Plan(given.title, "\n\n".join([given.context, *await _gaps(context)]), steps, checks, dependencies)
+    return as_configured(plan, context.services.inventory)
 
 
 async def _gaps(context: Context) -> list[str]:

@@ -8,7 +8,7 @@ from bot.approvals.record import CARD
 from bot.approvals.rights import Actor, Rights
 from bot.bus import jobs, questions
 from bot.bus.worker import Worker
-from bot.config.schema import Config, Limits
+from bot.config.schema import Config
 from bot.domain.chat import Address, Kind
 from bot.domain.work import Deliver
 from bot.hosts.files.snapshots import Snapshots
@@ -40,8 +40,9 @@ def sh(command, host="", **more):
     return Step("Run it.", host, Command(command), **more)
 
 
-def compiled(*steps, checks=(), plan=None, text=""):
-    return compile_plan("a_b", text, plan or Plan("A plan", "", steps, checks), Limits(), load_rules())
+def compiled(*steps, checks=(), plan=None, text="", **settings):
+    config = Config.model_validate(settings)
+    return compile_plan("a_b", text, plan or Plan("A plan", "", steps, checks), config, Inventory(config), load_rules())
 
 
 def unstarted(spec):
@@ -85,8 +86,8 @@ class Rig:
         with contextlib.suppress(asyncio.CancelledError):
             await self._working
 
-    async def file(self, *steps, slug="plan", checks=(), dependencies=()):
-        plan = Plan("A plan", "Why.", steps, tuple(checks), tuple(dependencies))
+    async def file(self, *steps, slug="plan", checks=(), dependencies=(), parameters=()):
+        plan = Plan("A plan", "Why.", steps, tuple(checks), tuple(dependencies), parameters=tuple(parameters))
         text = render(plan, workspace=self.config.workspace)
         record = await self.do(ledger.record, slug, text, plan.title, author=AUTHOR)
         await self.do(ledger.mark_shown, slug, record.digest)

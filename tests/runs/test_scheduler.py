@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 from bot.plans.format.plan import Step, Write
 from bot.runs import history
 from bot.runs.run import Progress, blank_journal
-from bot.runs.scheduler import Ask, End, Start, choose, decided, early_reloads, schedule, undo_order, ways_on
+from bot.runs.scheduler import Ask, End, Start, choose, decided, schedule, ways_on
 from bot.runs.spec import Changes, Kind, Spec, Task
+from bot.runs.undo_order import early_reloads, undo_order
 from tests.runs.rig import compiled, sh, unstarted
 
 hosts = st.sampled_from("abc")

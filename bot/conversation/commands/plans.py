@@ -4,6 +4,7 @@ import asyncio
 import re
 from datetime import datetime
 
+from bot.approvals.record import covered_before
 from bot.bus import jobs, outbox
 from bot.conversation import cards, schedule, turns
 from bot.conversation.approval import Decision, Wish, decide
@@ -55,7 +56,8 @@ async def show_plan(request: Request, slug: str) -> None:
 
     def work(tx: Tx) -> Work | None:
         record = found.record(tx)
-        if ledger.last_shown(tx, slug) != record.revision:
+        moved = covered_before(tx, slug, None) not in (None, found.spec.covered)
+        if ledger.last_shown(tx, slug) != record.revision or (moved and record.state in WAITING):
             return ShowPlan(slug)
         line = plan_line(record, texts)
         text = line if file else f"{line}\n\n{fence(found.spec.text, 'markdown')}"

@@ -11,6 +11,7 @@ from bot.domain.problem import Phrase, Problem
 from bot.domain.turn import Mode, Turn
 from bot.plans import ledger
 from bot.runs import journal
+from bot.runs.receipt import checklist
 from bot.store import spending, subagents
 from bot.store.schema import Tx
 from bot.store.spending import Spent
@@ -35,7 +36,10 @@ async def status(request: Request, _argument: str) -> None:
             lines.append(plan_line(record, texts))
         for run in (each for each in journal.under_way(tx) if each.address == request.address):
             step = min(sum(entry.settled for entry in run.steps) + 1, len(run.steps))
-            lines.append(texts("chat.status_run", slug=run.slug, step=step, steps=len(run.steps)))
+            if run.spec.is_rollout:
+                lines.append(f"\n{checklist(replace(run, language=texts.language))}\n")
+            else:
+                lines.append(texts("chat.status_run", slug=run.slug, step=step, steps=len(run.steps)))
         if jobs.waiting(tx, request.address, lane=jobs.INBOX, kind=Turn):
             lines.append(texts("chat.status_working"))
         if working := subagents.find(tx, request.address):

@@ -1,7 +1,7 @@
 """The shell text that starts a command inside a sandbox. Nothing is installed: the launcher travels in it."""
 
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from bot.domain.package_data import data_script
@@ -59,11 +59,17 @@ class Bubblewrap:
 
 
 async def run_script(
-    host: Host, script: str, *, seconds: float, keep: int = 64_000, sink: Callable[[bytes], None] | None = None
+    host: Host,
+    script: str,
+    *,
+    seconds: float,
+    keep: int = 64_000,
+    sink: Callable[[bytes], None] | None = None,
+    env: Mapping[str, str] | None = None,
 ) -> Outcome:
     """The script goes by stdin, which keeps the launcher's text out of `ps`."""
     stdin = f"exec </dev/null\nexport PERL_BADLANG=0\n{script}".encode(errors="surrogateescape")
-    return await host.run('eval "$(cat)"', seconds=seconds, stdin=stdin, keep=keep, sink=sink)
+    return await host.run('eval "$(cat)"', seconds=seconds, stdin=stdin, keep=keep, sink=sink, env=env)
 
 
 def inline(interpreter: str, source: str) -> str:

@@ -11,6 +11,7 @@ from bot.hosts.sandbox.launch import SYSTEM_PATH, Bubblewrap, Landlock, Launch
 from bot.hosts.sandbox.probe import Abilities
 from bot.policy.commands.classify import classify
 from bot.policy.commands.rules import Rules
+from bot.policy.commands.strict import strict
 from bot.policy.commands.syntax import parse
 from bot.policy.commands.verdict import Access
 
@@ -57,27 +58,29 @@ class ScriptWriter:
     hidden: Sequence[str]
     ready: str
     may_sudo: Callable[[Landlock, str], Awaitable[bool]]
+    strictly: bool = False
     _exposed: list[str] = field(default_factory=list)
 
     async def write(self, line: str) -> Script:
         verdict, sandbox = classify(line, self.rules), self.abilities.sandbox
         announce = f"printf %s '{self.ready}' >&2; "
+        as_run = strict if self.strictly else str
         if isinstance(sandbox, Landlock):
             if not verdict.read_only or (verdict.access is Access.FILES and not verdict.sudo):
-                return Script("exec " + sandbox.start(Launch(announce + STRICT + line, self.hidden)))
+                return Script("exec " + sandbox.start(Launch(announce + STRICT + as_run(line), self.hidden)))
             parts = list(split_pieces(line))
             if verdict.access is Access.SOCKETS and not verdict.sudo and sum(runs for _, runs in parts) == 1:
                 return Script(
-                    "exec " + sandbox.start(Launch(announce + LISTED_INSIDE + line, self.hidden, sockets=True))
+                    "exec " + sandbox.start(Launch(announce + LISTED_INSIDE + as_run(line), self.hidden, sockets=True))
                 )
             pieces = [await self._piece(sandbox, text) if runs else text for text, runs in parts]
             trial = sandbox.start(Launch(announce))
-            return Script(f"{LISTED}{trial} || exit\n{''.join(pieces)}", self._exposed)
+            return Script(f"{LISTED}{trial} || exit\n{as_run(''.join(pieces))}", self._exposed)
         if not verdict.read_only:
             raise Problem("sandbox.not_listed", reason=verdict.reason)
         if isinstance(sandbox, Bubblewrap) and verdict.access is not Access.PRIVILEGED and not verdict.sudo:
-            return Script(sandbox.start(Launch(announce + LISTED_INSIDE + line, self.hidden)), [line])
-        return Script(LISTED + announce + line, [line])
+            return Script(sandbox.start(Launch(announce + LISTED_INSIDE + as_run(line), self.hidden)), [line])
+        return Script(LISTED + announce + as_run(line), [line])
 
     async def _piece(self, sandbox: Landlock, piece: str) -> str:
         if _CHANGE_FOLDER.fullmatch(piece):

@@ -4,7 +4,7 @@ import asyncio
 import re
 import secrets
 from collections import defaultdict
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -51,7 +51,10 @@ class ReadOnlyShell:
         seconds: float,
         sink: Callable[[bytes], None] | None = None,
         keep: int = 64_000,
+        env: Mapping[str, str] | None = None,
+        strictly: bool = False,
     ) -> Outcome:
+        """With `strictly`, any failing line or part of a pipe fails the command."""
         check_command(command, {})
         host = self._inventory.get(host_name)
         abilities = await self._abilities(host)
@@ -59,11 +62,11 @@ class ReadOnlyShell:
             raise Problem("sandbox.files_only", host=host.name)
         hidden = [str(path) for path in await asyncio.to_thread(lambda: self._inventory.protected)]
         marker = _ReadyMarker(sink)
-        writer = ScriptWriter(abilities, self._rules, hidden, marker.text, partial(self._may_sudo, host))
+        writer = ScriptWriter(abilities, self._rules, hidden, marker.text, partial(self._may_sudo, host), strictly)
         script = await writer.write(command)
         if script.exposed:
             await refuse_hidden_paths(host, command, script.exposed, hidden)
-        outcome = await run_script(host, script.text, seconds=seconds, keep=keep, sink=marker.feed)
+        outcome = await run_script(host, script.text, seconds=seconds, keep=keep, sink=marker.feed, env=env)
         return marker.checked(outcome)
 
     def hint(self, command: str, outcome: Outcome | None = None) -> str:

@@ -7,7 +7,8 @@ from enum import StrEnum
 from bot.domain.problem import Problem
 from bot.plans.format.blocks import Fence
 from bot.plans.format.characters import hidden_character
-from bot.plans.format.plan import Edit, Write
+from bot.plans.format.parameters import NAME
+from bot.plans.format.plan import Copy, Edit, Write
 
 MAX_TIMEOUT = 7 * 24 * 3600
 
@@ -15,6 +16,9 @@ MAX_TIMEOUT = 7 * 24 * 3600
 class Kind(StrEnum):
     COMMAND = "sh"
     UNDO = "sh undo"
+    UNLESS = "sh unless"
+    COPY = "copy"
+    REBOOT = "reboot"
     EDIT = "diff"
     WRITE = "file"
     DEPENDS = "depends"
@@ -27,16 +31,24 @@ _LANGUAGES = {
     **dict.fromkeys(("diff", "patch"), Kind.EDIT),
     **dict.fromkeys(("text", "txt", "log", "output"), Kind.QUOTE),
     "file": Kind.WRITE,
+    "copy": Kind.COPY,
+    "reboot": Kind.REBOOT,
     "depends": Kind.DEPENDS,
 }
 OF_ANY_STEP = ("host", "timeout", "reload", "undo")
+_OF_EXACT_STEP = (*OF_ANY_STEP, "via", "waves", "pause")
+_OF_FILE_STEP = (*_OF_EXACT_STEP, "path", "mode", "owner")
 _ATTRIBUTES = {
-    Kind.COMMAND: (*OF_ANY_STEP, "strict"),
-    Kind.UNDO: ("host", "strict", "reload"),
-    Kind.EDIT: (*OF_ANY_STEP, "path", "mode", "owner", "eol"),
-    Kind.WRITE: (*OF_ANY_STEP, "path", "mode", "owner", "eol", "final-newline"),
+    Kind.COMMAND: (*_OF_EXACT_STEP, "strict", "wait", "save"),
+    Kind.UNDO: ("host", "via", "strict", "reload"),
+    Kind.UNLESS: ("host", "via"),
+    Kind.EDIT: (*_OF_FILE_STEP, "eol"),
+    Kind.WRITE: (*_OF_FILE_STEP, "eol", "final-newline"),
+    Kind.COPY: (*_OF_FILE_STEP, "from"),
+    Kind.REBOOT: ("host", "timeout", "undo", "waves", "pause"),
     Kind.DEPENDS: ("host",),
 }
+_WAVE = "(?:[1-9][0-9]{0,5}|(?:[1-9][0-9]?|100)%|all)"
 _ACCOUNT = r"[A-Za-z0-9_][A-Za-z0-9_.@-]{0,63}"
 # The values that an attribute takes, and examples for an error message.
 VALUES = {
@@ -45,9 +57,14 @@ VALUES = {
     "eol": ("lf|crlf", "lf, crlf"),
     "mode": ("0?[0-7]{3,4}", "0640, 755"),
     "owner": (f"{_ACCOUNT}(?::{_ACCOUNT})?", "shop, shop:www-data"),
+    "waves": (f"{_WAVE}(?:,{_WAVE})*", "1,25%; 1,2,10; all"),
+    "pause": ("first|[1-9][0-9]{0,5}[smh]?", "first, 90s, 5m"),
+    "wait": ("[1-9][0-9]{0,5}[smh]?", "30, 90s, 2m"),
+    "save": (NAME, "dump, old_version"),
 }
 _VALUE = r""""(?:[^"\\]|\\.)*"|'[^']*'|[^\s"'“”„‘’=]\S*"""
 _WORD = re.compile(rf"\s*(?:([\w-]+)\s*=(?:\s+(?![\w-]+=))?({_VALUE})(?=\s|$)|(\S+))")
+_SPACED_LIST = re.compile(r"(?i)(?<!\S)(?:host|waves)=(?:[\w.%-]+ ?, ?)+(?![\w-]+=)")
 _DURATION = re.compile(r"([0-9]{1,9})([smh]?)")
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600}
 
@@ -63,14 +80,16 @@ class Label:
 def label_of(fence: Fence) -> Label:
     language, rest = (*fence.info.split(maxsplit=1), "", "")[:2]
     kind = _LANGUAGES.get(language.lower(), Kind.OTHER)
-    if kind is Kind.OTHER and "=" not in fence.info:
-        return Label(kind, {})
+    if kind in (Kind.OTHER, Kind.COPY, Kind.REBOOT) and "=" not in fence.info:
+        return Label(Kind.OTHER, {})
     if kind is Kind.OTHER:
         raise Problem("plans.unknown_fence", line=fence.line)
     _refuse_hidden(fence.info, fence.line)
-    words = list(_WORD.finditer(rest))
-    if kind is Kind.COMMAND and any(word[0].strip().lower() == "undo" for word in words):
-        kind, rest = Kind.UNDO, "".join(word[0] for word in words if word[0].strip().lower() != "undo")
+    words = [word[0] for word in _WORD.finditer(_SPACED_LIST.sub(lambda found: found[0].replace(" ", ""), rest))]
+    roles = [word for word in words if word.strip().lower() in ("undo", "unless")]
+    if kind is Kind.COMMAND and roles:
+        kind, words = Kind(f"sh {roles[0].strip().lower()}"), [word for word in words if word != roles[0]]
+    rest = "".join(words)
     return Label(kind, attributes_of(rest, fence.line, _ATTRIBUTES.get(kind, ())))
 
 
@@ -83,7 +102,7 @@ def attributes_of(text: str, line: int, allowed: tuple[str, ...]) -> dict[str, s
         if name not in allowed or name in attributes or not value:
             raise Problem("plans.bad_attribute", line=line, word=written, allowed=", ".join(allowed) or "-")
         if name in VALUES:
-            value = value if name == "owner" else value.lower()
+            value = value if name in ("owner", "save") else value.lower()
             if not re.fullmatch(VALUES[name][0], value):
                 raise Problem("plans.bad_value", line=line, word=written, examples=VALUES[name][1])
         attributes[name] = value
@@ -143,6 +162,19 @@ def edit_of(fence: Fence, attributes: dict[str, str]) -> Edit:
     if old in ([], [""]) or new == [""]:  # an empty `new` removes the lines, so it can't also mean one blank line
         raise Problem("plans.no_anchor", line=fence.line)
     return Edit(_path(fence, attributes), "\n".join(old), "\n".join(new), *_file_settings(attributes))
+
+
+def copy_of(fence: Fence, attributes: dict[str, str]) -> Copy:
+    if "from" not in attributes:
+        raise Problem("plans.no_source", line=fence.line)
+    _, mode, owner = _file_settings(attributes)
+    return Copy(_path(fence, attributes), *source_of(attributes["from"]), mode, owner)
+
+
+def source_of(written: str) -> tuple[str, str]:
+    """The path and the host in `db1:/a`."""
+    found = re.fullmatch(r"(\w[\w.-]*):(.+)", written)
+    return (found[2], found[1]) if found else (written, "")
 
 
 def _file_settings(attributes: dict[str, str]) -> tuple[str, int | None, str]:

@@ -6,12 +6,12 @@ from dataclasses import replace
 from bot.domain.markdown import fence as fenced
 from bot.domain.problem import Problem
 from bot.plans.folder import MAX_BYTES
-from bot.plans.format import fences
+from bot.plans.format import fences, parameters
 from bot.plans.format.blocks import ITEM, Block, Fence, Text, blocks
 from bot.plans.format.characters import SETTINGS_LINE, normalised, unescaped
 from bot.plans.format.fences import Kind
 from bot.plans.format.outline import Item, Section, items_of, sections_of
-from bot.plans.format.plan import Action, Check, Command, Dependency, Edit, Plan, Step, Write
+from bot.plans.format.plan import Action, Check, Command, Dependency, Plan, Reboot, Step
 
 MAX_LINES = 20_000
 
@@ -44,7 +44,9 @@ def _effects(plan: Plan) -> list[Step | Check]:
 
 def _plan(found: list[Block], *, plain: bool) -> Plan:
     relied_on = {block.line: block for block in found if isinstance(block, Fence) and _kind(block) is Kind.DEPENDS}
-    title, sections, unclear = sections_of([block for block in found if block.line not in relied_on], plain)
+    declaring, declared = parameters.block_of(found)
+    rest = [block for block in found if block.line not in relied_on and block is not declaring]
+    title, sections, unclear = sections_of(rest, plain)
     before_steps, steps = items_of(sections[Section.STEPS], plain)
     before_checks, checks = items_of(sections[Section.CHECKS], plain)
     context = _context([*sections[Section.CONTEXT], *before_steps])
@@ -58,6 +60,7 @@ def _plan(found: list[Block], *, plain: bool) -> Plan:
         (*([Check(remark)] if remark else []), *map(_check, checks)),
         tuple(dependency for fence in relied_on.values() for dependency in _dependencies(fence)),
         tuple(unclear),
+        declared,
     )
 
 
@@ -103,14 +106,44 @@ def _step(item: Item, is_check: bool = False) -> Step:
     undo = fences.command_of(undo_fence) if undo_fence else ""
     seconds = fences.seconds_of(settings["timeout"], line) if "timeout" in settings else None
     strict, undo_strict = (each.get("strict") != "no" for each in (settings, of_undo))
-    return Step(text, host, action, undo, seconds, strict, undo_strict, "yes" in reloads, no_undo)
+    step = Step(text, host, action, undo, seconds, strict, undo_strict, "yes" in reloads, no_undo)
+    return _with_rollout_settings(step, settings, parts, line)
+
+
+def _with_rollout_settings(step: Step, settings: dict[str, str], parts: dict[str, Fence], line: int) -> Step:
+    step = replace(
+        step,
+        via=settings.get("via", ""),
+        waves=settings.get("waves", ""),
+        pause=settings.get("pause", ""),
+        wait=fences.seconds_of(settings["wait"], line) if "wait" in settings else None,
+        unless=fences.command_of(parts["unless"]) if "unless" in parts else "",
+        save=settings.get("save", ""),
+    )
+    if step.pause[:1].isdigit():
+        fences.seconds_of(step.pause, line)
+    for fence in parts.values():
+        said = fences.label_of(fence).attributes
+        if (said.get("host", step.host), said.get("via", step.via)) != (step.host, step.via):
+            raise Problem("plans.conflict", line=fence.line)
+    contradictions = {
+        ("wait=", "sh undo"): step.wait and step.undo,
+        ("wait=", "reload=yes"): step.wait and step.reload,
+        ("save=", "sh unless"): step.save and step.unless,  # a step that is not needed would save nothing
+    }
+    for first, second in (pair for pair, holds in contradictions.items() if holds):
+        raise Problem("plans.contradiction", line=line, first=first, second=second)
+    if step.unless and not step.action:
+        raise Problem("plans.unless_alone", line=parts["unless"].line)
+    return step
 
 
 def _check(item: Item) -> Check:
     step = _step(item, is_check=True)
-    if step.undo or step.timeout or step.reload or step.no_undo or isinstance(step.action, Write | Edit):
+    check = Check(step.text, step.host, step.command, step.strict, step.via, step.wait)
+    if check.as_step != step:
         raise Problem("plans.bad_check", line=item.line)
-    return Check(step.text, step.host, step.action.command if step.action else "", step.strict)
+    return check
 
 
 def _words(item: Item) -> str:
@@ -135,7 +168,7 @@ def _parts(item: Item) -> dict[str, Fence]:
             continue
         if kind is Kind.OTHER:
             raise Problem("plans.unknown_fence", line=block.line)
-        if parts.setdefault("undo" if kind is Kind.UNDO else "action", block) is not block:
+        if parts.setdefault({Kind.UNDO: "undo", Kind.UNLESS: "unless"}.get(kind, "action"), block) is not block:
             raise Problem("plans.second_action", line=block.line)
     return parts
 
@@ -159,7 +192,11 @@ def _action(fence: Fence) -> Action:
         return fences.edit_of(fence, label.attributes)
     if label.kind is Kind.WRITE:
         return fences.write_of(fence, label.attributes)
-    return Command(fences.command_of(fence))
+    if label.kind is Kind.COMMAND:
+        return Command(fences.command_of(fence))
+    if "".join(fence.body).strip():
+        raise Problem("plans.not_empty", line=fence.line, kind=label.kind)
+    return fences.copy_of(fence, label.attributes) if label.kind is Kind.COPY else Reboot()
 
 
 def _dependencies(fence: Fence) -> list[Dependency]:

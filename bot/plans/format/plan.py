@@ -30,13 +30,30 @@ class Edit:
     owner: str = ""
 
 
-Action = Command | Write | Edit
+@dataclass(frozen=True)
+class Copy:
+    """Stream the file `source` from `source_host` to `path`."""
+
+    path: str
+    source: str
+    source_host: str = ""
+    mode: int | None = None
+    owner: str = ""
+
+
+@dataclass(frozen=True)
+class Reboot:
+    pass
+
+
+Action = Command | Write | Edit | Copy | Reboot
+ASK_AFTER_FIRST = "first"  # a value of `pause`
 
 
 @dataclass(frozen=True)
 class Step:
     text: str
-    host: str = ""
+    host: str = ""  # a host, a group, or a list of them with commas
     action: Action | None = None  # None is an open step, which the model carries out
     undo: str = ""
     timeout: int | None = None
@@ -44,6 +61,16 @@ class Step:
     undo_strict: bool = True
     reload: bool = False  # it only makes a service read its files, so undoing it is doing it again
     no_undo: bool = False  # `undo=none`: the writer says that there is nothing to take back
+    via: str = ""  # the host on which it runs, on behalf of each of its own
+    waves: str = ""  # this and `pause` are as written, on a stage's first step
+    pause: str = ""
+    wait: int | None = None  # for how many seconds its command, a read, is tried
+    unless: str = ""  # a read; where it passes, the step is not needed
+    save: str = ""  # the name under which its output is kept
+
+    @property
+    def path(self) -> str:
+        return self.action.path if isinstance(self.action, Write | Edit | Copy) else ""
 
     @property
     def command(self) -> str:
@@ -56,6 +83,27 @@ class Check:
     host: str = ""
     command: str = ""
     strict: bool = True
+    via: str = ""
+    wait: int | None = None
+
+    @property
+    def as_step(self) -> Step:
+        action = Command(self.command) if self.command else None
+        return Step(self.text, self.host, action, strict=self.strict, via=self.via, wait=self.wait)
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    about: str = ""
+    pattern: str = ""
+    choices: tuple[str, ...] = ()
+    default: str | None = None
+    value: str | None = None
+
+    @property
+    def given(self) -> str | None:
+        return self.default if self.value is None else self.value
 
 
 @dataclass(frozen=True)
@@ -74,6 +122,7 @@ class Plan:
     checks: tuple[Check, ...] = ()
     dependencies: tuple[Dependency, ...] = ()
     unclear_lists: tuple[int, ...] = ()  # the lines of headings whose list may be meant as steps, and is context
+    parameters: tuple[Parameter, ...] = ()
 
 
 class State(StrEnum):

@@ -13,8 +13,9 @@ from bot.plans.folder import read_plan_file
 from bot.plans.format.characters import as_item, as_paragraphs, hidden_character, normalised, visible
 from bot.plans.format.fences import with_its_endings
 from bot.plans.format.outline import HEADINGS
+from bot.plans.format.parameters import as_lines
 from bot.plans.format.parse import parse
-from bot.plans.format.plan import Action, Check, Command, Dependency, Edit, Plan, Step, Write
+from bot.plans.format.plan import Action, Command, Copy, Edit, Plan, Reboot, Step, Write
 
 if TYPE_CHECKING:
     from jinja2 import Template
@@ -37,9 +38,9 @@ def render(plan: Plan, *, workspace: Path, headings: str = "cs") -> str:
         "title": as_paragraphs(" ".join(visible(plan.title).split())),
         "headings": HEADINGS.get(headings, HEADINGS["en"]),
         "context": as_paragraphs(plan.context),
-        "dependencies": _dependencies(plan.dependencies),
+        "dependencies": _declarations(plan),
         "steps": [_item(f"{number}. ", step) for number, step in enumerate(plan.steps, 1)],
-        "checks": [_item("- ", _as_step(check)) for check in plan.checks],
+        "checks": [_item("- ", check.as_step) for check in plan.checks],
     }
     try:
         text = _compiled(normalised(source)).render(values)
@@ -63,17 +64,13 @@ def _compiled(source: str) -> "Template":
 
 def _actions(plan: Plan) -> object:
     steps, checks = ([replace(item, text="") for item in items] for items in (plan.steps, plan.checks))
-    return steps, checks, list(plan.dependencies)
-
-
-def _as_step(check: Check) -> Step:
-    return Step(check.text, check.host, Command(check.command) if check.command else None, strict=check.strict)
+    return steps, checks, list(plan.dependencies), list(plan.parameters)
 
 
 def _refuse_hidden(plan: Plan) -> None:
     """The parser would too, but by a line of a file that the plan's writer has not seen."""
-    for step in (*plan.steps, *map(_as_step, plan.checks)):
-        exact, content = [step.host, step.undo], ""
+    for step in (*plan.steps, *(check.as_step for check in plan.checks)):
+        exact, content = [step.host, step.via, step.undo, step.unless], ""
         match step.action:
             case Command(command):
                 exact.append(command)
@@ -81,20 +78,25 @@ def _refuse_hidden(plan: Plan) -> None:
                 exact, content = [*exact, path], written.replace("\r\n", "\n") if eol else written
             case Edit(path, old, new):
                 exact, content = [*exact, path], f"{old}\n{new}"
+            case Copy(path, source):
+                exact += [path, source]
         if hidden := hidden_character("\n".join(exact)) or hidden_character(content, odd_spaces=True):
             raise Problem("plans.hidden_in_step", step=visible(step.text)[:60], character=hidden[1])
 
 
 def _item(marker: str, step: Step) -> str:
     lines = as_item(step.text).split("\n")
-    place = {"host": step.host, "timeout": "" if step.timeout is None else str(step.timeout)}
+    place = {"host": step.host, "via": step.via, "waves": step.waves, "pause": step.pause, "save": step.save}
+    place |= {"wait": str(step.wait or ""), "timeout": "" if step.timeout is None else str(step.timeout)}
     place |= {"strict": "" if step.strict else "no", "undo": "none" if step.no_undo else ""}
-    of_undo = {"host": step.host, "strict": "" if step.undo_strict else "no"}
+    of_undo = {"host": step.host, "via": step.via, "strict": "" if step.undo_strict else "no"}
     (place if isinstance(step.action, Command) or not step.undo else of_undo)["reload"] = "yes" if step.reload else ""
     if step.action:
         lines += _action(step.action, place)
     elif any(place.values()):
         lines.append(f"`{_attributes(place).strip()}`")
+    if step.unless:
+        lines += _fence("sh unless", {}, step.unless.split("\n"))
     if step.undo:
         lines += _fence("sh undo", of_undo, step.undo.split("\n"))
     return "\n".join([(marker + lines[0]).rstrip(), *(line and " " * len(marker) + line for line in lines[1:])])
@@ -103,8 +105,14 @@ def _item(marker: str, step: Step) -> str:
 def _action(action: Action, place: dict[str, str]) -> list[str]:
     if isinstance(action, Command):
         return _fence("sh", place, action.command.split("\n"))
+    if isinstance(action, Reboot):
+        return _fence("reboot", place, [])
     mode = "" if action.mode is None else f"{action.mode:04o}"
-    attributes = {"host": "", "path": action.path} | place | {"mode": mode, "owner": action.owner, "eol": action.eol}
+    attributes = {"host": "", "path": action.path} | place | {"mode": mode, "owner": action.owner}
+    if isinstance(action, Copy):
+        source = f"{action.source_host}:{action.source}" if action.source_host else action.source
+        return _fence("copy", {"from": source} | attributes, [])
+    attributes["eol"] = action.eol
     if isinstance(action, Edit):
         return _fence("diff", attributes, diff_lines(action.old, action.new))
     content = action.content.replace("\r\n", "\n")
@@ -112,9 +120,10 @@ def _action(action: Action, place: dict[str, str]) -> list[str]:
     return _fence("file", attributes, content.removesuffix("\n").split("\n") if content else [])
 
 
-def _dependencies(dependencies: tuple[Dependency, ...]) -> str:
-    groups = itertools.groupby(dependencies, lambda dependency: dependency.host)
-    fences = (_fence("depends", {"host": host}, [dependency.path for dependency in group]) for host, group in groups)
+def _declarations(plan: Plan) -> str:
+    fences = [_fence("params", {}, as_lines(plan.parameters))] if plan.parameters else []
+    groups = itertools.groupby(plan.dependencies, lambda dependency: dependency.host)
+    fences += [_fence("depends", {"host": host}, [dependency.path for dependency in group]) for host, group in groups]
     return "\n".join(itertools.chain.from_iterable(fences))
 
 
@@ -131,7 +140,7 @@ def _attributes(attributes: dict[str, str]) -> str:
 
 
 def _quoted(value: str) -> str:
-    return value if re.fullmatch(r"[\w./~@:+-]+", value) else '"' + re.sub(r'["\\]', r"\\\g<0>", value) + '"'
+    return value if re.fullmatch(r"[\w./~@:+,%{}-]+", value) else '"' + re.sub(r'["\\]', r"\\\g<0>", value) + '"'
 
 
 def diff_lines(before: str, after: str) -> list[str]:

@@ -1,11 +1,14 @@
 """What all kinds of action share."""
 
 import re
+from contextlib import suppress
 from dataclasses import replace
 
 from bot.domain.problem import Phrase, Problem
 from bot.i18n.texts import ENGLISH
+from bot.plans import values
 from bot.plans.format.plan import Command, Step
+from bot.plans.unrolling import texts_of
 from bot.policy.commands.strict import strict
 from bot.policy.secrets import shell_with_secrets
 from bot.runs.detached import Sighting
@@ -15,6 +18,7 @@ from bot.runs.spec import Changes, Kind, Task
 
 OUTPUT_CHARACTERS = 1500
 DIFFERENCE_CHARACTERS = 50_000
+LONGEST_SAVED = 16_000  # bytes
 _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")
 
 
@@ -23,6 +27,10 @@ class Action:
 
     def __init__(self, environment: Environment, run: Run) -> None:
         self.env, self.run = environment, run
+
+    async def prepared(self, entry: Entry) -> Entry:
+        """With what must be on record before it starts."""
+        return entry
 
     async def start(self, entry: Entry) -> Entry:
         """Carry it out, to its end. Its intent is on record."""
@@ -45,13 +53,30 @@ class Action:
         step = Step(task.step.text, task.host, command, strict=strictly, no_undo=task.step.no_undo)
         # `mkdir` fails because the folder is there, and its undo would delete what the plan never made.
         doubtful = entry.progress is not Progress.DONE and task.undo_changes is not Changes.RELOAD
-        undo = Task(Kind.COMMAND, task.number, step, task.seconds, changes=task.undo_changes)
+        undo = replace(task, kind=Kind.COMMAND, step=step, changes=task.undo_changes, undo_changes=Changes.ANYTHING)
         return [replace(undo, confirm=doubtful, source=entry.position)]
 
     def script(self, task: Task) -> tuple[str, dict[str, str]]:
         """The command as the shell gets it, and the variables that hold its secrets."""
-        command, variables = shell_with_secrets(task.command, self.env.config.secrets)
+        command, variables = self.with_values(task, task.command)
         return strict(command) if task.step.strict else command, variables
+
+    def with_values(self, task: Task, command: str) -> tuple[str, dict[str, str]]:
+        return shell_with_secrets(values.in_command(command, task.values), self.env.config.secrets)
+
+    def require_outputs(self, task: Task) -> None:
+        """The step that was to save one may have been skipped, or have failed."""
+        for key in values.used(*texts_of(task.step)) if task.outputs and task.kind is not Kind.RESTORE else ():
+            if key not in task.values:
+                raise Problem("rollouts.no_output", name=key.removeprefix("output:"))
+
+    def with_saved(self, entry: Entry, output: bytes) -> Entry:
+        """It may be a new password, so it is kept but never shown."""
+        with suppress(UnicodeDecodeError):
+            if len(output) <= LONGEST_SAVED and b"\0" not in output:
+                return replace(entry, saved=output.decode().strip(), output="")
+        why = Phrase("rollouts.unfit_output", name=entry.task.step.save, limit=LONGEST_SAVED // 1000)
+        return self.troubled(replace(entry, output=""), why)
 
     def scope(self, entry: Entry) -> str:
         return snapshot_scope(self.run.id, entry.position)

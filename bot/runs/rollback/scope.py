@@ -2,11 +2,13 @@
 
 import posixpath
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import filterfalse
 
 from bot.domain.package_data import data_patterns
+from bot.plans import values
 from bot.plans.format.plan import Command, Step
 from bot.policy.commands.loose import outline
 from bot.policy.risks import command_risks, named_paths, path_risks, programs
@@ -49,28 +51,54 @@ def _reloads(step: Step) -> bool:
     return bool(step.command and (again or _RELOAD.search(step.undo or step.command)))
 
 
+def may_be_needed(run: Run, entry: Entry) -> bool:
+    """A quick no for most entries."""
+    return any(risk.locks_out for task in run.spec.steps_on(entry.task.host) for risk in task.risks)
+
+
 def for_entry(run: Run, entry: Entry) -> Rescue | None:
     """None if the entry can't lock anyone out. A changed file stays a danger until something has reloaded it."""
     host, unloaded = entry.task.host, False
     involved: dict[int, Task] = {}
-    if not host or run.purpose is not Purpose.RUN or entry.task.kind not in (Kind.COMMAND, Kind.FILE):
+    if (
+        not host
+        or run.purpose is not Purpose.RUN
+        or entry.task.kind not in (Kind.COMMAND, Kind.FILE, Kind.COPY, Kind.REBOOT)
+    ):
         return None
-    for each in run.entries[: entry.position + 1]:
+    for each in _up_to(run, entry) if may_be_needed(run, entry) else ():
         step = each.task.step
-        if step.host != host or step.action is None or each.progress is Progress.SKIPPED:
-            continue
         if _locks_out(step) or (involved and _reloads(step)):
-            involved[each.position], unloaded = each.task, not _reloads(step)
-    if entry.position not in involved and not (unloaded and entry.task.command):
+            involved[each.position], unloaded = run.with_outputs(each).task, not _reloads(step)
+        elif each.task.kind is Kind.REBOOT and each is not entry:
+            unloaded = False
+    if entry.position not in involved and not (unloaded and not entry.task.path):
         return None
     tasks, steps = list(involved.values()), [task.step for task in involved.values()]
     names = {word for step in steps for word in _programs(step)}
     paths = [path for step in steps for path in _paths(step)] + (list(_UFW_FILES) if "ufw" in names else [])
     settings = [each for pattern, each in _SETTINGS.items() if any(re.fullmatch(pattern, name) for name in names)]
-    ordered = [task.step for task in (*filterfalse(_waits, reversed(tasks)), *filter(_waits, tasks))]
-    commands = [(step.undo, step.undo_strict) if step.undo else (_reversal(step), False) for step in ordered]
+    commands = [_way_back(task) for task in (*filterfalse(_waits, reversed(tasks)), *filter(_waits, tasks))]
     commands = [each for each in commands if each[0]]
     return Rescue(tuple(involved), tuple(dict.fromkeys(paths)), tuple(settings), tuple(commands))
+
+
+def _up_to(run: Run, entry: Entry) -> Iterator[Entry]:
+    """What has been done on the entry's host, for any host of its wave, and then the entry itself."""
+    for each in (run.entries[position] for position in run.spec.positions_on(entry.task.host)):
+        if each.task.subject != entry.task.subject and each.task.wave == entry.task.wave:
+            counts = each.progress is not Progress.WAITING
+        else:
+            counts = each.position < entry.position
+        spared = each.progress is Progress.SKIPPED or (each.progress is Progress.UNCHANGED and not each.task.path)
+        if counts and not spared and each.task.kind not in (Kind.OPEN, Kind.WAIT):
+            yield each
+    yield entry
+
+
+def _way_back(task: Task) -> tuple[str, bool]:
+    command = values.in_command(task.step.undo or _reversal(task.step), task.values)
+    return command, bool(task.step.undo) and task.step.undo_strict
 
 
 def _waits(task: Task) -> bool:
@@ -86,9 +114,7 @@ def _locks_out(step: Step) -> bool:
 
 
 def _paths(step: Step) -> list[str]:
-    if step.action is None:
-        return []
-    named = _files_of(step.action.command) if isinstance(step.action, Command) else [step.action.path]
+    named = _files_of(step.command) if step.command else [step.path]
     return [path for path in named if any(risk.locks_out for risk in path_risks(path))]
 
 

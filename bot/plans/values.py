@@ -1,0 +1,59 @@
+"""Putting parameters, host variables and saved outputs in their places. A value is data, never code."""
+
+import re
+import shlex
+from collections.abc import Callable, Mapping
+
+from bot.policy.secrets import secret_names
+from bot.policy.shell_quoting import with_variables
+
+PLACEHOLDER = re.compile(r"\{\{ *((?:param|host|output) *:[^{}\n]{0,100})\}\}", re.IGNORECASE)
+# One word for any shell, inside quotes or not, and no option.
+_PLAIN = re.compile(r"(?!.*\.\.)[A-Za-z0-9_./][A-Za-z0-9_./:@+-]{0,199}")
+_JOINS_SYNTAX = re.compile(r"[$\\{][^\s/]*\Z")  # as in `$a{{…}}`
+
+
+def used(*texts: str) -> list[str]:
+    """The placeholders in these texts, each as `kind:name`."""
+    return list(dict.fromkeys(_key(written) for text in texts for written in PLACEHOLDER.findall(text)))
+
+
+def in_text(text: str, values: Mapping[str, str], rest: Callable[[str], str] = str) -> str:
+    """For paths and file content. `rest` fills in the text between them, and never sees a value."""
+    parts = PLACEHOLDER.split(text)
+    return "".join(
+        values.get(_key(part), f"{{{{{part}}}}}") if place % 2 else rest(part) for place, part in enumerate(parts)
+    )
+
+
+def spelt_out(command: str, values: Mapping[str, str]) -> str:
+    """With each value written in where that can't change how a shell reads the line, so that guards can judge it."""
+
+    def spelt(found: re.Match[str]) -> str:
+        value, before = values.get(_key(found[1]), ""), command[max(0, found.start() - 300) : found.start()]
+        joins = _JOINS_SYNTAX.search(PLACEHOLDER.sub("", before)) or command[found.end() :][:1] in ("<", ">", "=")
+        return value if _PLAIN.fullmatch(value) and not joins else found[0]
+
+    if "{{" not in command or "<<" in command:  # a value could be the word that ends a here-document
+        return command
+    result = PLACEHOLDER.sub(spelt, command)
+    return result if secret_names(result) == secret_names(command) else command
+
+
+def in_command(command: str, values: Mapping[str, str]) -> str:
+    """The command for a shell. What can't be spelt out goes in a variable."""
+    command = spelt_out(command, values)
+    names = {key: f"PLANBOT_VALUE_{number}" for number, key in enumerate(used(command), 1)}
+    if not names or not names.keys() <= values.keys():
+        return command
+    variables = {written: names[_key(written)] for written in PLACEHOLDER.findall(command)}
+    # The empty quotes keep a value from being taken for a secret's placeholder.
+    quoted = {name: shlex.quote(values[key]).replace("{", "{''") for key, name in names.items()}
+    return "".join(f"{name}={value}; " for name, value in quoted.items()) + with_variables(
+        command, PLACEHOLDER, variables
+    )
+
+
+def _key(written: str) -> str:
+    kind, _, name = written.partition(":")
+    return f"{kind.strip().lower()}:{name.strip()}"

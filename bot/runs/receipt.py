@@ -1,0 +1,142 @@
+"""A whole run as people read it: the checklist while it goes, the receipt at its end, and the full record."""
+
+import time
+from collections.abc import Iterator
+from itertools import groupby
+
+from bot.domain.chat import File
+from bot.domain.markdown import escape, fence, paragraphs
+from bot.runs import overview, report, scheduler
+from bot.runs.report import MESSAGE_CHARACTERS, block, blocks, line, named, wrong
+from bot.runs.run import Entry, Progress, Purpose, Run
+from bot.runs.spec import Kind, Task
+from bot.runs.undo_order import early_reloads, owed_reloads
+
+CHECKLIST_LINES = 15
+_STAYING = (Progress.SKIPPED, Progress.KEPT, Progress.MANUAL)
+
+
+def checklist(run: Run) -> str:
+    steps, entry = run.steps, scheduler.current(run)
+    done = sum(entry.settled for entry in steps)
+    head = run.texts(f"runs.checklist_{run.purpose}", slug=run.slug, done=done, total=len(steps))
+    parts = [part for part in _parts(run) if part[0].task.kind is not Kind.CHECK or part[0].task.stage]
+    at = next((at for at, part in enumerate(parts) if entry and part[-1].position >= entry.position), len(parts))
+    room = CHECKLIST_LINES // 3 if run.spec.is_rollout else CHECKLIST_LINES
+    first = max(0, min(at - room // 2, len(parts) - room))
+    lines = [
+        f"\n{overview.stage(part, run)}\n" if part[0].task.stage else f"- {line(part[0], run)}"
+        for part in parts[first : first + room]
+    ]
+    minutes = -int((time.time() - run.pause_ends) // 60)
+    pausing = run.texts("rollouts.pausing", minutes=minutes) if run.holding and minutes > 0 else ""
+    return paragraphs(head, "\n".join(lines).strip().replace("\n\n\n", "\n\n"), pausing)
+
+
+def headline(run: Run, *, partly: bool, earlier: bool) -> str:
+    """How the run ended, whatever makes "done" or "undone" less than it sounds, and what went wrong first."""
+    texts, forward = run.texts, run.purpose is Purpose.RUN
+    if forward:
+        key = f"runs.receipt_{run.state}"
+    elif run.state is not scheduler.finished(run):
+        key = "runs.receipt_undo_unfinished"
+    elif all(entry.progress in _STAYING for entry in run.entries):
+        key = "runs.receipt_nothing_undone"
+    else:
+        key = "runs.receipt_partly" if partly else f"runs.receipt_{run.purpose}"
+    parts = [texts(key, slug=run.slug, revision=run.revision)]
+    staying = [each.task for each in run.steps if each.progress in _STAYING and not report.needs_no_undo(each)]
+    for numbers, hosts in _by_numbers(staying).items():
+        steps = f"{numbers} ({named(hosts, texts)})" if hosts else numbers
+        parts.append(texts("runs.steps_skipped" if forward else "runs.steps_stay", steps=steps))
+    parts += [texts("runs.earlier_stays")] if earlier else []
+    return " ".join([*parts, *blocks(wrong(run), run, brief=True)[:1]])
+
+
+def receipt(run: Run, head: str, remark: str) -> str:
+    """Step by step, except that a rollout's stage is folded."""
+    told = [entry for entry in wrong(run)[:1] if block(entry, run) in head]
+    shown: list[str] = blocks(wrong(run), run, brief=True)[1:3] if run.spec.is_rollout else []
+    for part in _parts(run):
+        if part[0].task.stage:
+            shown.append(overview.stage(part, run))
+        else:
+            shown += [line(part[0], run)] if part == told else blocks(part, run)
+    text = paragraphs(head, remark, *_owed(run), *_in_order(run, shown))
+    if not run.spec.is_rollout:
+        return paragraphs(text, _foot(run))
+    changed = "".join(overview.differences([each for each in run.entries if each.task.stage]))
+    fits = changed and len(text) + len(changed) < MESSAGE_CHARACTERS - 400
+    return paragraphs(
+        text, fence(changed, "diff") if fits else "", _foot(run), run.texts("rollouts.record", slug=run.slug)
+    )
+
+
+def receipt_message(run: Run, head: str, remark: str) -> tuple[str, File | None]:
+    """A long receipt goes as a file, with what went wrong in the message."""
+    if len(run.receipt) <= MESSAGE_CHARACTERS:
+        return run.receipt, None
+    done = sum(entry.progress in (Progress.DONE, Progress.UNCHANGED) for entry in run.steps)
+    troubles = blocks(wrong(run), run, brief=True)[1:3]
+    in_file = run.texts("runs.in_file", done=done, total=len(run.steps))
+    text = paragraphs(head, remark, *_owed(run), *troubles, in_file, _foot(run))
+    return text, File(f"{run.slug}-receipt.md", run.receipt)
+
+
+def record(run: Run) -> File:
+    """Every step on every host, with its output and difference. It takes a while for a large run."""
+    by_host: dict[str, list[str]] = {}
+    for entry in run.entries:
+        by_host.setdefault(entry.task.subject, []).append(block(entry, run, whole=True))
+    sections = [paragraphs(f"## {escape(named([host], run.texts))}", *each) for host, each in by_host.items()]
+    head = run.receipt.partition("\n")[0] if run.receipt and not run.holding else checklist(run).partition("\n")[0]
+    return File(f"{run.slug}-record.md", paragraphs(head, *sections) + "\n")
+
+
+def _parts(run: Run) -> Iterator[list[Entry]]:
+    """A rollout's stage, or else one step or check on all of its hosts."""
+
+    def part(entry: Entry) -> tuple[int, ...]:
+        task = entry.task
+        return (task.stage,) if task.stage else (0, task.number, -1 if task.kind is Kind.CHECK else entry.position)
+
+    return (list(entries) for _, entries in groupby(run.entries, part))
+
+
+def _by_numbers(tasks: list[Task]) -> dict[str, list[str]]:
+    """The steps' numbers, with the hosts of a rollout that have just those."""
+    by_host: dict[str | None, set[int]] = {}
+    for task in tasks:
+        by_host.setdefault(task.subject if task.stage else None, set()).add(task.number)
+    found: dict[str, list[str]] = {}
+    for host, numbers in by_host.items():
+        found.setdefault(", ".join(map(str, sorted(numbers))), []).extend([] if host is None else [host])
+    return dict(list(found.items())[:5])
+
+
+def _owed(run: Run) -> list[str]:
+    early = early_reloads([each.task for each in run.entries if each.tries]) if run.purpose is Purpose.UNDO else []
+    lines: list[str] = [
+        run.texts("runs.early_reload", number=at) for at in dict.fromkeys(each.number for each in early)
+    ]
+    owed: dict[int, list[str]] = {}
+    for task in owed_reloads(run):
+        owed.setdefault(task.number, []).append(task.host)
+    return lines + [
+        run.texts("rollouts.reload_owed", number=at, hosts=named(each, run.texts)) for at, each in owed.items()
+    ]
+
+
+def _in_order(run: Run, shown: list[str]) -> list[str]:
+    return [run.texts("runs.in_order"), *shown] if run.purpose is Purpose.UNDO and len(shown) > 1 else shown
+
+
+def _foot(run: Run) -> str:
+    texts = run.texts
+    minutes, seconds = divmod(round(run.ended_at - run.started_at), 60)
+    parts = [
+        texts("runs.approved_by", people=escape(", ".join(run.approvers or (run.person,)))),
+        texts("runs.took", time=f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"),
+        texts("runs.cost", tokens=run.tokens, cost=f"{run.cost:.4f}") if run.tokens else texts("runs.no_cost"),
+    ]
+    return " ".join(parts)
