@@ -10,6 +10,7 @@ from bot.plans.format.plan import Step, Write
 from bot.runs import history
 from bot.runs.run import Progress, blank_journal
 from bot.runs.scheduler import Ask, End, Start, choose, decided, schedule, ways_on
+from bot.runs.scheduler import asked as scheduler_asked
 from bot.runs.spec import Changes, Kind, Spec, Task
 from bot.runs.undo_order import early_reloads, undo_order
 from tests.runs.rig import compiled, sh, unstarted
@@ -74,8 +75,8 @@ def test_step_by_step_starts_no_step_without_its_own_yes(spec):
     run, asked = replace(unstarted(spec), review=True), set()
     while not isinstance(next_up := schedule(run), End):
         if isinstance(next_up, Ask):
-            asked.add(next_up.entry.position)
-            run = run.having(*choose(run, "step"))
+            asked |= {each.position for each in scheduler_asked(run)}
+            run = run.having(*(replace(each, decision="step") for each in scheduler_asked(run)))
             continue
         assert all(entry.position in asked or entry.task.kind is Kind.CHECK for entry in next_up.entries)
         run = run.having(*(replace(entry, progress=Progress.DONE) for entry in next_up.entries))

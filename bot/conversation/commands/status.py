@@ -1,12 +1,14 @@
 """Commands that say how things stand. Those that skip the queue answer in the middle of a turn too."""
 
 import time
+from dataclasses import replace
 
 from bot.bus import jobs, outbox
 from bot.bus import subagents as subagent_bus
 from bot.conversation.commands.plans import plan_line
 from bot.conversation.commands.settings import model_name
 from bot.conversation.request import Request, in_transaction
+from bot.domain.markdown import Markdown
 from bot.domain.problem import Phrase, Problem
 from bot.domain.turn import Mode, Turn
 from bot.plans import ledger
@@ -37,7 +39,7 @@ async def status(request: Request, _argument: str) -> None:
         for run in (each for each in journal.under_way(tx) if each.address == request.address):
             step = min(sum(entry.settled for entry in run.steps) + 1, len(run.steps))
             if run.spec.is_rollout:
-                lines.append(f"\n{checklist(replace(run, language=texts.language))}\n")
+                lines.append(Markdown(f"\n{checklist(replace(run, language=texts.language))}\n"))
             else:
                 lines.append(texts("chat.status_run", slug=run.slug, step=step, steps=len(run.steps)))
         if jobs.waiting(tx, request.address, lane=jobs.INBOX, kind=Turn):
