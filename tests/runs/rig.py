@@ -131,9 +131,9 @@ class Rig:
         asked = await self.do(questions.unanswered, topic=slug)
         return asked[0].choices if asked else ()
 
-    async def tap(self, choice, slug="plan", wait=True):
+    async def tap(self, choice, slug="plan", wait=True, person=AUTHOR):
         (question,) = await self.do(questions.unanswered, topic=slug)
-        await self.do(self.runs.answer, self.actor(), question, choice)
+        await self.do(self.runs.answer, self.actor(person), question, choice)
         return await self.settled(slug) if wait else None
 
     async def settled(self, slug="plan"):
