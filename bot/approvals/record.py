@@ -1,7 +1,7 @@
 """The record of approvals. Each names one spec, and a plan starts running only by spending them here."""
 
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from sqlalchemy import select
@@ -22,7 +22,7 @@ CARD = "plan"  # the kind of every question that can approve a plan
 CARDS_KEPT = 3
 
 
-def has_seen(tx: Tx, actor: Actor, plan: PlanRecord, digests: Collection[str]) -> bool:
+def has_seen(tx: Tx, actor: Actor, plan: PlanRecord, *digests: str) -> bool:
     """Whether this very spec was put before this person: here, or where they wrote or approved it."""
     if ledger.last_shown(tx, plan.slug) != plan.revision:
         return False
@@ -31,7 +31,7 @@ def has_seen(tx: Tx, actor: Actor, plan: PlanRecord, digests: Collection[str]) -
     # Its writer saw the revision's first card, and not what may have changed in the config since.
     first = next((each for each in _shown(tx, plan.slug) if each["revision"] == plan.revision), vars(plan))
     writer = audit.last_person(tx, plan.slug, ("created", "revised")) if first["digest"] in digests else None
-    return actor.person.id in (writer, *approvers(tx, plan, digests))
+    return actor.person.id in (writer, *approvers(tx, plan, *digests))
 
 
 def note_shown(tx: Tx, plan: PlanRecord, digest: str, covered: dict[str, str]) -> None:
@@ -49,11 +49,11 @@ def covered_before(tx: Tx, slug: str, digest: str | None) -> dict[str, str] | No
     return next((each["covered"] for each in reversed(_shown(tx, slug)) if digest in (None, each["digest"])), None)
 
 
-def approve(tx: Tx, actor: Actor, plan: PlanRecord, digest: str, digests: Collection[str]) -> None:
-    if not has_seen(tx, actor, plan, digests):
+def approve(tx: Tx, actor: Actor, plan: PlanRecord, *digests: str) -> None:
+    if not has_seen(tx, actor, plan, *digests):
         raise Problem("plans.not_shown", slug=plan.slug)
-    if actor.person.id not in approvers(tx, plan, digests):
-        _add(tx, plan, digest, actor.person.id, actor.address.key, actor.received_at)
+    if actor.person.id not in approvers(tx, plan, *digests):
+        _add(tx, plan, digests[0], actor.person.id, actor.address.key, actor.received_at)
     ledger.move(tx, plan, State.APPROVED)
 
 
@@ -64,7 +64,7 @@ def drop_stopped(tx: Tx, slug: str) -> None:
             tx.execute(approvals.update().filter_by(id=row.id).values(usable=False))
 
 
-def approvers(tx: Tx, plan: PlanRecord, digests: Collection[str]) -> list[str]:
+def approvers(tx: Tx, plan: PlanRecord, *digests: str) -> list[str]:
     """Who has approved this spec of the present revision, with no run on that approval yet."""
     query = select(approvals.c.person).filter_by(slug=plan.slug, revision=plan.revision, usable=True)
     return list(dict.fromkeys(tx.scalars(query.where(approvals.c.digest.in_(digests)).order_by(approvals.c.id))))

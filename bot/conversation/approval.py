@@ -68,7 +68,7 @@ def _approve(tx: Tx, request: Request, found: OnDisk, decision: Decision) -> Wor
     shown = decision.tapped or questions.newest(tx, request.address, CARD, slug)
     if shown and shown.subject["digest"] not in found.spec.digests:
         return ShowPlan(slug, "chat.changed_since")
-    if not has_seen(tx, request.actor, record, found.spec.digests):
+    if not has_seen(tx, request.actor, record, *found.spec.digests):
         return ShowPlan(slug, "chat.changed_since" if record.revision > 1 else "chat.see_it_first")
     if record.state not in WAITING and not (shown and shown.answer is None):
         return ShowPlan(slug)

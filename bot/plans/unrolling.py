@@ -105,7 +105,7 @@ def _place(number: int, is_check: bool) -> Phrase:
 
 def _check_quoting(command: str, place: Phrase) -> None:
     try:
-        values.in_command(command, dict.fromkeys(values.used(command), ""))
+        values.with_any_values(command)
     except Problem:
         raise Problem("rollouts.in_arithmetic", place=place) from None
 

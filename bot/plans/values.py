@@ -40,18 +40,27 @@ def spelt_out(command: str, values: Mapping[str, str]) -> str:
     return result if secret_names(result) == secret_names(command) else command
 
 
-def in_command(command: str, values: Mapping[str, str]) -> str:
-    """The command for a shell. What can't be spelt out goes in a variable."""
+def in_command(command: str, values: Mapping[str, str]) -> tuple[str, dict[str, str]]:
+    """The command for a shell, and the variables that hold what can't be spelt out."""
     command = spelt_out(command, values)
     names = {key: f"PLANBOT_VALUE_{number}" for number, key in enumerate(used(command), 1)}
     if not names or not names.keys() <= values.keys():
-        return command
+        return command, {}
     variables = {written: names[_key(written)] for written in PLACEHOLDER.findall(command)}
+    return with_variables(command, PLACEHOLDER, variables), {name: values[key] for key, name in names.items()}
+
+
+def in_script(command: str, values: Mapping[str, str]) -> str:
+    """The same as one text, for a script that is stored on a host."""
+    command, variables = in_command(command, values)
     # The empty quotes keep a value from being taken for a secret's placeholder.
-    quoted = {name: shlex.quote(values[key]).replace("{", "{''") for key, name in names.items()}
-    return "".join(f"{name}={value}; " for name, value in quoted.items()) + with_variables(
-        command, PLACEHOLDER, variables
-    )
+    settings = (f"{name}={shlex.quote(value)}; ".replace("{", "{''") for name, value in variables.items())
+    return "".join(settings) + command
+
+
+def with_any_values(command: str) -> str:
+    """The command as a shell will read it, whatever its values turn out to be."""
+    return in_command(command, dict.fromkeys(used(command), ""))[0]
 
 
 def _key(written: str) -> str:

@@ -56,6 +56,10 @@ def as_lines(covered: Mapping[str, str]) -> str:
 
 
 def _alike(by_host: Mapping[str, str]) -> dict[str, list[str]]:
+    """Values that differ only by their host's name count as one."""
+    patterns = {value.replace(host, "{{host:name}}") for host, value in by_host.items()}
+    if len(patterns) == 1 and len(set(by_host.values())) > 1:
+        return {patterns.pop(): list(by_host)}
     alike: dict[str, list[str]] = {}
     for host, value in by_host.items():
         alike.setdefault(value, []).append(host)

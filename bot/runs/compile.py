@@ -125,8 +125,7 @@ def _risks(step: Step) -> tuple[Risk, ...]:
 
 def _only_reads(command: str, rules: Rules) -> bool:
     """What is still a placeholder here may turn out to be any word, an option too."""
-    if values.used(command):
-        command = values.PLACEHOLDER.sub("$VALUE", command)
+    command = values.with_any_values(command)
     return classify(command, rules).read_only or bool(re.fullmatch(_PATTERNS["only_harmless"], command.strip()))
 
 

@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 
-from bot.domain.host_names import host_ranges
 from bot.domain.markdown import Markdown
 from bot.runs import report
 from bot.runs.run import Entry, Progress, Purpose, Run
-from bot.runs.spec import Kind
+from bot.runs.spec import Kind, Task
 
 MOST_LINES = 8
 
@@ -41,15 +40,17 @@ def outcomes(entries: Sequence[Entry], run: Run) -> list[str]:
     return lines
 
 
-def differences(entries: Sequence[Entry]) -> list[str]:
-    """What the stage did to files: each difference once, under the hosts that share it."""
-    alike: dict[tuple[int, str], list[Entry]] = {}
-    for entry in (each for each in entries if each.difference):
-        alike.setdefault((entry.task.number, entry.difference.split("\n", 2)[-1]), []).append(entry)
-    names = (host_ranges(dict.fromkeys(each.task.host for each in same), 200) for same in alike.values())
-    return [
-        f"--- {name}:{same[0].task.path}\n{body}" for name, ((_, body), same) in zip(names, alike.items(), strict=True)
-    ]
+def differences(run: Run) -> str:
+    """What a rollout did to files: each difference once, under the hosts that share it."""
+    alike: dict[tuple[int, str], list[Task]] = {}
+    for entry in (each for each in run.entries if each.difference and each.task.stage):
+        alike.setdefault((entry.task.number, entry.difference.split("\n", 2)[-1]), []).append(entry.task)
+    parts = []
+    for (number, body), tasks in alike.items():
+        paths = {task.path for task in tasks}
+        path = run.spec.outline[number - 1].path if len(paths) > 1 else paths.pop()
+        parts.append(f"--- {report.named((task.host for task in tasks), run.texts)}:{path}\n{body}")
+    return "".join(parts)
 
 
 def _standing(entries: list[Entry], run: Run) -> tuple[int, str]:
@@ -65,7 +66,10 @@ def _standing(entries: list[Entry], run: Run) -> tuple[int, str]:
         return 2, f"**{texts(report.outcome_key(steps[0], run.purpose))}**"
     done = texts("runs.is_done" if run.purpose is Purpose.RUN else f"runs.{run.purpose}_done")
     others: dict[str, list[int]] = {}
-    for entry in (each for each in entries if each.progress not in (Progress.DONE, Progress.MANUAL)):
+    for entry in (each for each in steps if each.progress not in (Progress.DONE, Progress.MANUAL)):
         others.setdefault(texts.plain(f"runs.is_{entry.progress}"), []).append(entry.task.number)
     notes = [texts("rollouts.but", count=len(at), steps=report.ranges(at), outcome=word) for word, at in others.items()]
+    checks = {entry.progress for entry in entries if entry.task.kind is Kind.CHECK}
+    if checks:
+        done = texts("rollouts.checked" if checks == {Progress.DONE} else "rollouts.unchecked", outcome=done)
     return 1 + (Progress.SKIPPED not in kinds), " ".join([f"**{done}**", *notes])

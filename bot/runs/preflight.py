@@ -48,7 +48,7 @@ async def admit(executor: Executor) -> bool:
 def valid_approvers(tx: Tx, rights: Rights, spec: Spec) -> list[str]:
     """Those whose approval of the spec is unspent, and who still have the right to give it."""
     plan, second = ledger.idle(tx, spec.slug, spec.text_digest), rights.needed(spec.hosts) > 1
-    people = record.approvers(tx, plan, spec.digests)
+    people = record.approvers(tx, plan, *spec.digests)
     return [person for person in people if rights.still_counts(person, plan.author, second=second)]
 
 

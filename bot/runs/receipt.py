@@ -49,6 +49,11 @@ def headline(run: Run, *, partly: bool, earlier: bool) -> str:
     for numbers, hosts in _by_numbers(staying).items():
         steps = f"{numbers} ({named(hosts, texts)})" if hosts else numbers
         parts.append(texts("runs.steps_skipped" if forward else "runs.steps_stay", steps=steps))
+    unchecked = [
+        each.task for each in run.entries if each.task.kind is Kind.CHECK and each.progress is Progress.SKIPPED
+    ]
+    if hosts := [task.subject for task in unchecked if task.subject not in {each.subject for each in staying}]:
+        parts.append(texts("rollouts.checks_skipped", hosts=named(hosts, texts)))
     parts += [texts("runs.earlier_stays")] if earlier else []
     return " ".join([*parts, *blocks(wrong(run), run, brief=True)[:1]])
 
@@ -65,7 +70,7 @@ def receipt(run: Run, head: str, remark: str) -> str:
     text = paragraphs(head, remark, *_owed(run), *_in_order(run, shown))
     if not run.spec.is_rollout:
         return paragraphs(text, _foot(run))
-    changed = "".join(overview.differences([each for each in run.entries if each.task.stage]))
+    changed = overview.differences(run)
     fits = changed and len(text) + len(changed) < MESSAGE_CHARACTERS - 400
     return paragraphs(
         text, fence(changed, "diff") if fits else "", _foot(run), run.texts("rollouts.record", slug=run.slug)

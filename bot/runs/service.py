@@ -68,7 +68,7 @@ class RunService:
         needed = self.rights.needed(spec.hosts)
         if 0 < len(valid_approvers(tx, self.rights, spec)) < needed:
             record.drop_stopped(tx, spec.slug)
-        record.approve(tx, actor, ledger.idle(tx, spec.slug, spec.text_digest), spec.digest, spec.digests)
+        record.approve(tx, actor, ledger.idle(tx, spec.slug, spec.text_digest), *spec.digests)
         return len(valid_approvers(tx, self.rights, spec)) >= needed
 
     def start(self, tx: Tx, actor: Actor, spec: Spec, *, review: bool = False) -> int | None:

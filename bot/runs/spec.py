@@ -110,9 +110,9 @@ class Spec:
         return digest_of(self.text)
 
     @property
-    def digests(self) -> set[str]:
-        """Those that name it. The first release approved the text alone, and knew no groups or variables."""
-        return {self.digest} if self.groups or self.variables else {self.digest, self.text_digest}
+    def digests(self) -> tuple[str, ...]:
+        """Those that name it, its own first. The first release approved the text alone, and had no groups."""
+        return (self.digest,) if self.groups or self.variables else (self.digest, self.text_digest)
 
     @property
     def covered(self) -> dict[str, str]:

@@ -33,7 +33,7 @@ async def test_fifty_hosts_take_one_card_one_progress_message_and_one_receipt(bo
     said = await bot.say("/plan roll it out", plan("roll", *steps, checks=[gate]))
     card = said.last
     assert "50 hosts: web1–web50" in card.text and "1, 12 (4×), 1" in card.text
-    assert card.text.count("port = 81") == 1
+    assert card.text.count("port = 81") == 1 and "/{{host:name}}" in card.text and "attached" not in card.text
     progress, receipt = await bot.tap(card, "Run now")
     assert "web1–web50: done" in progress.text and "web1–web50: done" in receipt.text
     assert len(receipt.text) < 600 and receipt.text.count("+port = 81") == 1

@@ -102,7 +102,7 @@ def test_an_interactive_command_is_found(command):
 
 
 @pytest.mark.parametrize(
-    "action", ["get shop-{{version}}.tgz", "echo '{{ app_dir }}'", "get {{param:v}}", Write("/a.ini", "v={{VERSION}}")]
+    "action", ["get shop-{{version}}.tgz", "echo '{{ app_dir }}'", "get {{var:v}}", Write("/a.ini", "v={{VERSION}}")]
 )
 def test_a_placeholder_that_nothing_fills_is_found(action):
     assert found(action) == [("placeholder", 1)]

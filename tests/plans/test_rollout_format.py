@@ -244,16 +244,14 @@ SETTINGS = [
 @given(st.lists(st.sampled_from(MARKS), max_size=4).map("".join))
 def test_in_a_command_a_value_is_exactly_one_word_whatever_it_holds(tmp_path_factory, value):
     folder = tmp_path_factory.mktemp("values")
-    command = values.spelt_out(setting := "\n".join(SETTINGS[:-2]), known := {"param:v": value})
-    for each in (command, setting, *SETTINGS[-2:]):
-        script, env = shell_with_secrets(values.in_command(each, known), {"s": "SECRET"})
-        for shell in ("bash", "dash"):
-            done = subprocess.run(
-                [program(shell), "-c", strict(script)], capture_output=True, cwd=folder, env=os.environ | env
-            )
-            assert done.stdout.decode() == f"[{value}]" * (
-                1 if "EOF\n" in each and each in SETTINGS else len(SETTINGS) - 2
-            )
+    known, together = {"param:v": value}, "\n".join(SETTINGS[:-2])
+    for command, times in ((together, len(SETTINGS) - 2), (SETTINGS[-2], 1), (SETTINGS[-1], 1)):
+        ways = {"bash": values.in_command(command, known), "dash": (values.in_script(command, known), {})}
+        for shell, (line, variables) in ways.items():
+            script, secrets = shell_with_secrets(line, {"s": "SECRET"})
+            env = os.environ | variables | secrets
+            done = subprocess.run([program(shell), "-c", strict(script)], capture_output=True, cwd=folder, env=env)
+            assert done.stdout.decode() == f"[{value}]" * times
     assert not list(folder.iterdir())
 
 

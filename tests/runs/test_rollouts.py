@@ -207,10 +207,18 @@ async def test_without_a_fit_output_the_step_that_needs_it_does_not_start(rig, r
 
 async def test_unless_spares_a_step_and_its_undo_and_cannot_write(rig, remote):
     (remote / "web2/ran").write_text("old\n")
-    run = await rig.run(replace(MARK, unless="touch {{host:dir}}/wrote || true\ntest -e {{host:dir}}/ran\ntrue"))
+    run = await rig.run(
+        replace(MARK, unless="touch {{host:dir}}/wrote 2>/dev/null || true\ntest -e {{host:dir}}/ran\ntrue")
+    )
     assert counts(remote) == [1] * 5 and "web2: **unchanged**" in run.receipt
     await rig.undo()
     assert counts(remote) == [0, 1, 0, 0, 0] and not list(remote.glob("*/wrote"))
+
+
+@pytest.mark.parametrize("unless", ["touch {{host:dir}}/wrote", "sudo test ! -e {{param:file}}"])
+async def test_an_unless_that_cannot_be_asked_neither_runs_nor_spares_its_step(rig, remote, unless):
+    run = await rig.run(replace(MARK, unless=unless), parameters=[Parameter("file", value="a b")])
+    assert (run.entries[0].progress, counts(remote)) == ("failed", [0] * 5)
 
 
 async def test_a_wait_tries_until_it_passes_and_cannot_write(rig, remote):
@@ -269,7 +277,7 @@ async def test_drift_and_rehearsal_fold_the_hosts_that_are_alike(rig, remote):
     await rig.do(rig.runs.rehearse, rig.actor(), "plan", plan)
     await rig.settled()
     assert rig.said.count("+port = 82") == 1 and "web1, web2, web4, web5:" in rig.said
-    assert "web3 Step 1 would fail" in rig.said
+    assert "web3: Step 1 would fail" in rig.said
     (remote / "web5/conf").write_text("port = 80\nmore\n")
     await rig.start()
     assert (await rig.settled()).state == "asking" and "web5:" in rig.messages[-1].text

@@ -1,15 +1,16 @@
 """Order, gates and undo order, with no host and no database."""
 
 from dataclasses import replace
+from itertools import groupby
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bot.plans.format.plan import Step, Write
+from bot.plans.format.plan import Check, Step, Write
 from bot.runs import history
 from bot.runs.run import Progress, blank_journal
-from bot.runs.scheduler import Ask, End, Start, choose, decided, schedule, ways_on
+from bot.runs.scheduler import Ask, End, Start, blocks_its_host, choose, decided, following, schedule, stuck, ways_on
 from bot.runs.scheduler import asked as scheduler_asked
 from bot.runs.spec import Changes, Kind, Spec, Task
 from bot.runs.undo_order import early_reloads, undo_order
@@ -95,6 +96,87 @@ def test_undo_is_strict_reverse_but_for_reloads_and_they_pass_only_files_and_rel
             for each in (was, now)
         ]
         assert fixed[0] == fixed[1]
+
+
+NAMES = [f"h{number}" for number in range(5)]
+FLEET = {"hosts": {name: {"address": "192.0.2.1"} for name in (*NAMES, "lb")}, "groups": {"web": NAMES}}
+KINDS = [
+    sh("./a", "web", undo="./b"),
+    sh("./out", "web", via="lb", undo="./in"),
+    Step("Write.", "web", Write("f", "x")),
+    sh("systemctl reload shop", "web", reload=True),
+    sh("true", "web", wait=5),
+    sh("./once", "lb", undo="./back"),
+]
+
+
+@st.composite
+def rollouts(draw):
+    sizes = draw(st.sampled_from(["", "all", "2", "1,all"]))
+    steps = [replace(step, waves=sizes) for step in draw(st.lists(st.sampled_from(KINDS), min_size=1, max_size=5))]
+    return compiled(*steps, checks=(Check("Gate.", "web", "true"),) * draw(st.integers(0, 2)), **FLEET)
+
+
+def roll(run, data):
+    """As the executor does: each host goes on by itself, and the scheduler is asked when all have come to rest."""
+    while isinstance(next_up := schedule(run), Start):
+        ahead, blocked = list(next_up.entries), set()
+        while ahead:
+            entry = ahead.pop(data.draw(st.integers(0, len(ahead) - 1)))
+            if entry.task.host in blocked:
+                continue
+            earlier = [each for each in run.entries[: entry.position] if not each.settled]
+            holding = [
+                each for each in earlier if each.task.wave < entry.task.wave or each.task.subject == entry.task.subject
+            ]
+            assert all(entry.task.kind is each.task.kind is Kind.CHECK and each.failed for each in holding)
+            assert not any(each.in_doubt and each.task.host == entry.task.host for each in run.entries)
+            ended = replace(entry.afresh(), progress=data.draw(outcomes), tries=entry.tries + 1)
+            blocked |= {ended.task.host} if blocks_its_host(ended) else set()
+            ahead += filter(None, [following(run := run.having(ended), ended)])
+    return run, next_up
+
+
+@given(rollouts(), st.data())
+def test_a_rollout_keeps_its_order_and_repeats_only_what_a_person_was_asked_about(spec, data):
+    run = unstarted(spec)
+    for _ in range(8):
+        run, end = roll(run, data)
+        if end == End("done"):
+            break
+        choice = data.draw(st.sampled_from([way for way in ways_on(run) if way not in ("undo", "leave")]))
+        before, run = run, run.having(*map(decided, choose(run, choice)))
+        again = [
+            old
+            for old, new in zip(before.steps, run.steps, strict=True)
+            if old.tries and new.progress == "waiting" != old.progress
+        ]
+        for old in (each for each in again if each.task.kind is not Kind.WAIT):
+            assert choice == "retry" and old in stuck(before)
+            assert old.failed or "look" in ways_on(before)
+
+
+@given(rollouts())
+def test_an_undo_takes_no_more_hosts_at_once_than_the_rollout_did_and_leaves_nothing_out(spec):
+    run = unstarted(spec)
+    run = run.having(*(replace(entry, progress=Progress.DONE, tries=1) for entry in run.entries))
+    tasks = [task for task in history.undo_tasks([], run) if task.kind is not Kind.WAIT]
+    assert sorted(task.source for task in tasks) == [
+        each.position for each in run.steps if each.task.kind is not Kind.WAIT
+    ]
+    assert [task.wave for task in tasks] == sorted(task.wave for task in tasks)
+    for _, wave in groupby(tasks, lambda task: task.wave):
+        assert len({spec.tasks[task.source].wave for task in wave}) == 1
+
+
+def test_reloads_that_wait_for_a_stage_of_all_hosts_at_once_still_go_wave_by_wave():
+    steps = replace(KINDS[2], waves="all"), KINDS[5], replace(KINDS[3], waves="1,2")
+    run = unstarted(compiled(*steps, **FLEET))
+    tasks = history.undo_tasks(
+        [], run.having(*(replace(each, progress=Progress.DONE, tries=1) for each in run.entries))
+    )
+    waves = [[task.number for task in wave] for _, wave in groupby(tasks, lambda task: task.wave)]
+    assert waves == [[2], [1] * 5, [3, 3], [3, 3], [3]]
 
 
 def undo_of(*steps):

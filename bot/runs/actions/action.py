@@ -62,7 +62,9 @@ class Action:
         return strict(command) if task.step.strict else command, variables
 
     def with_values(self, task: Task, command: str) -> tuple[str, dict[str, str]]:
-        return shell_with_secrets(values.in_command(command, task.values), self.env.config.secrets)
+        command, variables = values.in_command(command, task.values)
+        command, secrets = shell_with_secrets(command, self.env.config.secrets)
+        return command, variables | secrets
 
     def require_outputs(self, task: Task) -> None:
         """The step that was to save one may have been skipped, or have failed."""

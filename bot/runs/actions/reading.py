@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from bot.domain.problem import Phrase, Problem
 from bot.hosts.commands import Outcome
+from bot.policy.commands.classify import classify
 from bot.runs.actions.action import LONGEST_SAVED, Action
 from bot.runs.detached import Sighting
 from bot.runs.run import Entry, Progress
@@ -41,15 +42,22 @@ class Wait(Action):
 
     async def read(self, task: Task, command: str, seconds: float) -> Outcome:
         line, variables = self.with_values(task, command)
-        options = {"seconds": seconds, "keep": LONGEST_SAVED + 1, "env": variables, "strictly": task.step.strict}
-        return await self.env.shell.run(task.host, line, **options)  # type: ignore[arg-type]
+        if variables and "sudo" in line:
+            raise Problem("sandbox.value_with_sudo")  # the sandbox starts behind sudo, which drops them
+        shell, keep = self.env.shell, LONGEST_SAVED + 1
+        return await shell.run(task.host, line, seconds=seconds, keep=keep, env=variables, strictly=task.step.strict)
+
+    def was_refused(self, task: Task, command: str, outcome: Outcome) -> bool:
+        """Whether it seems to have failed on the sandbox, and so says nothing about the host."""
+        line = self.with_values(task, command)[0]
+        return not classify(line, self.env.rules).read_only and bool(self.env.shell.hint(line, outcome))
 
     def _ended(self, entry: Entry, outcome: Outcome) -> Entry:
         progress = Progress.DONE if outcome.ok else Progress.TIMED_OUT
         entry = self.sighted(entry, Sighting(progress, outcome.exit_code, outcome.text))
         if outcome.ok:
             return self.with_saved(entry, outcome.stdout) if entry.task.step.save else entry
-        refused = self.env.shell.hint(self.with_values(entry.task, entry.task.command)[0], outcome)
+        refused = self.was_refused(entry.task, entry.task.command, outcome)
         return self.troubled(entry, Phrase("rollouts.only_reads"), progress) if refused else entry
 
 
@@ -73,12 +81,14 @@ async def spared(action: Action, entry: Entry) -> Entry | None:
         action.require_outputs(task)
         if not task.step.unless:
             return None
-        test = replace(task, step=replace(task.step, strict=True))
-        outcome = await Wait(action.env, action.run).read(
-            test, task.step.unless, action.env.config.limits.command_seconds
-        )
+        test, reader = replace(task, step=replace(task.step, strict=True)), Wait(action.env, action.run)
+        outcome = await reader.read(test, task.step.unless, action.env.config.limits.command_seconds)
     except Problem as problem:
         return action.troubled(untouched, problem)
     if outcome.exit_code is None:
         return action.troubled(untouched, Phrase("rollouts.unless_silent"))
-    return replace(untouched, progress=Progress.UNCHANGED) if outcome.ok else None
+    if outcome.ok:
+        return replace(untouched, progress=Progress.UNCHANGED)
+    if reader.was_refused(task, task.step.unless, outcome):
+        return action.troubled(replace(untouched, output=action.tail(outcome.text)), Phrase("rollouts.unless_refused"))
+    return None

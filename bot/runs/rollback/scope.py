@@ -97,7 +97,7 @@ def _up_to(run: Run, entry: Entry) -> Iterator[Entry]:
 
 
 def _way_back(task: Task) -> tuple[str, bool]:
-    command = values.in_command(task.step.undo or _reversal(task.step), task.values)
+    command = values.in_script(task.step.undo or _reversal(task.step), task.values)
     return command, bool(task.step.undo) and task.step.undo_strict
 
 
