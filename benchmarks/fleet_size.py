@@ -1,6 +1,6 @@
 """What the bot's own work on a rollout costs for 50 hosts and for 500, in CPU time. No host is contacted.
 
-Run as `python -m benchmarks.fleet_size`. The run has the real executor, journal and reports; only the steps are instant.
+Run as `python -m benchmarks.fleet_size`. The executor, journal and reports are the real ones; the steps are instant.
 """
 
 import argparse
