@@ -10,7 +10,7 @@ from urllib.parse import quote, quote_plus
 
 from bot.domain.markdown import escape
 from bot.domain.problem import Problem
-from bot.policy.secret_shapes import Span, find_secrets
+from bot.domain.secret_shapes import Span, find_secrets
 from bot.policy.shell_quoting import with_variables
 
 _MASK = re.compile(r"\[masked:[0-9a-f]{6}\]")

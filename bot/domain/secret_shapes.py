@@ -10,7 +10,7 @@ from bot.domain.package_data import data_patterns
 
 Span = tuple[int, int]
 
-_PATTERNS = data_patterns("policy/secret_shapes.toml")
+_PATTERNS = data_patterns("domain/secret_shapes.toml")
 _compiled = cache(re.compile)
 
 
