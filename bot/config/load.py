@@ -11,27 +11,9 @@ import yaml
 from platformdirs import user_config_path
 from pydantic import BaseModel, ValidationError
 
+from bot.config.files import BoundedLoader, read_text
 from bot.config.schema import Config
-from bot.domain.text import NotUtf8, decode_text
 
-MAX_SIZE = 5_000_000  # characters, with every alias written out and 20 added for each node
-
-
-class BoundedLoader(yaml.SafeLoader):
-    size = 0
-
-    def compose_node(self, parent: Any, index: Any) -> Any:
-        before, event = self.size, self.peek_event()  # type: ignore[no-untyped-call]
-        node: Any = super().compose_node(parent, index)
-        if not isinstance(event, yaml.AliasEvent):
-            node.size = self.size - before + len(node.value) + 20
-        self.size = before + getattr(node, "size", MAX_SIZE + 1)  # no size yet: the alias is inside what it names
-        if self.size > MAX_SIZE:
-            raise yaml.MarkedYAMLError(None, None, "it repeats too much", event.start_mark, "Use fewer aliases (*name)")
-        return node
-
-
-MAX_BYTES = 1_000_000
 MAX_DEPTH = 20
 
 # Other programs' ways to name a variable. A `$` inside a word is none, since passwords have those.
@@ -62,7 +44,11 @@ def load_config(file: Path | None = None) -> Config:
     file = file or found_file()
     if file is None:
         return _Reader(Path("config.yaml")).validate({})
-    return parse_config(_read_text(file), file)
+    try:
+        text = read_text(file, "`planbot init` writes a new one.")
+    except ValueError as error:
+        raise ConfigError(str(error)) from None
+    return parse_config(text, file)
 
 
 def parse_config(text: str, file: Path) -> Config:
@@ -71,19 +57,6 @@ def parse_config(text: str, file: Path) -> Config:
     config = reader.validate(reader.read(text))
     config._file, config._variables = file.resolve(), frozenset(reader.variables)
     return config
-
-
-def _read_text(file: Path) -> str:
-    try:
-        with file.open("rb") as stream:
-            data = stream.read(MAX_BYTES + 1)
-        if len(data) > MAX_BYTES:
-            raise ConfigError(f"{file} is larger than {MAX_BYTES:,} bytes. Is it the right file?")
-        return decode_text(data)
-    except OSError as error:
-        raise ConfigError(f"Can't read {file}: {error.strerror}. `planbot init` writes a new one.") from None
-    except NotUtf8 as error:
-        raise ConfigError(f"{file}, {error}.") from None
 
 
 class _Reader:

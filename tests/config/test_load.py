@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bot.config.load import MAX_BYTES, ConfigError, load_config, parse_config
+from bot.config.files import MAX_BYTES
+from bot.config.load import ConfigError, load_config, parse_config
 from bot.config.schema import Config
 from bot.domain.problem import Problem
 from bot.i18n.texts import ENGLISH
