@@ -11,6 +11,7 @@ from typing import Any
 
 from bot.agent.guided import few_tools
 from bot.agent.side_requests import templates
+from bot.domain.host_names import host_ranges
 from bot.domain.package_data import data_script
 from bot.domain.problem import Problem
 from bot.domain.transcript import Message, Prompt, Role
@@ -29,6 +30,7 @@ from bot.tools.context import Context, Services
 FRESH_SECONDS = 600
 WAIT_SECONDS = 4
 MOST_HOSTS = 5
+HOSTS_ROOM, GROUPS_ROOM = 120, 70  # characters; the error for an unknown name lists more
 
 
 class Survey:
@@ -37,14 +39,17 @@ class Survey:
         self._known: dict[str, tuple[float, str]] = {}
 
     async def of_hosts(self, transcript: Transcript, *, look: bool) -> dict[str, str]:
-        """Every host by name, "" being this machine, with facts on those that the person has mentioned."""
+        """Facts on the hosts that the person has mentioned, or else on "", which is this machine."""
         wanted = (self.mentioned(transcript)[:MOST_HOSTS] or [""]) if look else []
         facts = await asyncio.gather(*map(self._facts, wanted))
-        return dict.fromkeys(("", *self._inventory.names), "") | dict(zip(wanted, facts, strict=True))
+        return {"": ""} | dict(zip(wanted, facts, strict=True))
 
     def mentioned(self, transcript: Transcript) -> list[str]:
         said = " ".join(message.text[:2000] for message in transcript.messages if message.role is Role.USER)
-        return [name for name in self._inventory.names if re.search(rf"(?<!\w){re.escape(name)}", said, re.IGNORECASE)]
+        said = said.lower()
+        present = (name for name in self._inventory.names if name.lower() in said)
+        # A name may take an ending, as in Czech, but web12 is not web1.
+        return [name for name in present if re.search(rf"(?<!\w){re.escape(name.lower())}(?!(?<=\d)\d)", said)]
 
     async def _facts(self, name: str) -> str:
         if name not in self._known or time.monotonic() - self._known[name][0] > FRESH_SECONDS:
@@ -101,6 +106,8 @@ class PromptBuilder:
             "instructions": services.catalog.instructions(),
             "folder": str(context.folder),
             "hosts": await self._survey.of_hosts(transcript, look=turn.mode is Mode.PLAN),
+            "host_names": host_ranges(services.inventory.names, HOSTS_ROOM),
+            "groups": host_ranges(services.config.groups, GROUPS_ROOM),
             "secrets": list(services.config.secrets),
             "language": english_name(conversation.language),
             "language_is_known": conversation.language_source not in ("", "locale"),

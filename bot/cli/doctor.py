@@ -17,11 +17,16 @@ from bot.channels.terminal.text import harmless
 from bot.cli.checks import Fault, check_model, check_slack, check_telegram, explained, read_only_level
 from bot.config.load import ConfigError, load_config
 from bot.config.schema import Config, ModelConfig, SlackConfig, TelegramConfig
+from bot.domain.host_names import host_ranges
 from bot.domain.problem import Problem
 from bot.hosts.host import LOCAL, UnknownHostKey
+from bot.hosts.inventory.inventory import Inventory
 from bot.hosts.sandbox.probe import Level
+from bot.hosts.sandbox.shell import ReadOnlyShell
+from bot.hosts.sandbox.visits import States, folded, visit_each
 from bot.i18n.texts import ENGLISH
 from bot.models.roster import DEFAULT
+from bot.policy.commands.rules import rules_for
 from bot.store.database import Database
 from bot.tools import toolbox
 
@@ -45,8 +50,10 @@ async def examine(file: Path | None) -> bool:
     # These come first and alone, since the rest need their folders.
     for part, check in (("config", _file), ("workspace", _workspace), ("database", _database)):
         faults += await _report(config, part, asyncio.to_thread(check, config))
+    visits = asyncio.ensure_future(_visit(config))
     for part, task in [(part, asyncio.ensure_future(check)) for part, check in _parts(config)]:
         faults += await _report(config, part, task)
+    faults += await _report_hosts(config, visits)
     click.echo(f"\n{faults} to fix." if faults else "\nNothing to fix.")
     return not faults
 
@@ -61,17 +68,27 @@ def _parts(config: Config) -> Iterator[tuple[str, Awaitable[str]]]:
         if platform:
             yield name, _platform(platform)
             yield f"{name}.allow", _admission(name, platform)
-    for name in config.hosts:
-        yield f"host {name}", _host(config, name)
-    yield "local sandbox", _host(config, LOCAL)
     yield "skills", _skills(config)
+    if config.inventory:
+        yield "inventory", _inventory(config)
+    yield "local sandbox", _local(config)
 
 
-async def _report(config: Config, part: str, check: Awaitable[str]) -> bool:
+async def _report_hosts(config: Config, visits: asyncio.Future[States]) -> int:
+    await asyncio.wait([visits])
+    if visits.exception():
+        return await _report(config, "hosts", visits)
+    states, faults = visits.result(), 0
+    for names in folded(states):
+        faults += await _report(config, f"host {host_ranges(names, 400)}", _host(states[names[0]]))
+    return faults
+
+
+async def _report(config: Config, part: str, check: Awaitable[object]) -> bool:
     """Returns whether it is at fault."""
     try:
-        text = await check
-        verdict = "note" if isinstance(text, Note) else "ok"
+        found = await check
+        verdict, text = "note" if isinstance(found, Note) else "ok", str(found)
     except (Fault, Problem) as error:
         verdict, text = "FAIL", explained(error)
     except Exception as error:  # one part's surprise must not hide the rest
@@ -156,12 +173,27 @@ async def _admission(name: str, config: TelegramConfig | SlackConfig) -> str:
     return f"{len(config.allow)} admitted"
 
 
-async def _host(config: Config, name: str) -> str:
-    try:
-        level = await read_only_level(config, name)
-    except UnknownHostKey as unknown:
+async def _inventory(config: Config) -> str:
+    return Note(" ".join(config.inventory_notes)) if config.inventory_notes else str(config.inventory)
+
+
+async def _visit(config: Config) -> States:
+    if not config.hosts:
+        return {}
+    inventory = Inventory(config)
+    return await visit_each(inventory.names, inventory, ReadOnlyShell(inventory, rules_for(config)))
+
+
+async def _local(config: Config) -> str:
+    return await _host(await read_only_level(config, LOCAL))
+
+
+async def _host(level: Level | Problem) -> str:
+    if isinstance(level, UnknownHostKey):
         fix = "If that is the server's, accept it with /hosts in `planbot chat`."
-        raise Fault(f"Its key {unknown.fingerprint} is not known. {fix}") from None
+        raise Fault(f"The key of {level.host}, {level.fingerprint}, is not known. {fix}")
+    if isinstance(level, Problem):
+        raise level
     found = f"read-only level: {ENGLISH.tell_plain(level.phrase)}"
     if level in (Level.PARTIAL, Level.CHECKED):
         return Note(f"{found}. To be enforced, it needs 64-bit Linux with Landlock, and perl or python3.")

@@ -12,6 +12,7 @@ from platformdirs import user_config_path
 from pydantic import BaseModel, ValidationError
 
 from bot.config.files import BoundedLoader, read_text
+from bot.config.names import BadGroup
 from bot.config.schema import Config
 
 MAX_DEPTH = 20
@@ -54,7 +55,8 @@ def load_config(file: Path | None = None) -> Config:
 def parse_config(text: str, file: Path) -> Config:
     """The settings that `file` would give if it held `text`."""
     reader = _Reader(file)
-    config = reader.validate(reader.read(text))
+    config = reader.validate(reader.with_inventory(reader.read(text)))
+    config._inventory_files, config._inventory_notes = reader.inventory_files, reader.inventory_notes
     config._file, config._variables = file.resolve(), frozenset(reader.variables)
     return config
 
@@ -66,6 +68,8 @@ class _Reader:
         self.file = file
         self.lines: dict[KeyPath, int] = {}
         self.variables: set[str] = set()
+        self.inventory_files: tuple[Path, ...] = ()
+        self.inventory_notes: tuple[str, ...] = ()
 
     def read(self, text: str) -> Any:
         try:
@@ -83,6 +87,22 @@ class _Reader:
         except (yaml.YAMLError, RecursionError) as error:
             raise ConfigError(f"{self.file} is not valid YAML: {str(error).splitlines()[0]}.") from None
 
+    def with_inventory(self, values: Any) -> Any:
+        """Values of the wrong shape pass as they are, for `validate` to name."""
+        if not isinstance(values, dict) or not isinstance(path := values.get("inventory"), str):
+            return values
+        hosts, groups = values.get("hosts", {}), values.get("groups", {})
+        if not (isinstance(groups, dict) and isinstance(hosts, dict) and all(type(x) is dict for x in hosts.values())):
+            return values
+        from bot.config.ansible.settings import imported
+
+        try:  # the path is not resolved: group_vars lies beside a link, not beside its target
+            found = imported(self.file.resolve().parent / Path(path).expanduser(), hosts)
+        except (ValueError, OSError, RuntimeError) as error:
+            raise self._error(("inventory",), str(error).removesuffix(".")) from None
+        self.inventory_files, self.inventory_notes = found.files, found.notes
+        return values | {"hosts": found.hosts, "groups": found.groups | groups}
+
     def validate(self, values: Any) -> Config:
         try:
             return Config.model_validate(values, context={"folder": self.file.resolve().parent})
@@ -92,6 +112,8 @@ class _Reader:
             # A misspelt key also leaves the right one missing; the misspelling is the cause.
             error = min(invalid.errors(), key=lambda each: each["type"] != "extra_forbidden")
             path = tuple(part for part in error["loc"] if part != "[key]")
+            if isinstance(fault := error.get("ctx", {}).get("error"), BadGroup):
+                path = ("groups", fault.name)
             raise self._error(path, _explain(error["type"], error["msg"], error["input"], path)) from None
 
     def _value(self, node: yaml.Node, path: KeyPath, is_script: bool = False) -> Any:
@@ -104,7 +126,7 @@ class _Reader:
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, path)
         if node.tag.endswith(":null"):
-            return {} if len(path) == 2 and path[0] == "hosts" else None
+            return {"hosts": {}, "groups": []}.get(str(path[0])) if len(path) == 2 else None
         if node.tag == "!literal":
             return node.value
         if doubt := _doubt(node, is_script):
@@ -163,6 +185,8 @@ def _explain(kind: str, message: str, value: Any, path: KeyPath) -> str:
         known = _known_keys(path[:-1])
         nearest = difflib.get_close_matches(str(path[-1]), known, 1, 0.5)
         return f"unknown key. The nearest is {nearest[0]}" if nearest else f"unknown key. Known: {', '.join(known)}"
+    if kind == "string_type":
+        return "expected one value. Quote a text that starts with [ or {"
     if kind == "missing":
         return "this key is required"
     if kind in ("model_type", "dict_type"):

@@ -10,6 +10,8 @@ from zoneinfo import ZoneInfo
 from platformdirs import user_data_path
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
 
+from bot.config.names import check_groups, host_name, variable_name, variable_value
+
 
 def _beside_config(path: Path, info: ValidationInfo) -> Path:
     return ((info.context or {}).get("folder", Path.cwd()) / path.expanduser()).resolve()  # type: ignore[no-any-return]
@@ -63,6 +65,8 @@ SlackId = Annotated[str, _shaped(r"\*|[UW][A-Z0-9]+", "{!r} is not a member id l
 TelegramIds = Annotated[tuple[TelegramId, ...], BeforeValidator(_as_list)]
 SlackIds = Annotated[tuple[SlackId, ...], BeforeValidator(_as_list)]
 Words = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
+HostName = Annotated[str, AfterValidator(host_name)]
+Variables = dict[Annotated[str, AfterValidator(variable_name)], Annotated[str, AfterValidator(variable_value)]]
 Permission = Annotated[Literal["always", "ask", "never"], Word]
 Positive = Annotated[int, Field(gt=0), BeforeValidator(_one_reading)]
 
@@ -153,7 +157,7 @@ class HostConfig(Section):
     sudo: bool = True  # use `sudo -n` for files that the account can't read or write
     files_only: bool = False
     two_person: bool = False
-    vars: dict[str, str] = {}  # for `{{host:NAME}}` in plans
+    vars: Variables = {}  # for `{{host:NAME}}` in plans
 
 
 class Permissions(Section):
@@ -254,8 +258,9 @@ class Config(Section):
     slack: SlackConfig | None = None
     people: dict[str, Accounts] = {}
     secrets: dict[str, str] = Field({}, repr=False)
-    hosts: dict[str, HostConfig] = {}
-    groups: dict[str, Words] = {}  # hosts or other groups, in rollout order
+    hosts: dict[HostName, HostConfig] = {}
+    groups: dict[HostName, Words] = {}  # hosts or other groups, in rollout order
+    inventory: FilePath | None = None  # Ansible's; loading the file adds what it holds to the two above
     permissions: Permissions = Field(default_factory=Permissions)
     limits: Limits = Field(default_factory=Limits)
     read_only: ReadOnly = Field(default_factory=ReadOnly)
@@ -268,6 +273,8 @@ class Config(Section):
 
     _file: Path | None = None
     _variables: frozenset[str] = frozenset()
+    _inventory_files: tuple[Path, ...] = ()
+    _inventory_notes: tuple[str, ...] = ()
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -276,9 +283,7 @@ class Config(Section):
         for role, name in self.roles.items():
             if name not in self.models:
                 raise ValueError(f"roles.{role} names {name!r}, which is not under models")
-        for name in self.hosts:
-            if not re.fullmatch(r"\w[\w.-]*", name) or name == "local":
-                raise ValueError(f"the host name {name!r} must be letters, digits, dots and dashes, and not 'local'")
+        check_groups(self.groups, self.hosts)
         return self
 
     @property
@@ -289,6 +294,16 @@ class Config(Section):
     def variables(self) -> frozenset[str]:
         """The environment variables that the file reads. No command inherits them."""
         return self._variables
+
+    @property
+    def inventory_files(self) -> tuple[Path, ...]:
+        """The inventory and its folders of variables, which may hold passwords."""
+        return self._inventory_files
+
+    @property
+    def inventory_notes(self) -> tuple[str, ...]:
+        """What of the inventory was left out."""
+        return self._inventory_notes
 
     @property
     def zone(self) -> tzinfo:

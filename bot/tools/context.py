@@ -69,6 +69,7 @@ class Context:
     services: Services
     turn: Turn
     conversation: Conversation
+    in_group: bool = False  # the call is one of many, and its result will be compared with theirs
 
     @property
     def texts(self) -> Texts:

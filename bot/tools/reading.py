@@ -7,6 +7,7 @@ from bot.hosts.files.reading import read_excerpt
 from bot.hosts.files.text import TextFile
 from bot.hosts.host import Host
 from bot.tools.context import Context
+from bot.tools.groups import also_for_groups
 from bot.tools.tool import Arguments, tool
 
 FAMILIES = {"files": "fetch from a host, patch, move"}
@@ -26,6 +27,7 @@ def _file_or_attachment(context: Context, host: str, path: str) -> tuple[Host, s
     return attached or context.locate(host, path)
 
 
+@also_for_groups
 @tool()
 async def read_file(
     context: Context,
@@ -52,6 +54,7 @@ async def glob(context: Context, *, path: str = ".", host: str = "", pattern: st
     return await searching.glob(machine, pattern, folder, characters=context.characters)
 
 
+@also_for_groups
 @tool()
 async def grep(given: Grep, context: Context) -> str:
     """Search a file or folder for a regular expression."""

@@ -14,6 +14,7 @@ from bot.policy.permissions import Effect
 from bot.policy.risks import is_validation, named_paths
 from bot.policy.secrets import has_mask, secret_names
 from bot.tools.context import Context
+from bot.tools.groups import also_for_groups
 from bot.tools.tool import Arguments, Refusal, Result, tool
 
 
@@ -40,20 +41,21 @@ async def command_effect(given: RunCommand, context: Context) -> Effect:
     return Effect(permissions, True, Phrase("agent.command"), host.name, paths, given.command, given.command, "sh")
 
 
-async def execute(given: RunCommand, context: Context, seconds: float, sink: Callable[[bytes], None]) -> Outcome:
+async def execute(given: RunCommand, context: Context, seconds: float, sink: Callable[[bytes], None] | None) -> Outcome:
     command, keep = context.in_folder(given.host, given.command), context.characters
     if _is_confined(given, context):  # `cd` is a read, so the line is classified the same with it
         return await context.services.shell.run(given.host, command, seconds=seconds, sink=sink, keep=keep)
     return await context.services.inventory.get(given.host).run(command, seconds=seconds, sink=sink, keep=keep)
 
 
+@also_for_groups
 @tool(effect=command_effect)
 async def run_command(given: RunCommand, context: Context) -> Result:
     """Run a non-interactive shell command."""
     seconds = context.services.config.limits.command_seconds
     with context.services.scratch.spool() as spool:
         try:
-            outcome = await execute(given, context, seconds, spool.write)
+            outcome = await execute(given, context, seconds, None if context.in_group else spool.write)
         except Problem as problem:
             if not problem.phrase.key.startswith("sandbox."):
                 raise
@@ -61,7 +63,8 @@ async def run_command(given: RunCommand, context: Context) -> Result:
             raise Refusal(f"Refused: {ENGLISH.tell_plain(problem)} {hint}") from None
     lines = [await asyncio.to_thread(context.services.masker.mask, outcome.text.rstrip()) or "(no output)"]
     if outcome.cut:
-        lines.append(f"[Cut: {outcome.total_bytes:,} bytes in all. Page or grep the local file {spool.path} for more.]")
+        more = "Ask one host" if context.in_group else f"Page or grep the local file {spool.path}"
+        lines.append(f"[Cut: {outcome.total_bytes:,} bytes in all. {more} for more.]")
     if outcome.exit_code is None:
         lines.append(f"[Ended at the {seconds} s limit. This is the output so far.]")
     elif outcome.exit_code:

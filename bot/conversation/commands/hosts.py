@@ -1,6 +1,5 @@
-"""/hosts: which machines answer, and how well each keeps planning read-only."""
+"""/hosts: which machines answer, how well each keeps planning read-only, and how they are grouped."""
 
-import asyncio
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
@@ -8,31 +7,33 @@ from bot.agent.consent import ask_about_key
 from bot.bus import outbox
 from bot.conversation.request import Request
 from bot.domain.chat import File
-from bot.domain.problem import Phrase, Problem
+from bot.domain.host_names import host_ranges
+from bot.domain.problem import Phrase
 from bot.hosts.host import UnknownHostKey
+from bot.hosts.inventory.inventory import Inventory
 from bot.hosts.sandbox.probe import Level
+from bot.hosts.sandbox.visits import FEW, States, folded, visit_each
 from bot.store.schema import Tx
 
-AT_ONCE = 2  # a handshake is mostly Python, and a jump host drops logins past its tenth
-PATIENCE = 0.25  # seconds; then one more starts anyway, so that silent hosts don't queue up
-FEW = 8  # a phone's screen: hosts with a line each, names on a line, or questions about keys
-
-States = dict[str, Level | Problem]
+NAMES_ROOM = 80  # characters of a line
 
 
 async def hosts(request: Request, pattern: str) -> None:
     texts, inventory = request.texts, request.services.inventory
-    names = [name for name in ("", *inventory.names) if fnmatchcase(name.lower(), pattern.lower() or "*")]
-    names = names or [inventory.get(pattern).name]
+    names, groups = _chosen(inventory, pattern), [] if pattern else list(request.services.config.groups)
     if many := len(names) > FEW:
         await request.database.do(outbox.status, request.address, texts("chat.hosts_checking", total=len(names)))
-    states, file = await _visit(request, names), None
-    if many:
-        file = File("hosts.md", "".join(f"- {texts.tell_plain(_line([name], states))}\n" for name in names))
-    lines = [f"- {texts.tell(_line(group, states))}" for group in (_alike(states) if many else zip(names))]
+    states, file = await visit_each(names, inventory, request.services.shell), None
+    lines = [f"- {texts.tell(_line(alike, states))}" for alike in folded(states)]
     if many:
         reachable = sum(isinstance(state, Level) for state in states.values())
         lines.insert(0, f"{texts('chat.hosts_reachable', number=reachable, total=len(names))}\n")
+    if groups:
+        lines.append(f"\n{texts('hosts.groups', total=len(groups))}\n")
+        lines += [f"- {texts.tell(_group_line(name, inventory, NAMES_ROOM))}" for name in groups[:FEW]]
+    if many or groups[FEW:]:
+        every = [*(_line([name], states) for name in names), *(_group_line(name, inventory, None) for name in groups)]
+        file = File("hosts.md", "".join(f"- {texts.tell_plain(line)}\n" for line in every))
 
     def work(tx: Tx) -> None:
         ending = "" if inventory.names else f"\n\n{texts('chat.no_hosts')}"
@@ -43,38 +44,17 @@ async def hosts(request: Request, pattern: str) -> None:
     await request.commit(work)
 
 
-async def _visit(request: Request, names: list[str]) -> States:
-    async def state(name: str) -> Level | Problem:
-        try:
-            async with request.services.inventory.visit(name) as host:
-                return await request.services.shell.level(host)
-        except Problem as problem:
-            return problem
-
-    async def work_through() -> None:
-        for name in waiting:
-            tasks[name] = group.create_task(state(name))
-            await asyncio.wait([tasks[name]], timeout=PATIENCE)
-
-    tasks: dict[str, asyncio.Task[Level | Problem]] = {}
-    waiting = iter(names)
-    async with asyncio.TaskGroup() as group:
-        for _ in range(AT_ONCE):
-            group.create_task(work_through())
-    return {name: task.result() for name, task in tasks.items()}
-
-
-def _alike(states: States) -> list[list[str]]:
-    """Hosts with the same state together, troubles first."""
-    groups: dict[object, list[str]] = {}
-    for name, state in sorted(states.items(), key=lambda each: isinstance(each[1], Level)):
-        kind = state if isinstance(state, Level) else (state.phrase.key, state.phrase.values.get("reason"))
-        groups.setdefault((kind, bool(name)), []).append(name)
-    return list(groups.values())
+def _chosen(inventory: Inventory, pattern: str) -> list[str]:
+    matching = [name for name in ("", *inventory.names) if fnmatchcase(name.lower(), pattern.lower() or "*")]
+    return matching or [inventory.get(name).name for name in inventory.members(pattern) or [pattern]]
 
 
 def _line(names: Sequence[str], states: States) -> Phrase:
     """The first host's state stands for all."""
-    state, shown = states[names[0]], ", ".join(names[:FEW]) + (f" +{len(names) - FEW}" if names[FEW:] else "")
+    state = states[names[0]]
     told = Phrase("chat.host_level", level=state.phrase) if isinstance(state, Level) else state.phrase
-    return Phrase("chat.host_line", name=shown or Phrase("chat.this_machine"), state=told)
+    return Phrase("chat.host_line", name=host_ranges(names, NAMES_ROOM) or Phrase("chat.this_machine"), state=told)
+
+
+def _group_line(name: str, inventory: Inventory, room: int | None) -> Phrase:
+    return Phrase("chat.host_line", name=name, state=host_ranges(inventory.members(name), room))

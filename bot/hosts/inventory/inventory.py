@@ -6,7 +6,9 @@ from contextlib import asynccontextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 
+from bot.config.names import spellings
 from bot.config.schema import Config
+from bot.domain.host_names import host_ranges
 from bot.domain.problem import Problem
 from bot.hosts.files.protection import Survey
 from bot.hosts.host import LOCAL, Host
@@ -14,11 +16,14 @@ from bot.hosts.local import LocalHost
 from bot.hosts.ssh.host import SshHost
 from bot.hosts.ssh.route import route_to
 
+NAMES_ROOM = 600  # characters of an error
+
 
 class Inventory:
     def __init__(self, config: Config) -> None:
         self._config = config
         self._hosts: dict[str, SshHost] = {}
+        self._spellings = spellings([*config.hosts, *config.groups])
         self._local = LocalHost(config, self._survey)
 
     @property
@@ -42,11 +47,13 @@ class Inventory:
 
     def members(self, target: str) -> tuple[str, ...]:
         """The hosts that a host, a group or a list of them stands for: each once, in rollout order."""
-        found: list[str] = []
-        for name in (self._spelt(each.strip()) for each in target.split(",") if each.strip() or not target):
-            inside = self._config.groups.get(name)
-            found += [name] if inside is None else [host for each in inside for host in self.members(each)]
-        return tuple(dict.fromkeys(found))
+        seen: dict[str, None] = {}
+        waiting = [each for each in reversed(target.split(",")) if each.strip() or not target]
+        while waiting:
+            if (name := self._spelt(waiting.pop().strip())) not in seen:
+                seen[name] = None
+                waiting += reversed(self._config.groups.get(name, ()))
+        return tuple(name for name in seen if name not in self._config.groups)
 
     def is_group(self, target: str) -> bool:
         """Whether it names a group or a list, however many hosts that has today."""
@@ -56,7 +63,12 @@ class Inventory:
     def protected(self) -> tuple[Path, ...]:
         """What no file tool and no read-only command may reach. Not all of it need exist."""
         config = self._config
-        paths = [config.state_dir, *config.read_only.hide, *_private_keys(Path.home() / ".ssh")]
+        paths = [
+            config.state_dir,
+            *config.read_only.hide,
+            *config.inventory_files,
+            *_private_keys(Path.home() / ".ssh"),
+        ]
         if config.file:
             paths += [config.file, config.file.with_name(".env")]
         for name, host in config.hosts.items():
@@ -95,20 +107,22 @@ class Inventory:
     def _spelt(self, name: str) -> str:
         if name in self._config.hosts or name in self._config.groups:
             return name
-        groups = [known for known in self._config.groups if known.casefold() == name.strip().casefold()]
-        if len(alike := self._alike(name) or groups) == 1:
+        if len(alike := self._alike(name)) == 1:
             return alike[0]
         return LOCAL if not alike and name.strip().lower() in (LOCAL, "local", "localhost") else name
 
     def _alike(self, name: str) -> list[str]:
-        return [known for known in self.names if known.casefold() == name.strip().casefold()]
+        return self._spellings.get(name.strip().casefold(), [])
 
     def _remote(self, name: str) -> SshHost:
         if name not in self._config.hosts:
             if not self.names:
                 raise Problem("hosts.none", host=name)
+            if self.is_group(name):
+                raise Problem("hosts.is_group", host=name[:NAMES_ROOM])
             if len(alike := self._alike(name)) != 1:
-                raise Problem("hosts.unknown", host=name, names=", ".join(self.names))
+                known = (host_ranges(names, NAMES_ROOM) for names in (self.names, self._config.groups) if names)
+                raise Problem("hosts.unknown", host=name, names="; ".join(known))
             name = alike[0]
         if name not in self._hosts:
             self._hosts[name] = SshHost(name, self._config, self._survey)

@@ -1,0 +1,1 @@
+"""Reading an Ansible inventory, without Ansible. Nothing in it is ever run."""
