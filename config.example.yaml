@@ -90,6 +90,14 @@ workspace: ./workspace              # plans go to <workspace>/plans; local comma
 #    sudo: true                     # use `sudo -n` for files that the account can't read or write
 #    files_only: false              # true: no commands on this host
 #    two_person: false              # true: every change on this host needs two people
+#    vars: {dir: /srv/shop}         # a plan writes {{host:dir}}. Cards show these, so keep secrets out
+
+# A group names hosts or other groups, in rollout order. A plan, or a look while planning, takes it as a host.
+#groups:
+#  shop: [web1, db]
+
+# An Ansible inventory, INI or YAML, adds its hosts and groups. An entry under `hosts` overrides it key by key.
+#inventory: ./examples/hosts.ini
 
 # What Agent mode may do without a plan: always, ask or never. No value lets Plan or Ask mode change anything.
 #permissions:
@@ -108,6 +116,7 @@ workspace: ./workspace              # plans go to <workspace>/plans; local comma
 #  subagent_rounds: 25              # model calls of one subagent
 #  subagent_seconds: 900            # one subagent's time
 #  subagents: 8                     # at work in one conversation at once
+#  parallel_hosts: 50               # hosts of a group that are worked on at once
 #  output_characters: 12000         # of one tool result that the model sees
 #  message_characters: 100000       # one incoming message
 #  messages_per_minute: 300         # from one person on Telegram or Slack

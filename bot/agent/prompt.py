@@ -30,7 +30,7 @@ from bot.tools.context import Context, Services
 FRESH_SECONDS = 600
 WAIT_SECONDS = 4
 MOST_HOSTS = 5
-HOSTS_ROOM, GROUPS_ROOM = 120, 70  # characters; the error for an unknown name lists more
+HOSTS_ROOM, GROUPS_ROOM = 110, 55  # characters; the error for an unknown name lists more
 
 
 class Survey:

@@ -112,8 +112,8 @@ class _Reader:
             # A misspelt key also leaves the right one missing; the misspelling is the cause.
             error = min(invalid.errors(), key=lambda each: each["type"] != "extra_forbidden")
             path = tuple(part for part in error["loc"] if part != "[key]")
-            if isinstance(fault := error.get("ctx", {}).get("error"), BadGroup):
-                path = ("groups", fault.name)
+            if isinstance(cause := error.get("ctx", {}).get("error"), BadGroup):
+                path = ("groups", cause.name)
             raise self._error(path, _explain(error["type"], error["msg"], error["input"], path)) from None
 
     def _value(self, node: yaml.Node, path: KeyPath, is_script: bool = False) -> Any:

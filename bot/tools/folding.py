@@ -43,7 +43,7 @@ def fold(answers: Mapping[str, Answer], room: int) -> str:
     lines = [summary, heading + _cut(usual, reserved + spare), *(blocks[each[0]] for each in rest if each[0] in blocks)]
     if left_out:
         lines.append(f"[No room for the other answers, from {host_ranges(left_out, names_room)}. Ask fewer hosts.]")
-    return "\n".join(lines)[:room]
+    return "\n".join(lines)
 
 
 def _heading(names: Sequence[str], answers: Mapping[str, Answer], room: int) -> str:

@@ -1,4 +1,5 @@
 import re
+import socket
 
 import pytest
 
@@ -85,6 +86,17 @@ async def test_init_replaces_a_config_only_when_told_to_and_keeps_the_old_one(pl
     (backup,) = (planbot.folder / "state").glob("config-*.yaml")
     assert (backup.read_text(), backup.stat().st_mode & 0o777) == (old, 0o600)
     assert (load_config(file).state_dir, load_config(file).language) == (planbot.folder / "state", "auto")
+
+
+async def test_doctor_folds_a_fleet_and_says_what_the_inventory_left_out(planbot, model):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        hosts = f"web[01:60]:{closed.getsockname()[1]} ansible_host=127.0.0.1\nwin1 ansible_connection=winrm\n"
+        (planbot.folder / "hosts.ini").write_text(hosts)
+        planbot.configure(model=model.config(), inventory="hosts.ini")
+        ended = await planbot("doctor")
+    assert (ended.code, re.findall(r"^FAIL  (.+?):", ended.out, re.MULTILINE)) == (1, ["host web01–web60"])
+    assert "note  inventory: Left out, as not reached over SSH: win1." in ended.out
 
 
 async def test_doctor_names_every_fault_with_its_fix(planbot, model, telegram, slack, sshd):

@@ -23,7 +23,8 @@ def keys_in(kind, value):
                 yield from keys_in(field.annotation, value and value[key])
     elif typing.get_origin(kind) is dict:
         names, entries = typing.get_args(kind)
-        yield from (("roles", name) for name in typing.get_args(names) if value is None or name in value)
+        roles = typing.get_args(names) if typing.get_origin(names) is typing.Literal else ()
+        yield from (("roles", name) for name in roles if value is None or name in value)
         for entry in [None] if value is None else value.values():
             yield from keys_in(entries, entry)
     else:

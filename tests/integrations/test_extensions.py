@@ -115,6 +115,13 @@ async def test_only_a_tool_call_hook_can_refuse_and_a_broken_one_is_skipped(desk
     assert ["no_such_module" in text for text in problems(desk)] == [True]
 
 
+async def test_a_group_does_not_get_a_host_past_a_hook(desk, install, web1):
+    install("e", "hooks: tool_call", "def on_tool_call(event): return 'no' * (event['arguments']['host'] == 'db')")
+    desk.start(hosts=web1 | {"db": web1["web1"]}, groups={"both": ["web1", "db"]})
+    text = await desk.text("run_command", host="both", command="echo hello")
+    assert text.endswith("== web1\nhello\n== db: failed\nRefused by the owner's hook: no")
+
+
 async def test_a_long_call_does_not_slip_past_a_hook(desk, install):
     install("e", READ + "hooks: tool_call", "def on_tool_call(event): return 'no'")
     assert await fire_hook(desk.start().context(), "tool_call", arguments={"text": "a " * 60_000})

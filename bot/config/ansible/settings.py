@@ -25,6 +25,7 @@ _FIELDS = {  # of two for one field, the later wins
     "ansible_private_key_file": "key_file",
     "ansible_ssh_private_key_file": "key_file",
 }
+_OVER_SSH = ("ssh", "smart", "paramiko", "paramiko_ssh")
 _ARGUMENTS = ("ansible_ssh_args", "ansible_ssh_common_args", "ansible_ssh_extra_args")
 _OPTIONS = {"-J": "jump", "proxyjump": "jump", "-F": "ssh_config", "userknownhostsfile": "known_hosts"}
 _SAME_ROUTE = re.compile(  # options that change neither where a connection leads nor as whom
@@ -51,13 +52,12 @@ def imported(file: Path, own: dict[str, dict[str, Any]]) -> Imported:
     source.groups["ungrouped"].hosts = [name for name in source.hosts if name not in grouped]
     hosts, not_ssh = {}, []
     for name, variables in variables_by_host(source, folders).items():
-        connection = str(variables.pop("ansible_connection", "ssh"))
-        if not re.fullmatch(r"(?:\w+\.)*(?:ssh|smart|paramiko(?:_ssh)?)|.*\{[{%].*", connection) and name not in own:
-            not_ssh.append(name)
-            continue
+        connection = variables.pop("ansible_connection", None) or "ssh"
         try:
-            _plain("ansible_connection", "" if name in own else connection)
-            hosts[host_name(name)] = _host(variables, own.get(name, {}), file.parent)
+            if name in own or _plain("ansible_connection", connection).rpartition(".")[2] in _OVER_SSH:
+                hosts[host_name(name)] = _host(variables, own.get(name, {}), file.parent)
+            else:
+                not_ssh.append(name)
         except ValueError as error:
             raise ValueError(f"{file}, host {name}: {error}") from None
     known = spellings(hosts)
@@ -83,8 +83,11 @@ def _groups(source: Source, hosts: dict[str, Any]) -> dict[str, list[str]]:
 def _host(variables: Variables, own: dict[str, Any], folder: Path) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     for name in _ARGUMENTS:
-        if (value := variables.pop(name, None)) and not own.keys() & {"jump", "ssh_config"}:
-            fields = _from_arguments(name, _plain(name, value)) | fields
+        try:
+            fields = _from_arguments(name, _plain(name, variables.pop(name, None) or "")) | fields
+        except ValueError:
+            if not own.keys() & {"jump", "ssh_config"}:  # with one of these, the config gives the route
+                raise
     chosen = {key: name for name, key in _FIELDS.items() if variables.get(name) is not None and key not in own}
     fields |= {key: _plain(name, variables[name]) for key, name in chosen.items()}
     if not re.fullmatch(r"[0-9]{1,5}", port := fields.get("port", "22")) or not 0 < int(port) < 65536:

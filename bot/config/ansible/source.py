@@ -141,8 +141,8 @@ class _AsWritten(BoundedLoader):
 
 
 for _kind in ("bool", "int", "float", "timestamp", "value"):
-    _AsWritten.add_constructor(f"tag:yaml.org,2002:{_kind}", _AsWritten.construct_scalar)
-_AsWritten.add_multi_constructor("!", lambda *_: ...)  # type: ignore[no-untyped-call]
+    _AsWritten.add_constructor(f"tag:yaml.org,2002:{_kind}", lambda _, node: node.value)
+_AsWritten.add_multi_constructor("!", lambda *_: ...)
 
 
 def yaml_mapping(text: str, file: Path) -> Variables:

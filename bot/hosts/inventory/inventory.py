@@ -63,12 +63,8 @@ class Inventory:
     def protected(self) -> tuple[Path, ...]:
         """What no file tool and no read-only command may reach. Not all of it need exist."""
         config = self._config
-        paths = [
-            config.state_dir,
-            *config.read_only.hide,
-            *config.inventory_files,
-            *_private_keys(Path.home() / ".ssh"),
-        ]
+        paths = [config.state_dir, *config.read_only.hide, *_private_keys(Path.home() / ".ssh")]
+        paths += config.inventory_files
         if config.file:
             paths += [config.file, config.file.with_name(".env")]
         for name, host in config.hosts.items():
