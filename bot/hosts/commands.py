@@ -47,6 +47,7 @@ class Command:
     capture: "Capture"
     stdin: bytes = b""
     env: Mapping[str, str] = field(default_factory=dict)
+    own: bool = False  # a script of the bot's, in plain sh, that needs no login shell of its own
 
 
 def unlisted(shell: str, script: str) -> str:
