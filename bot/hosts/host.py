@@ -1,15 +1,18 @@
 """What every machine offers: commands, and files with links resolved and protected paths refused."""
 
+import asyncio
 import errno
+import hashlib
 import posixpath
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 
 from bot.domain.problem import Problem
 from bot.hosts.commands import Capture, Command, Outcome, check_command
-from bot.hosts.files.disk import Access, Disk, FileInfo
+from bot.hosts.files.disk import CHUNK, DAMAGED, Access, Content, Disk, FileInfo
 
 LOCAL = ""  # this machine's name
 
@@ -39,6 +42,16 @@ class NoShell(Problem):
     """The host runs no commands: the config forbids them, or the account has no shell."""
 
 
+@dataclass(frozen=True)
+class Place:
+    """A path that has just been checked. Given in a path's stead, it saves doing that again."""
+
+    given: str
+    path: str  # resolved
+    info: FileInfo | None
+    has_folder: bool = False  # known to have
+
+
 class Host(ABC):
     """Every expected failure is a Problem. An operation acts on the path that was checked, not the one given."""
 
@@ -66,50 +79,89 @@ class Host(ABC):
     async def resolve(self, path: str) -> str:
         """The absolute path with links followed. The file need not exist."""
         with self._explained(path):
-            return await self._locate(path, follow=True)
+            return await self._locate(await self._well_formed(path), follow=True)
+
+    async def find(self, path: str | Place, *, follow: bool = True) -> Place:
+        if isinstance(path, Place):
+            return path
+        with self._explained(path):
+            absolute = await self._well_formed(path)
+            seen = await self._disk.glance(absolute)
+            real = absolute if seen else await self._locate(absolute, follow)
+            if await self._protected([real], seen):
+                raise Problem("hosts.protected", path=self.shown(path))
+            if seen:
+                return Place(path, real, seen if seen.path == real else None, has_folder=True)
+            return Place(path, real, await self._describe(real))
 
     async def stat(self, path: str, *, follow: bool = True) -> FileInfo | None:
-        with self._explained(path):
-            return await self._describe(await self._admit(path, follow=follow))
+        return (await self.find(path, follow=follow)).info
 
     async def entries(self, path: str) -> list[FileInfo]:
         with self._explained(path):
-            real = await self._admit(path)
-            if (await self._disk.describe(real)).kind != "folder":
+            if (folder := _existing(await self.find(path))).kind != "folder":
                 raise NotADirectoryError
-            found = await self._disk.entries(real)
+            found = await self._disk.entries(folder.path)
             hidden = await self._protected([entry.path for entry in found])
             return sorted((entry for entry in found if entry.path not in hidden), key=lambda entry: entry.path)
 
-    async def read(self, path: str, *, limit: int, offset: int = 0) -> bytes:
-        """At most `limit` bytes of a regular file."""
-        with self._explained(path):
-            real = await self._admit(path)
-            self._require_file(await self._disk.describe(real), path)
-            return await self._disk.read(real, max(offset, 0), limit) if limit > 0 else b""
+    def regular(self, place: Place) -> FileInfo:
+        """Refuses all but a regular file."""
+        with self._explained(place):
+            if (found := _existing(place)).kind == "folder":
+                raise IsADirectoryError
+        if found.kind != "file" or _STREAMS.fullmatch(found.path):
+            raise Problem("hosts.not_regular", path=self.shown(place.given))
+        return found
 
-    async def read_whole(self, path: str, megabytes: int) -> bytes | None:
+    async def read(self, path: str | Place, *, limit: int, offset: int = 0) -> bytes:
+        """At most `limit` bytes of a regular file."""
+        found = self.regular(await self.find(path))
+        with self._explained(path):
+            return await self._disk.read(found.path, max(offset, 0), limit) if limit > 0 else b""
+
+    async def read_whole(self, path: str | Place, megabytes: int) -> bytes | None:
         """For editing. None if there is no such file."""
-        if (info := await self.stat(path)) is None:
+        if (info := (place := await self.find(path)).info) is None:
             return None
-        if info.size > (limit := megabytes * 2**20) or len(data := await self.read(path, limit=limit + 1)) > limit:
-            raise Problem("runs.too_large", path=path, megabytes=megabytes)
+        if info.size > (limit := megabytes * 2**20) or len(data := await self.read(place, limit=limit + 1)) > limit:
+            raise Problem("runs.too_large", path=place.given, megabytes=megabytes)
         return data
 
-    async def write(self, path: str, data: bytes, *, like: Access | None = None) -> None:
-        """Replace or create atomically, through links, with missing folders. Owner and mode stay, or follow `like`."""
-        with self._explained(path):
-            if path.endswith("/"):
-                raise IsADirectoryError
-            real = await self._admit(path)
-            if old := await self._describe(real):
-                self._require_file(old, path)
-            await self._disk.write(real, data, like or (old.access if old else None))
+    async def chunks(self, place: Place) -> AsyncIterator[bytes]:
+        """A regular file, as far as it reached when it was found."""
+        size = self.regular(place).size
+        for offset in range(0, size, CHUNK):
+            yield await self.read(place, limit=min(CHUNK, size - offset), offset=offset)
 
-    async def delete(self, path: str) -> None:
-        """Remove a file, a link (not its target) or an empty folder."""
+    async def digest(self, place: Place) -> str:
+        """The SHA-256 of a regular file of any size."""
+        with self._explained(place):
+            if (found := self.regular(place)).size > CHUNK and (digest := await self._disk.digest(found)):
+                return digest
+        passed = hashlib.sha256()
+        async for chunk in self.chunks(place):
+            await asyncio.to_thread(passed.update, chunk)
+        return passed.hexdigest()
+
+    async def write(
+        self, path: str | Place, data: bytes | Content, *, like: Access | None = None, keep: str = ""
+    ) -> None:
+        """Replace or create atomically, through links, with missing folders. Owner and mode stay, or follow `like`.
+
+        The old file lives on at `keep`, a resolved path in the same folder.
+        """
         with self._explained(path):
-            await self._disk.remove(await self._disk.describe(await self._admit(path, follow=False)))
+            if isinstance(path, str) and path.endswith("/"):
+                raise IsADirectoryError
+            place = await self.find(path)
+            old = self.regular(place).access if place.info else None
+            await self._disk.write(place.path, data, like or old, keep)
+
+    async def delete(self, path: str | Place, *, keep: str = "") -> None:
+        """Remove a file, a link (not its target) or an empty folder. With `keep`, it moves to that resolved path."""
+        with self._explained(path):
+            await self._disk.remove(_existing(await self.find(path, follow=False)), keep)
 
     async def close(self) -> None:  # noqa: B027
         """Drop the connection, if any. The next call opens a new one."""
@@ -118,26 +170,26 @@ class Host(ABC):
     async def _run(self, command: Command) -> Outcome: ...
 
     @abstractmethod
-    async def _protected(self, paths: list[str]) -> set[str]:
-        """Those of the resolved `paths`, all in one folder, that are the bot's own."""
+    async def _protected(self, paths: list[str], seen: FileInfo | None = None) -> set[str]:
+        """Those of the resolved `paths`, all in one folder, that are the bot's own.
+
+        `seen` describes the first of them, or its folder.
+        """
 
     async def _absolute(self, path: str) -> str:
         """A relative path starts at the account's home."""
         self._home = self._home or await self._disk.real_path(".")
         return posixpath.join(self._home, path[2:].lstrip("/") if path == "~" or path.startswith("~/") else path)
 
-    async def _admit(self, path: str, *, follow: bool = True) -> str:
-        real = await self._locate(path, follow)
-        if await self._protected([real]):
-            raise Problem("hosts.protected", path=self._shown(path))
-        return real
-
-    async def _locate(self, path: str, follow: bool) -> str:
+    async def _well_formed(self, path: str) -> str:
         if re.search("[\0\ud800-\udc7f\udd00-\udfff]", path) or len(path) > 4096:
             raise Problem("hosts.bad_path", path=ascii(path[:100]))
         absolute = await self._absolute(path)
         if _PROCESS_ROOT.match(absolute):
-            raise Problem("hosts.protected", path=self._shown(path))
+            raise Problem("hosts.protected", path=self.shown(path))
+        return absolute
+
+    async def _locate(self, absolute: str, follow: bool) -> str:
         folder, name = posixpath.split(absolute.rstrip("/"))
         if follow or name in ("", ".", ".."):
             return await self._follow(absolute, [])
@@ -163,31 +215,36 @@ class Host(ABC):
             return await self._disk.describe(path)
         return None
 
-    def _require_file(self, found: FileInfo, path: str) -> None:
-        if found.kind == "folder":
-            raise IsADirectoryError
-        if found.kind != "file" or _STREAMS.fullmatch(found.path):
-            raise Problem("hosts.not_regular", path=self._shown(path))
-
-    def _shown(self, path: str) -> str:
+    def shown(self, path: str) -> str:
         return printable(f"{self.name}:{path}" if self.name else path)
 
     @contextmanager
-    def _explained(self, path: str) -> Iterator[None]:
+    def _explained(self, where: str | Place) -> Iterator[None]:
+        path = where if isinstance(where, str) else where.given
         try:
             yield
         except FileNotFoundError:
-            raise Problem("hosts.missing", path=self._shown(path)) from None
+            raise Problem("hosts.missing", path=self.shown(path)) from None
         except PermissionError:
-            raise Problem("hosts.denied", path=self._shown(path)) from None
+            raise Problem("hosts.denied", path=self.shown(path)) from None
         except IsADirectoryError:
-            raise Problem("hosts.is_folder", path=self._shown(path)) from None
+            raise Problem("hosts.is_folder", path=self.shown(path)) from None
         except (NotADirectoryError, FileExistsError):
-            raise Problem("hosts.not_folder", path=self._shown(path)) from None
+            raise Problem("hosts.not_folder", path=self.shown(path)) from None
         except OSError as error:
             if error.errno == errno.ENOTEMPTY:
-                raise Problem("hosts.not_empty", path=self._shown(path)) from None
-            raise Problem("hosts.file_failed", path=self._shown(path), reason=error.strerror or str(error)) from None
+                raise Problem("hosts.not_empty", path=self.shown(path)) from None
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise Problem("files.disk_full", path=self.shown(path)) from None
+            if error.errno == DAMAGED:
+                raise Problem("files.damaged", path=self.shown(path)) from None
+            raise Problem("hosts.file_failed", path=self.shown(path), reason=error.strerror or str(error)) from None
+
+
+def _existing(place: Place) -> FileInfo:
+    if not place.info:
+        raise FileNotFoundError
+    return place.info
 
 
 def printable(name: str) -> str:

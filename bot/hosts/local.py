@@ -22,6 +22,7 @@ from bot.hosts.commands import (
     Outcome,
     scrubbed_environment,
 )
+from bot.hosts.files.disk import FileInfo
 from bot.hosts.files.local_disk import LocalDisk
 from bot.hosts.files.protection import Survey
 from bot.hosts.host import LOCAL, Host
@@ -95,7 +96,7 @@ class LocalHost(Host):
     async def _absolute(self, path: str) -> str:
         return posixpath.join(self._config.workspace, posixpath.expanduser(path))
 
-    async def _protected(self, paths: list[str]) -> set[str]:
+    async def _protected(self, paths: list[str], seen: FileInfo | None = None) -> set[str]:
         return await asyncio.to_thread(lambda: self._survey().among(paths))
 
 

@@ -8,7 +8,8 @@ from bot.domain.host_names import host_ranges
 from bot.domain.markdown import escape, fence, paragraphs
 from bot.domain.problem import Problem
 from bot.domain.waiting import side_by_side
-from bot.hosts.files.snapshots import difference, label
+from bot.hosts.files.difference import difference
+from bot.hosts.files.snapshots import label
 from bot.hosts.files.text import TextFile
 from bot.i18n.texts import Texts
 from bot.plans import values

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
-from sqlalchemy import Column, Double, Table, Text, func, select
+from sqlalchemy import Column, Double, Row, Table, Text, func, select
 
 from bot.store.schema import Json, Serial, Tx, Words, metadata
 
@@ -51,9 +51,13 @@ class Snapshot:
     after: str
     info: dict[str, Any] | None  # owner and mode before
     new_folders: list[str]  # made for the file, deepest first
+    copied: int | None = None  # the size after, if a copy step made it
+    kept: str = ""  # where on its host the file from before lies, if it was too large to bring here
 
 
 def add(tx: Tx, scope: str, standing: Standing, /, **values: Any) -> int:
+    if copy := {name: values.pop(name) for name in ("copied", "kept") if name in values}:
+        values["info"] = {**(values["info"] or {}), "copy": copy}
     row = {"scope": scope, "standing": standing, "created_at": time.time(), **values}
     return int(tx.execute(snapshots.insert().returning(snapshots.c.id), row).scalar_one())
 
@@ -61,7 +65,18 @@ def add(tx: Tx, scope: str, standing: Standing, /, **values: Any) -> int:
 def of(tx: Tx, scope: str, standing: Standing = Standing.CHANGE) -> list[Snapshot]:
     """Oldest first."""
     rows = tx.execute(select(snapshots).filter_by(scope=scope, standing=standing).order_by(snapshots.c.id))
-    return [Snapshot(row.id, row.host, row.path, row.before, row.after, row.info, row.new_folders) for row in rows]
+    return list(map(_snapshot, rows))
+
+
+def kept_on_hosts(tx: Tx, before: float) -> list[Snapshot]:
+    rows = tx.execute(select(snapshots).where(snapshots.c.created_at < before))
+    return [each for each in map(_snapshot, rows) if each.kept]
+
+
+def _snapshot(row: Row[Any]) -> Snapshot:
+    info = dict(row.info or {})
+    copy = info.pop("copy", {})
+    return Snapshot(row.id, row.host, row.path, row.before, row.after, info or None, row.new_folders, **copy)
 
 
 def remove(tx: Tx, ids: Collection[int]) -> None:
@@ -88,12 +103,12 @@ def forget_baseline(tx: Tx, baseline: str) -> None:
     tx.execute(fingerprints.delete().filter_by(baseline=baseline))
 
 
-def expire(tx: Tx, before: float) -> set[str]:
+def expire(tx: Tx, before: float, spared: Collection[int] = ()) -> set[str]:
     """Drop old snapshots, and return the fingerprints whose copies are still wanted.
 
     Old baselines lose only their copies, so that drift is noticed however long a plan waits.
     """
-    tx.execute(snapshots.delete().where(snapshots.c.created_at < before))
+    tx.execute(snapshots.delete().where(snapshots.c.created_at < before, snapshots.c.id.not_in(spared)))
     recent = select(fingerprints.c.fingerprint).where(fingerprints.c.created_at >= before)
     return {*tx.scalars(select(snapshots.c.before)), *tx.scalars(select(snapshots.c.after)), *tx.scalars(recent)}
 

@@ -98,13 +98,13 @@ async def test_a_link_that_appears_after_the_check_leads_no_write_elsewhere(
 
 
 @pytest.mark.parametrize("site", ["local"], indirect=True)
-@pytest.mark.parametrize("moment", ["wc", "stat"])  # before the file is opened, and after
+@pytest.mark.parametrize("moment", ["stat", "readlink"])  # before the file is opened, and after
 async def test_a_link_that_appears_during_a_write_in_place_is_not_followed(site, monkeypatch, moment):
     file, other, program = site.folder / "a", site.folder / "other", site.folder / moment
     file.write_text("old")
     other.write_text("other")
     (site.folder / "b").hardlink_to(file)
-    program.write_text(f'#!/bin/sh\nln -sf {other} {file}\nexec {shutil.which(moment)} "$@"\n')
+    program.write_text(f'#!/bin/sh\n{shutil.which(moment)} "$@" && ln -sf {other} {file}\n')
     program.chmod(0o755)
     monkeypatch.setattr(os, "defpath", f"{site.folder}:{os.defpath}")
     with suppress(Problem):

@@ -14,6 +14,7 @@ from typing import Any
 from bot.domain.problem import Problem
 from bot.exam.box.walls import HOME, command_line
 from bot.hosts.commands import NESTED_SHELL, Capture, Command, Outcome
+from bot.hosts.files.disk import FileInfo
 from bot.hosts.files.shell_disk import ShellDisk
 from bot.hosts.host import Host
 from bot.hosts.sandbox.launch import SYSTEM_PATH
@@ -137,7 +138,7 @@ class BoxHost(Host):
         await self._copy_outputs(path)
         return await super()._absolute(path)
 
-    async def _protected(self, paths: list[str]) -> set[str]:
+    async def _protected(self, paths: list[str], seen: FileInfo | None = None) -> set[str]:
         return set()
 
     async def _copy_outputs(self, mention: str) -> None:

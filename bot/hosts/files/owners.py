@@ -3,16 +3,21 @@
 import re
 import shlex
 from contextlib import suppress
+from dataclasses import replace
 
 from bot.domain.problem import Problem
+from bot.hosts.files.disk import Access
 from bot.hosts.host import Host, NoShell
 
 
-async def owner_ids(host: Host, owner: str) -> dict[str, int]:
-    """The `uid` and `gid`, as far as `user`, `user:group` or `:group` names them."""
-    user, _, group = owner.partition(":")
+async def wanted_access(host: Host, usual: Access, mode: int | None, owner: str | None) -> Access:
+    """`usual`, but for the mode and for what `user`, `user:group` or `:group` names."""
+    user, _, group = (owner or "").partition(":")
     parts = ("uid", "passwd", user), ("gid", "group", group)
-    return {field: await _number(host, table, name) for field, table, name in parts if name}
+    like = replace(usual, **{field: await _number(host, table, name) for field, table, name in parts if name})
+    if like != usual and like.mode > 0:
+        like = replace(like, mode=like.mode & ~0o6000)  # as with chown, setuid doesn't pass to a new owner
+    return like if mode is None else replace(like, mode=mode)
 
 
 async def _number(host: Host, table: str, name: str) -> int:

@@ -3,17 +3,22 @@
 import errno
 import os
 import posixpath
-import secrets
 import shlex
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from bot.domain.package_data import data_script
+from bot.domain.problem import Problem
 from bot.hosts.commands import Capture, Command, Outcome
-from bot.hosts.files.disk import TEMPORARY, Access, FileInfo, file_info
+from bot.hosts.files.disk import CHUNK, DAMAGED, Access, Content, FileInfo, draft_name, file_info
 
 _SECONDS = 120
-_DESCRIBE, _LIST, _WRITE = (data_script(f"hosts/files/{name}.sh") for name in ("describe", "list", "write"))
+_SLOWEST_DISK = 2 << 20  # bytes a second
+_DESCRIBE, _LIST, _DIGEST, _WRITE = (
+    data_script(f"hosts/files/{name}.sh") for name in ("describe", "list", "digest", "write")
+)
+_MOVE = 'rm -f -- "$2" && { mv -T -- "$1" "$2" 2>/dev/null || mv -- "$1" "$2"; }'  # BSD has no -T
 _LONGEST_LISTING = 32 << 20
 _READ = 'true <"$1" && tail -c "+$2" -- "$1" | head -c "$3"'
 _ERRORS = {
@@ -25,18 +30,29 @@ _ERRORS = {
     "directory nonexistent": errno.ENOENT,
     "not empty": errno.ENOTEMPTY,
     "read-only file system": errno.EROFS,
+    "no space left": errno.ENOSPC,
+    "quota exceeded": errno.EDQUOT,
+    "another checksum": DAMAGED,
 }
 _STARTED = b"started\n"
 
+# Runs a command with the chunks as its input, for as long as it takes them. Its seconds count from the last one.
+Feed = Callable[[Command, AsyncIterator[bytes]], Awaitable[Outcome]]
+
 
 class ShellDisk:
-    def __init__(self, run: Callable[[Command], Awaitable[Outcome]], sudo: Sequence[bool] = (False,)) -> None:
+    def __init__(
+        self, run: Callable[[Command], Awaitable[Outcome]], sudo: Sequence[bool] = (False,), feed: Feed | None = None
+    ) -> None:
         """`sudo` has an entry for each attempt. The next one is made when permission is refused."""
-        self._run_command, self._sudo = run, sudo
+        self._run_command, self._sudo, self._feed = run, sudo, feed
 
     async def real_path(self, path: str) -> str:
         script = 'ls -dL -- "$1" >/dev/null && readlink -fn -- "$1"'
         return os.fsdecode(await self._run(script, path))
+
+    async def glance(self, path: str) -> FileInfo | None:
+        return None
 
     async def describe(self, path: str) -> FileInfo:
         return _parse(await self._run(_DESCRIBE + 'describe "$1"', path), "/")[0]
@@ -47,17 +63,22 @@ class ShellDisk:
     async def read(self, path: str, offset: int, limit: int) -> bytes:
         return await self._run(_READ, path, str(offset + 1), str(limit), keep=limit)
 
-    async def write(self, path: str, data: bytes, like: Access | None) -> None:
+    async def digest(self, found: FileInfo) -> str | None:
+        script = _DIGEST + 'exec <"$1"; digest || true'
+        return (await self._run(script, found.path, size=found.size)).decode(errors="replace")[:64] or None
+
+    async def write(self, path: str, data: bytes | Content, like: Access | None, keep: str = "") -> None:
         try:
-            await self._write(path, data, like or Access(), in_place=False)
+            await self._write(path, data, like or Access(), keep, in_place=False)
         except OSError as error:
             # A closed folder, an owner that we can't give, or a file in /proc: the file itself may be writable.
             if not like or error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOENT):
                 raise
-            await self._write(path, data, like, in_place=True)
+            await self._write(path, data, like, keep, in_place=True)
 
-    async def remove(self, found: FileInfo) -> None:
-        await self._run('rmdir -- "$1"' if found.kind == "folder" else 'rm -f -- "$1"', found.path)
+    async def remove(self, found: FileInfo, keep: str = "") -> None:
+        script = _MOVE if keep else 'rmdir -- "$1"' if found.kind == "folder" else 'rm -f -- "$1"'
+        await self._run(script, found.path, keep)
 
     async def identities(self, paths: list[str]) -> list[str]:
         """The device and inode of each path, as `device:inode`, or a dash."""
@@ -67,20 +88,37 @@ class ShellDisk:
             found += (await self._run(script, *paths[start : start + 100])).decode().split()
         return found
 
-    async def _write(self, path: str, data: bytes, like: Access, *, in_place: bool) -> None:
+    async def _write(self, path: str, data: bytes | Content, like: Access, keep: str, *, in_place: bool) -> None:
         owner = f"{like.uid}" * (like.uid >= 0) + f":{like.gid}" * (like.gid >= 0)
-        mode, name = f"{like.mode:o}" * (like.mode >= 0), TEMPORARY + secrets.token_hex(8)
-        await self._run(_WRITE, path, str(len(data)), owner, mode, name, "yes" * in_place, stdin=data)
+        how = path, owner, f"{like.mode:o}" * (like.mode >= 0), draft_name(path), "yes" * in_place, keep
+        if isinstance(data, bytes):
+            await self._run(_WRITE, *how, str(len(data)), stdin=data)
+        else:
+            what = str(data.size), data.digest, data.kept
+            await self._run(_DIGEST + _WRITE, *how, *what, stdin=b"" if data.kept else data, size=data.size)
 
-    async def _run(self, script: str, *arguments: str, stdin: bytes = b"", keep: int = _LONGEST_LISTING) -> bytes:
-        command = shlex.join(["sh", "-c", f"export LC_ALL=C; echo started; {script}", "sh", *arguments])
+    async def _run(
+        self, script: str, *arguments: str, stdin: bytes | Content = b"", keep: int = _LONGEST_LISTING, size: int = 0
+    ) -> bytes:
+        """`size` is that of a file which the script has to go through."""
+        text = shlex.join(["sh", "-c", f"export LC_ALL=C; echo started; {script}", "sh", *arguments])
+
+        def command(sudo: bool) -> Command:
+            seconds = _SECONDS + size / _SLOWEST_DISK
+            return Command("sudo -n " * sudo + text, seconds, Capture(keep + 4000, None), own=size <= CHUNK)
+
         for sudo in self._sudo[:-1]:
             with suppress(PermissionError):
-                return await self._attempt("sudo -n " * sudo + command, stdin, keep)
-        return await self._attempt("sudo -n " * self._sudo[-1] + command, stdin, keep)
+                return await self._attempt(command(sudo), stdin)
+        return await self._attempt(command(self._sudo[-1]), stdin)
 
-    async def _attempt(self, command: str, stdin: bytes, keep: int) -> bytes:
-        outcome = await self._run_command(Command(command, _SECONDS, Capture(keep + 4000, None), stdin))
+    async def _attempt(self, command: Command, stdin: bytes | Content) -> bytes:
+        if isinstance(stdin, bytes):
+            outcome = await self._run_command(replace(command, stdin=stdin))
+        elif self._feed and stdin.size > CHUNK:
+            outcome = await _stream(self._feed, command, stdin.chunks())
+        else:
+            return await self._attempt(command, b"".join([chunk async for chunk in stdin.chunks()]))
         if outcome.exit_code is None:
             raise OSError(errno.ETIMEDOUT, "Timed out")
         if not outcome.stdout.startswith(_STARTED):  # sudo refused
@@ -91,6 +129,23 @@ class ShellDisk:
             reason = outcome.stderr.decode(errors="replace").strip().rpartition(": ")[2]
             raise OSError(next((code for text, code in _ERRORS.items() if text in reason.lower()), 0), reason)
         return outcome.stdout.removeprefix(_STARTED)
+
+
+async def _stream(feed: Feed, command: Command, source: AsyncIterator[bytes]) -> Outcome:
+    """When the source fails the input ends early, and the script clears up before the failure is told."""
+    failures: list[Problem] = []
+
+    async def chunks() -> AsyncIterator[bytes]:
+        try:
+            async for chunk in source:
+                yield chunk
+        except Problem as problem:
+            failures.append(problem)
+
+    outcome = await feed(command, chunks())
+    if failures:
+        raise failures[0]
+    return outcome
 
 
 def _parse(output: bytes, folder: str) -> list[FileInfo]:

@@ -2,15 +2,17 @@
 
 import asyncio
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
 from bot.config.schema import HostConfig
 from bot.domain.problem import Problem
-from bot.hosts.files.disk import Access, FileInfo
+from bot.hosts.files.disk import Access, Content, FileInfo
 from bot.hosts.files.shell_disk import ShellDisk
 from bot.hosts.host import ConnectionLost, NoShell
+from bot.hosts.ssh.feed import feed
 from bot.hosts.ssh.pool import Pool
 from bot.hosts.ssh.shell import Shell
 
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
     from bot.hosts.ssh.sftp import Sftp
 
 T = TypeVar("T")
+_MOST_UPLOADS = 8  # over SFTP, where each holds one of the host's threads
 
 
 class _NoSftp(Problem):
@@ -27,14 +30,18 @@ class _NoSftp(Problem):
 class RemoteDisk:
     def __init__(self, pool: Pool, shell: Shell, host: HostConfig) -> None:
         self._pool, self._host = pool, host
-        self._account_first = ShellDisk(shell.run, (False, True) if host.sudo else (False,))
+        self._account_first = ShellDisk(shell.run, (False, True) if host.sudo else (False,), partial(feed, pool, shell))
         self._root_first = ShellDisk(shell.run, (True, False) if host.sudo else (False,))
         self._sftp: Sftp | None = None
         self._has_sftp = True
         self._lock, self._turn = threading.Lock(), asyncio.Lock()
+        self._uploads = asyncio.Semaphore(_MOST_UPLOADS)
 
     async def real_path(self, path: str) -> str:
         return await self._try(lambda sftp: sftp.real_path(path), lambda shell: shell.real_path(path))
+
+    async def glance(self, path: str) -> FileInfo | None:
+        return await self._try(lambda sftp: sftp.glance(path), lambda shell: shell.glance(path))
 
     async def describe(self, path: str) -> FileInfo:
         return await self._try(lambda sftp: sftp.describe(path), lambda shell: shell.describe(path))
@@ -46,15 +53,24 @@ class RemoteDisk:
         where = path, offset, limit
         return await self._try(lambda sftp: sftp.read(*where), lambda shell: shell.read(*where))
 
-    async def remove(self, found: FileInfo) -> None:
-        await self._try(lambda sftp: sftp.remove(found), lambda shell: shell.remove(found), changes=True)
+    async def digest(self, found: FileInfo) -> str | None:
+        with suppress(NoShell):
+            return await self._account_first.digest(found)
+        return None
 
-    async def write(self, path: str, data: bytes, like: Access | None) -> None:
+    async def remove(self, found: FileInfo, keep: str = "") -> None:
+        await self._try(lambda sftp: sftp.remove(found, keep), lambda shell: shell.remove(found, keep), changes=True)
+
+    async def write(self, path: str, data: bytes | Content, like: Access | None, keep: str = "") -> None:
         """The shell comes first here: SFTP would lose ACLs and SELinux labels."""
         try:
-            await self._account_first.write(path, data, like)
+            await self._account_first.write(path, data, like, keep)
         except NoShell:
-            await self._over_sftp(lambda sftp: sftp.write(path, data, like), changes=True)
+            if isinstance(data, bytes):
+                await self._over_sftp(lambda sftp: sftp.write(path, data, like), changes=True)
+            else:
+                async with self._uploads:
+                    await self._upload(path, data, like, keep)
 
     async def identities(self, paths: list[str]) -> list[str] | None:
         """None on a host with no shell."""
@@ -88,20 +104,50 @@ class RemoteDisk:
                     raise
                 return await self._pool.call(self._serve, work)
 
+    async def _upload(self, path: str, content: Content, like: Access | None, keep: str) -> None:
+        """On a channel of its own, since it takes long, and the source may be on this host."""
+        loop, cancelled = asyncio.get_running_loop(), threading.Event()
+
+        def pull() -> Iterator[bytes]:
+            chunks = content.chunks()
+
+            async def one() -> bytes | None:
+                return await anext(chunks, None)
+
+            while not cancelled.is_set() and (chunk := asyncio.run_coroutine_threadsafe(one(), loop).result()):
+                yield chunk
+
+        def work() -> None:
+            sftp = self._open()
+            try:
+                self._use(sftp, lambda sftp: sftp.upload(path, content, pull(), like, keep, cancelled))
+            finally:
+                with suppress(Exception):
+                    sftp.channel.close()
+
+        try:
+            await self._pool.call(work)
+        finally:
+            cancelled.set()
+
     def _serve(self, work: Callable[["Sftp"], T]) -> T:
         with self._lock:  # a cancelled caller's thread may still be at work
             if not self._sftp or self._sftp.channel.closed:
                 self._sftp = self._open()
-            try:
-                return work(self._sftp)
-            except Exception as error:
-                answered = isinstance(error, OSError) and not isinstance(error, TimeoutError | ConnectionError)
-                if answered and not self._sftp.channel.closed:
-                    raise
-                with suppress(Exception):
-                    self._sftp.channel.close()
-                self._sftp = None
-                raise ConnectionLost(self._pool.name) from error
+            return self._use(self._sftp, work)
+
+    def _use(self, sftp: "Sftp", work: Callable[["Sftp"], T]) -> T:
+        try:
+            return work(sftp)
+        except Problem:
+            raise
+        except Exception as error:
+            answered = isinstance(error, OSError) and not isinstance(error, TimeoutError | ConnectionError)
+            if answered and not sftp.channel.closed:
+                raise
+            with suppress(Exception):
+                sftp.channel.close()
+            raise ConnectionLost(self._pool.name) from error
 
     def _open(self) -> "Sftp":
         from bot.hosts.ssh.sftp import Sftp

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from bot.config.schema import Config
 from bot.domain.problem import Problem
 from bot.hosts.commands import Command, Outcome
+from bot.hosts.files.disk import FileInfo
 from bot.hosts.files.protection import Survey
 from bot.hosts.host import Host, UnknownHostKey
 from bot.hosts.ssh.disk import RemoteDisk
@@ -38,5 +39,5 @@ class SshHost(Host):
     async def _run(self, command: Command) -> Outcome:
         return await self._shell.run(command)
 
-    async def _protected(self, paths: list[str]) -> set[str]:
-        return await self._own_machine.protected(paths)
+    async def _protected(self, paths: list[str], seen: FileInfo | None = None) -> set[str]:
+        return await self._own_machine.protected(paths, seen)

@@ -20,12 +20,12 @@ class OwnMachine:
         self._pool, self._disk, self._survey = pool, disk, survey
         self._verdict: tuple[object, bool] | None = None
 
-    async def protected(self, paths: list[str]) -> set[str]:
+    async def protected(self, paths: list[str], seen: FileInfo | None) -> set[str]:
         if not paths or not await self._is_this_one():
             return set()
-        survey = await asyncio.to_thread(self._survey)
-        found = await asyncio.to_thread(survey.among, paths)
-        if len(found) == len(paths) or await self._sees_what_we_see(paths[0]):
+        seen = seen or await self._nearest(paths[0])
+        survey, found, same_view = await asyncio.to_thread(self._look_here, paths, seen)
+        if len(found) == len(paths) or same_view:
             return found
         # A chroot, or the host of the bot's container: the same files go by other paths there.
         contents = await asyncio.to_thread(survey.contents)
@@ -67,13 +67,16 @@ class OwnMachine:
             self._verdict = self._pool.latest, same
         return self._verdict[1]
 
-    async def _sees_what_we_see(self, path: str) -> bool:
+    async def _nearest(self, path: str) -> FileInfo | None:
         for each in map(str, (PurePosixPath(path), *PurePosixPath(path).parents)):
-            with suppress(FileNotFoundError, NotADirectoryError):
-                there = await self._disk.describe(each)
-                here = await asyncio.to_thread(look, each, follow=False)
-                return bool(here and _local_mark(here) == _mark(there))
-        return False
+            with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
+                return await self._disk.describe(each)
+        return None
+
+    def _look_here(self, paths: list[str], there: FileInfo | None) -> tuple[Survey, set[str], bool]:
+        """Also whether the host sees at that path what we see."""
+        survey, here = self._survey(), there and look(there.path, follow=False)
+        return survey, survey.among(paths), bool(there and here and _local_mark(here) == _mark(there))
 
 
 def _mark(found: FileInfo) -> tuple[int, ...]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from bot.domain.problem import Problem
+from bot.hosts.files.versions import fingerprint_of
 from bot.plans.format.plan import Edit, Write
 from bot.policy.secrets import secret_names
 from bot.runs import drift, edits, report
@@ -23,7 +24,9 @@ class ChangeFile(Action):
         assert isinstance(action, Write | Edit)
         untouched = replace(entry, tries=entry.tries - 1)
         try:
-            old = await env.inventory.get(task.host).read_whole(action.path, env.config.limits.file_megabytes)
+            machine = env.inventory.get(task.host)
+            place = await machine.find(action.path)
+            old = await machine.read_whole(place, env.config.limits.file_megabytes)
             new = await self._edited(entry, old)
         except Problem as problem:
             return self.troubled(untouched, problem)
@@ -31,7 +34,7 @@ class ChangeFile(Action):
         private = any(secret_names(each.written) for each in same_file)
         try:
             changed = await env.snapshots.change(
-                self.scope(entry), task.host, action.path, new, mode=action.mode, owner=action.owner, private=private
+                self.scope(entry), task.host, place, new, mode=action.mode, owner=action.owner, private=private, old=old
             )
         except StoreTrouble:
             raise
@@ -41,7 +44,9 @@ class ChangeFile(Action):
             except Problem:
                 return self.troubled(entry, problem, Progress.UNKNOWN)
             return self.troubled(entry, problem) if entry.progress is Progress.WAITING else entry
-        return await self._done(entry) if changed else replace(untouched, progress=Progress.UNCHANGED)
+        return (
+            await self._done(entry, fingerprint_of(new)) if changed else replace(untouched, progress=Progress.UNCHANGED)
+        )
 
     async def observe(self, entry: Entry, *, stop: bool = False) -> Entry:
         if landed := await self.env.snapshots.landed(self.scope(entry)):
@@ -61,9 +66,9 @@ class ChangeFile(Action):
                 raise
             return await asyncio.to_thread(edit, as_left=True)
 
-    async def _done(self, entry: Entry) -> Entry:
-        changes = await self.env.database.do(snapshots.of, self.scope(entry))
-        return await self.with_difference(replace(entry, progress=Progress.DONE, note="", left=changes[-1].after))
+    async def _done(self, entry: Entry, left: str = "") -> Entry:
+        left = left or (await self.env.database.do(snapshots.of, self.scope(entry)))[-1].after
+        return await self.with_difference(replace(entry, progress=Progress.DONE, note="", left=left))
 
 
 class RestoreFiles(Action):
