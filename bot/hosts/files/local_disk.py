@@ -73,7 +73,7 @@ def _read(path: str, offset: int, limit: int) -> bytes:
 
 async def _run_to_the_end(command: Command) -> Outcome:
     """In a thread and a session of its own, so that neither a cancellation nor Ctrl-C cuts a write short."""
-    words = "/bin/sh", "-c", f"exec {command.text}"
+    words = "/bin/sh", "-c", command.text
     done = await asyncio.to_thread(
         subprocess.run, words, input=command.stdin, capture_output=True, env=_environment(), start_new_session=True
     )
@@ -81,7 +81,7 @@ async def _run_to_the_end(command: Command) -> Outcome:
 
 
 async def _feed(command: Command, chunks: AsyncIterator[bytes]) -> Outcome:
-    pipe, words = subprocess.PIPE, ("/bin/sh", "-c", f"exec {command.text}")
+    pipe, words = subprocess.PIPE, ("/bin/sh", "-c", command.text)
     process = await asyncio.create_subprocess_exec(
         *words, stdin=pipe, stdout=pipe, stderr=pipe, env=_environment(), start_new_session=True
     )

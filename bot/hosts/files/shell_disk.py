@@ -101,11 +101,11 @@ class ShellDisk:
         self, script: str, *arguments: str, stdin: bytes | Content = b"", keep: int = _LONGEST_LISTING, size: int = 0
     ) -> bytes:
         """`size` is that of a file which the script has to go through."""
-        text = shlex.join(["sh", "-c", f"export LC_ALL=C; echo started; {script}", "sh", *arguments])
+        text = f"set -- {shlex.join(arguments)}; export LC_ALL=C; echo started; {script}"
 
         def command(sudo: bool) -> Command:
-            seconds = _SECONDS + size / _SLOWEST_DISK
-            return Command("sudo -n " * sudo + text, seconds, Capture(keep + 4000, None), own=size <= CHUNK)
+            line, seconds = f"sudo -n sh -c {shlex.quote(text)}" if sudo else text, _SECONDS + size / _SLOWEST_DISK
+            return Command(line, seconds, Capture(keep + 4000, None), own=size <= CHUNK)
 
         for sudo in self._sudo[:-1]:
             with suppress(PermissionError):

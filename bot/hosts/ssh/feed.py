@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING
 from bot.hosts.commands import Capture, Command, Outcome
 from bot.hosts.host import ConnectionLost, NoShell
 from bot.hosts.ssh.pool import Pool
-from bot.hosts.ssh.session import quote, start_reader
+from bot.hosts.ssh.session import quote
 from bot.hosts.ssh.shell import Shell
 
 if TYPE_CHECKING:
     from paramiko import Channel
 
+_READER = """exec sh -c '_nl=${IFS#??}; read -r _s && eval "$_s"'"""  # as a Session's, and so is the quoting
 _MARK = "planbot-feed"  # what comes before it is from the account's start-up files
 _STALL_SECONDS = 120
 _PIECE = 1 << 17  # `sendall` copies what is left after each packet
@@ -21,12 +22,12 @@ async def feed(pool: Pool, shell: Shell, command: Command, chunks: AsyncIterator
     """Nothing ends the script but the end of its input and output, so it must go by those."""
     await shell.run(Command("true", pool.seconds, Capture(1000, None), own=True))  # refuses a host with no shell
     try:
-        channel, _ = await pool.call(pool.channel, start_reader)
+        channel, _ = await pool.call(pool.channel, lambda channel: channel.exec_command(_READER))
     except ConnectionRefusedError:
         raise NoShell("hosts.no_shell", host=pool.name, reason="session refused") from None
     try:
         channel.settimeout(_STALL_SECONDS)
-        line = f"cd; echo {_MARK}; eval exec {quote(command.text)}\n"
+        line = f"cd; echo {_MARK}; eval {quote(command.text)}\n"
         await pool.call(_send, channel, line.encode(errors="surrogateescape"))
         async for chunk in chunks:
             if not await pool.call(_send, channel, chunk):
