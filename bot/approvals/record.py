@@ -67,7 +67,7 @@ def drop_stopped(tx: Tx, slug: str) -> None:
 def approvers(tx: Tx, plan: PlanRecord, *digests: str) -> list[str]:
     """Who has approved this spec of the present revision, with no run on that approval yet."""
     query = select(approvals.c.person).filter_by(slug=plan.slug, revision=plan.revision, usable=True)
-    return list(dict.fromkeys(tx.scalars(query.where(approvals.c.digest.in_(digests)).order_by(approvals.c.id))))
+    return list(tx.scalars(query.where(approvals.c.digest.in_(digests)).order_by(approvals.c.id)))
 
 
 def places_of_others(tx: Tx, slug: str, revision: int, person: str) -> list[Address]:

@@ -152,7 +152,7 @@ class _Layout:
         keys = values.used(*texts_of(step), step.undo)
         outputs = {key: self._saver(key, host, place) for key in keys if key.startswith("output:")}
         known = {key: self._value(key, host, place) for key in keys if key not in outputs}
-        for key in values.used(step.path):
+        for key in values.used(step.path, step.action.source if isinstance(step.action, Copy) else ""):
             if key.startswith("param:") and ".." in known[key].split("/"):
                 raise Problem("rollouts.leaves_path", place=place, name=key.removeprefix("param:"))
         for other in (step.via, step.action.source_host if isinstance(step.action, Copy) else ""):

@@ -63,8 +63,8 @@ def compile_plan(slug: str, text: str, plan: Plan, config: Config, inventory: In
 
 def addresses_of(hosts: Iterable[str], config: Config) -> dict[str, str]:
     """Where each name leads, and as whom. It reads ssh_config."""
-    found = {}
-    for name in (each for each in hosts if each in config.hosts):
+    found = dict.fromkeys(filter(None, hosts), "?")
+    for name in (each for each in found if each in config.hosts):
         with suppress(Problem):  # it is reported when the host is used
             found[name] = " → ".join(f"{hop.user}@{hop.place}" for hop in route_to(name, config))
     return found

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from bot.domain.problem import Problem
+from bot.domain.waiting import side_by_side
 from bot.hosts.host import UnknownHostKey
 from bot.i18n.texts import ENGLISH
 from bot.policy.permissions import Effect
@@ -29,15 +30,10 @@ def also_for_groups(tool: Tool) -> Tool:
     async def run(given: Any, context: Context) -> Result | str:
         if not context.services.inventory.is_group(given.host):
             return await tool.run(given, context)
-        slots = asyncio.Semaphore(context.services.config.limits.parallel_hosts)
-
-        async def ask(each: Any) -> Answer:
-            async with slots:
-                return await _answer(tool, each, replace(context, in_group=True))
-
-        async with asyncio.TaskGroup() as group:
-            tasks = {each.host or "local": group.create_task(ask(each)) for each in _calls(given, context)}
-        answers = {name: task.result() for name, task in tasks.items()}
+        calls, inside = list(_calls(given, context)), replace(context, in_group=True)
+        limit = context.services.config.limits.parallel_hosts
+        found = await side_by_side(lambda each: _answer(tool, each, inside), calls, limit)
+        answers = {each.host or "local": answer for each, answer in zip(calls, found, strict=True)}
         text = await asyncio.to_thread(fold, answers, context.characters)
         return Result(text, failed=all(answer.failed for answer in answers.values()))
 

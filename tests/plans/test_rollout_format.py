@@ -220,6 +220,10 @@ def test_the_digest_covers_hosts_their_order_addresses_and_variables(change):
     assert spec_of(GIVEN).digest not in spec_of(GIVEN, **change).digests
 
 
+def test_a_card_for_a_host_that_was_unknown_does_not_cover_it_once_it_exists():
+    assert compiled(sh("x", "new")).digest not in compiled(sh("x", "new"), hosts={"new": {}}).digests
+
+
 def test_the_digest_ignores_what_the_plan_does_not_use():
     more = FLEET["hosts"] | {"new": {}, "lb1": {"address": "192.0.2.1", "vars": {"other": "1"}}}
     assert spec_of(GIVEN).digest == spec_of(GIVEN, hosts=more).digest
