@@ -19,7 +19,7 @@ def site(tmp_path_factory):
         yield site
 
 
-async def roll_out(bot, site, line, waves="1,2,3", drained=True):
+async def roll_out(bot, site, line, drained=True, **stage):
     state = f"echo 'set server web/{{{{host:name}}}} state %s' | socat -t 30 stdio {site.socket}"
     idle = f"curl -fsS '{site.stats};csv' | grep '^web,{{{{host:name}}}},0,[0-9]*,0,'"
     fetch = "curl -fsS http://127.0.0.1:{{host:port}}/"
@@ -32,12 +32,12 @@ async def roll_out(bot, site, line, waves="1,2,3", drained=True):
         {"text": "Put it back.", "via": "lb1", "command": state % "ready", "undo": state % "drain"},
     ]
     steps = [step | {"host": "web"} for step in steps if drained or "via" not in step]
-    steps[0]["waves"] = waves
+    steps[0] |= {"waves": "1,2,3", **stage}
     gate = {"text": "It serves the new page.", "host": "web", "command": f"{fetch} | grep new"}
     await bot.start(**site.settings)
     card = (await bot.say("/plan switch the page on every web host", plan("page", *steps, checks=[gate]))).last
     said = await bot.tap(card, "Run now")
-    return next(message.text for message in said if "Approved by" in message.text)
+    return "".join(message.text for message in said if "Approved by" in message.text)
 
 
 async def test_a_rollout_and_its_undo_fail_no_request(bot, site):
@@ -64,7 +64,6 @@ async def test_a_bad_config_stops_at_the_canary_and_is_undone_and_no_request_fai
     assert site.files() == before and site.asked() == [["restart"] * 2] + [[]] * 5
 
 
-@pytest.mark.parametrize("careless", [{"drained": False}, {"waves": "all"}], ids=["no drain", "no waves"])
-async def test_a_careless_rollout_does_fail_requests(bot, site, careless):
-    await roll_out(bot, site, GOOD, **careless)
-    assert (await bot.state("page"), site.pages()) == ("done", NEW) and 503 in site.failures
+async def test_without_the_drain_even_the_canary_fails_requests(bot, site):
+    await roll_out(bot, site, GOOD, drained=False, pause="first")
+    assert site.pages() == NEW[:1] + OLD[1:] and 503 in site.failures

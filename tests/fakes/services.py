@@ -28,6 +28,8 @@ restart)
 *) exit 64 ;;
 esac
 """
+# The real one may put its own PATH first, and so find this machine's systemctl.
+SUDO = '#!/bin/sh\nexec "$@"\n'
 
 
 def page(port):
@@ -43,12 +45,20 @@ def page(port):
         connection.close()
 
 
+def _lasting_port():
+    """Below the range that the system hands out, or a connection could take it while its nginx is down."""
+    while True:
+        port = 10_000 + free_port() % 20_000
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+
+
 class Site(ExitStack):
     """Each host has an sshd, a folder and a PATH of its own. `settings` is their config."""
 
-    def __init__(self, folder, sudo=False):
+    def __init__(self, folder):
         super().__init__()
-        self.folder, self._sudo = Path(folder), sudo
+        self.folder = Path(folder)
         self.ports, self.settings = {}, {"hosts": {}, "groups": {}}
 
     def host(self, name, environment=None, **variables):
@@ -57,14 +67,14 @@ class Site(ExitStack):
             (home / part).mkdir(parents=True)
         environment = {"HOME": home, "PATH": f"{home}/bin:/usr/bin:/bin", **(environment or {})}
         setting = "SetEnv " + " ".join(f"{key}={value}" for key, value in environment.items())
-        server = self.enter_context(Sshd(self.folder / "ssh", sudo=self._sudo, extra_config=setting))
+        server = self.enter_context(Sshd(self.folder / "ssh", extra_config=setting))
         self.settings["hosts"][name] = server.config | {"vars": {key: str(each) for key, each in variables.items()}}
         return home
 
     def web(self, count, server, prepare=lambda etc: None, listen=""):
         """The group `web`. `server` is the body of nginx's server block, in which NAME stands for the host."""
         for name in (f"web{number}" for number in range(1, count + 1)):
-            port = self.ports[name] = self._port()
+            port = self.ports[name] = _lasting_port()
             home = self.host(name, dir=self.folder / name / "etc", port=port)
             self.settings["groups"].setdefault("web", []).append(name)
             kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
@@ -74,7 +84,7 @@ class Site(ExitStack):
             lines += [f"server {{ listen 127.0.0.1:{port} {listen};", server.replace("NAME", name), "} }"]
             (home / "etc/nginx.conf").write_bytes("\r\n".join(lines).encode())
             nginx = f'#!/bin/sh\nexec {program("nginx")} -e stderr -c {home}/etc/nginx.conf "$@"\n'
-            for script, text in {"nginx": nginx, "systemctl": SYSTEMCTL}.items():
+            for script, text in {"nginx": nginx, "systemctl": SYSTEMCTL, "sudo": SUDO}.items():
                 (home / "bin" / script).write_text(text)
                 (home / "bin" / script).chmod(0o755)
             prepare(home / "etc")
@@ -131,16 +141,7 @@ class Site(ExitStack):
 
     def files(self):
         """Everything in the hosts' `etc` folders, with its mode."""
-        found = {}
-        for path in self.folder.glob("*/etc/**/*"):
-            with suppress(IsADirectoryError):
-                found[path] = None
-                found[path] = (path.readlink() if path.is_symlink() else path.read_bytes(), path.lstat().st_mode)
-        return found
-
-    def _port(self):
-        """Below the range that the system hands out, or a connection could take it while its nginx is down."""
-        while True:
-            port = 10_000 + free_port() % 20_000
-            with suppress(OSError), socket.create_server(("127.0.0.1", port)):
-                return port
+        return {
+            path: (path.readlink() if path.is_symlink() else path.is_dir() or path.read_bytes(), path.lstat().st_mode)
+            for path in self.folder.glob("*/etc/**/*")
+        }
