@@ -48,6 +48,15 @@ async def test_the_terminal_pages_commands(bot):
     assert (asked.returncode, scripted.returncode, bot.count(), bot.count("rotated")) == (0, 0, 2, 0)
 
 
+async def test_the_runbook_pages_example(bot, web1):
+    bot.configure(telegram=None, hosts=web1, groups={"web": ["web1"]})
+    example = PAGES["runbooks.md"].read_text().split("````")[1].removeprefix("markdown\n")
+    example = example.replace("shop-install", f"echo >{bot.server}/ran").replace("curl", "true")
+    (bot.home / "deploy.md").write_text(example)
+    (done,) = await run_page(bot, "runbooks.md")
+    assert (done.returncode, (bot.server / "ran").read_text()) == (0, "1.4.2 stable\n")
+
+
 async def test_the_operations_pages_commands(bot):
     await bot.start()
     await bot.tap(await bot.propose(), "Save for later")

@@ -104,9 +104,9 @@ def _interactive(app: Callable[[], App], seat: Seat) -> Screen:
         return {**built_in, **own} | built_in
 
     def arguments(name: str) -> list[str]:
-        if name == "execute" or (name in COMMANDS and COMMANDS[name].takes == "slug"):
+        if name == "run" or (name in COMMANDS and COMMANDS[name].takes == "slug"):
             with contextlib.suppress(Problem):
-                return app().chat.folder.slugs()
+                return (app().chat.folder.runbooks if name == "run" else app().chat.folder).slugs()
         words = {"mode": CHOSEN, "model": app().services.roster.names, "language": shipped()}
         return list(words.get(name, ()))
 

@@ -44,6 +44,15 @@ def _moment(_context: click.Context, option: click.Parameter, value: str | None)
         raise click.BadParameter("write it as 2026-03-01 or 2026-03-01T14:30+01:00") from None
 
 
+def _values(_context: click.Context, _option: click.Parameter, settings: tuple[str, ...]) -> dict[str, str]:
+    values: dict[str, str] = {}
+    for name, sign, value in (setting.partition("=") for setting in settings):
+        if not sign or name.strip().casefold() in values:
+            raise click.BadParameter(f"give {name!r} once, as NAME=VALUE")
+        values[name.strip().casefold()] = value
+    return values
+
+
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> object:
         try:
@@ -175,7 +184,7 @@ def audit(plan: str, host: str, since: float | None, until: float | None) -> Non
 @click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
 @click.option("--force", is_flag=True, help="Replace FILE if it exists.")
 def backup(file: Path, force: bool) -> None:
-    """Save the database, plans, snapshots and host keys. The bot may keep running."""
+    """Save the database, plans, runbooks, snapshots and host keys. The bot may keep running."""
     from bot.cli.state import back_up
 
     back_up(current_config(), file, force)
@@ -199,8 +208,9 @@ def plans() -> None:
 @plans.command("run")
 @click.argument("file")
 @click.option("--yes", is_flag=True, help="Approve without asking, for scripts. Any further question cancels the run.")
-def run_plan(file: str, yes: bool) -> None:
-    """Show a plan's card, ask, and run it. FILE is a plan file or a slug.
+@click.option("--set", "values", multiple=True, callback=_values, metavar="NAME=VALUE", help="A parameter's value.")
+def run_plan(file: str, yes: bool, values: dict[str, str]) -> None:
+    """Show a plan's card, ask, and run it. FILE is a plan file, a runbook's name or a slug.
 
     Exits with 0 if every step and check passed, 3 if all that is left is a check without a command, and else 1.
     """
@@ -208,7 +218,16 @@ def run_plan(file: str, yes: bool) -> None:
 
     from bot.cli.run_plan import run_plan
 
-    raise SystemExit(asyncio.run(run_plan(current_config(), file, yes)))
+    raise SystemExit(asyncio.run(run_plan(current_config(), file, yes, values)))
+
+
+@plans.command()
+@click.argument("slug")
+def record(slug: str) -> None:
+    """Print every step of a plan's latest run, host by host."""
+    from bot.cli.state import print_record
+
+    print_record(current_config(), slug)
 
 
 @plans.command("list")

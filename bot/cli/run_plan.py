@@ -3,7 +3,7 @@
 import os
 import sys
 import time
-from contextlib import suppress
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,15 +18,20 @@ from bot.channels.terminal.text import numbered
 from bot.cli.chat import Session
 from bot.cli.model import shell_texts, with_model
 from bot.config.schema import Config
+from bot.conversation import sources
 from bot.conversation.cards import read_plan
 from bot.conversation.request import ChatServices
+from bot.conversation.sources import Source
 from bot.domain.chat import Outbound
 from bot.domain.problem import Problem
 from bot.domain.work import ShowPlan
 from bot.i18n.texts import Texts
 from bot.plans import ledger
 from bot.plans.folder import PlanFolder, read_plan_file
+from bot.plans.format.parameters import check_value, with_values
 from bot.plans.format.parse import parse
+from bot.plans.format.plan import Parameter
+from bot.plans.unrolling import check_names
 from bot.runs import journal
 from bot.runs.run import UNDER_WAY, Progress, Run
 from bot.runs.spec import Spec
@@ -38,32 +43,48 @@ FAILED = 1
 LEFT_TO_A_PERSON = 3
 
 
-async def run_plan(config: Config, name: str, yes: bool) -> int:
-    folder = PlanFolder(config.workspace)
-    slug = "" if os.path.exists(name) and not os.path.isdir(name) else folder.resolve(name)  # noqa: PTH110, PTH112
-    if slug is None:
-        raise Problem("terminal.no_such_plan", name=name)
-    text = folder.read(slug) if slug else read_plan_file(Path(name))
-    if any(step.action is None for step in parse(text).steps):
+async def run_plan(config: Config, name: str, yes: bool, given: Mapping[str, str] | None = None) -> int:
+    source, texts, values = _source(PlanFolder(config.workspace), name), shell_texts(config), dict(given or {})
+    check_names(plan := parse(with_values(source.text, values)))
+    for parameter in (each for each in plan.parameters if each.given is None):
+        if yes or not sys.stdin.isatty():
+            raise Problem("terminal.missing_value", name=parameter.name, option=f"--set {parameter.name}=…")
+        values[parameter.name] = _ask(parameter, texts)
+    if any(step.action is None for step in plan.steps):
         config = await with_model(config, interactive=False)
     with take_seat(config.state_dir, "run") as seat:
-        screen = _RunScreen(seat, shell_texts(config), yes)
+        screen = _RunScreen(seat, texts, yes)
         session = Session(config, seat, screen)
         screen.chat = chat = session.app.chat
-        slug = slug or await chat.services.database.do(_take_in, folder, Path(name), text)
+        filled = await sources.fill(chat, source, values)
+        slug = await chat.services.database.do(sources.take_in, chat, screen.actor(), filled)
         screen.spec = (await read_plan(chat, slug)).spec
-        if screen.spec.text_digest != ledger.digest_of(text):
+        if screen.spec.text_digest != ledger.digest_of(filled.text):
             raise Problem("plans.changed", slug=slug)
         return await session.serve() or screen.exit_code
 
 
-def _take_in(tx: Tx, folder: PlanFolder, file: Path, text: str) -> str:
-    """The slug of a plan with this very text, copied in if there is none."""
-    for slug in sorted(folder.slugs(), key=lambda slug: slug != file.stem):
-        with suppress(Problem):
-            if ledger.digest_of(folder.read(slug)) == ledger.digest_of(text):
-                return slug
-    return folder.create(file.stem, text, lambda slug: ledger.get(tx, slug) is not None)
+def _source(plans: PlanFolder, name: str) -> Source:
+    is_file = os.path.exists(name) and not os.path.isdir(name)  # noqa: PTH110, PTH112
+    file = Path(os.path.realpath(name)) if is_file and Path(name).is_file() else Path(name)  # a pipe has no real path
+    for folder in (plans.runbooks, plans):
+        if found := folder.resolve(str(file.absolute()) if is_file else name):
+            return Source.saved(folder, found)
+    if not is_file:
+        raise Problem("terminal.no_such_plan", name=name)
+    return Source(file, str(file), read_plan_file(file))
+
+
+def _ask(parameter: Parameter, texts: Texts) -> str:
+    hint = "; ".join(filter(None, [parameter.about, ", ".join(parameter.choices)]))
+    while True:
+        value: str = click.prompt(f"{parameter.name} ({hint})" if hint else parameter.name, err=True).strip()
+        try:
+            check_value(parameter, value)
+        except Problem as fault:
+            click.echo(texts.tell_plain(fault), err=True)
+        else:
+            return value
 
 
 class _RunScreen(PlainScreen):
@@ -91,13 +112,13 @@ class _RunScreen(PlainScreen):
         while started and (run := await do(journal.get, started)).state in UNDER_WAY:
             if not await self._answer(channel):
                 self._complain("terminal.run_question")
-                await do(self.chat.runs.stop, self._actor(), self.spec.slug)
+                await do(self.chat.runs.stop, self.actor(), self.spec.slug)
                 await channel.settle()
                 return
         if started:
             self._conclude(run)
 
-    def _actor(self) -> Actor:
+    def actor(self) -> Actor:
         person = self.chat.people.admit(self._seat.sender)
         assert person  # whoever is at a terminal is admitted
         return Actor(person, self._seat.address, self._texts.language, time.time(), time.time())
@@ -109,7 +130,7 @@ class _RunScreen(PlainScreen):
 
     def _start(self, tx: Tx) -> int | None:
         """The run's id, if one was started."""
-        runs, actor, slug = self.chat.runs, self._actor(), self.spec.slug
+        runs, actor, slug = self.chat.runs, self.actor(), self.spec.slug
         if runs.adopt(tx, slug, actor.address):
             return None
         if runs.approve(tx, actor, self.spec):

@@ -1,4 +1,4 @@
-"""`planbot audit`, `backup` and `restore`: the bot's stored state, from a shell."""
+"""`planbot audit`, `plans record`, `backup` and `restore`: the bot's stored state, from a shell."""
 
 import json
 from contextlib import closing
@@ -21,6 +21,15 @@ def print_audit(config: Config, plan: str, host: str, since: float | None, until
         while page := database.blocking(audit.entries, plan=slug, host=host, since=since, until=until, after=after):
             click.echo("\n".join(json.dumps(entry) for entry in page))
             after = page[-1]["id"]
+
+
+def print_record(config: Config, name: str) -> None:
+    from bot.channels.terminal.text import harmless
+    from bot.runs.records import latest_record
+
+    with closing(Database(config.state_dir, config.database)) as database:
+        file = latest_record(database, PlanFolder(config.workspace).resolve(name) or name)
+    click.echo(harmless(file.text), nl=False)
 
 
 def back_up(config: Config, file: Path, force: bool) -> None:

@@ -7,7 +7,7 @@ from bot.approvals import stops, two_person
 from bot.approvals.record import CARD
 from bot.bus import questions
 from bot.bus.questions import Question
-from bot.conversation import turns
+from bot.conversation import filling, turns
 from bot.conversation.approval import Decision, Wish, decide
 from bot.conversation.choosing import WHICH
 from bot.conversation.commands.plans import rehearse_plan, show_plan
@@ -131,4 +131,12 @@ def _offer(tx: Tx, request: Request, question: Question, choice: str) -> Work | 
     return turns.begin_planning(tx, request, question.subject["task"], question.topic)
 
 
-_HANDLERS = {PERMISSION: permission, CHOICE: _choice, HOST_KEY: _host_key, WHICH: _which, OFFER: _offer, "run": _run}
+_HANDLERS = {
+    PERMISSION: permission,
+    CHOICE: _choice,
+    HOST_KEY: _host_key,
+    WHICH: _which,
+    OFFER: _offer,
+    "run": _run,
+    turns.VALUE: filling.tapped,
+}

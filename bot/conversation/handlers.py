@@ -13,7 +13,7 @@ from bot.bus.questions import Question
 from bot.bus.subagents import SubagentResult
 from bot.bus.watches import Watch
 from bot.bus.worker import Handlers
-from bot.conversation import attachments, buttons, cards, events, language, replies, schedule, turns
+from bot.conversation import attachments, buttons, cards, events, filling, language, replies, schedule, turns
 from bot.conversation.commands import registry
 from bot.conversation.request import ChatServices, Request, texts_for
 from bot.domain.chat import Inbound, Origin
@@ -46,6 +46,10 @@ async def handle_message(chat: ChatServices, job: Job, inbound: Received) -> Non
 
 
 async def _read(request: Request, inbound: Received, latest: Question | None) -> None:
+    asked = None if inbound.attachments else await request.database.do(turns.value_question, request)
+    if asked and not registry.is_command(inbound, request.chat.folder):  # so that a "yes" is no go-ahead
+        await filling.answer(request, asked, inbound.text)
+        return
     if inbound.attachments:
         request = replace(request, attached=await attachments.read(request, inbound))
     if await registry.obey(request, inbound):

@@ -15,11 +15,14 @@ from bot.store import conversations, subagents, transcripts
 from bot.store.schema import Tx, load
 from bot.tools.asking import CHOICE
 
+VALUE = "value"  # the kind of question that asks for a runbook's parameter
+
 
 def begin(tx: Tx, request: Request, text: str, mode: Mode | None = None) -> Work:
     """Put the person's words in the transcript and hand over to the model. `mode` is for this one turn."""
     address = request.address
     conversation = conversations.get(tx, address)
+    drop_value_question(tx, request)
     waiting = _withdraw_questions(tx, address, "Not run: the user answered with a message instead.")
     turn = replace(request.new_turn(), session=conversation.session, mode=mode or conversation.mode)
     if (step := conversation.open_step) and not step.abandoned:
@@ -42,6 +45,7 @@ def begin(tx: Tx, request: Request, text: str, mode: Mode | None = None) -> Work
 def begin_planning(tx: Tx, request: Request, task: str, plan: str = "") -> Work | None:
     """Hold the conversation in Plan mode, for a new plan or to revise `plan`. With no task, ask for one."""
     abandon(tx, request.address)
+    drop_value_question(tx, request)
     conversations.hold_in_plan_mode(tx, request.address, plan)
     conversations.change(tx, request.address, awaiting_task=True)
     if task or request.attached:
@@ -60,6 +64,16 @@ def resume(tx: Tx, turn: Turn) -> Work | None:
 def paused(tx: Tx, address: Address) -> list[Question]:
     """The questions that the conversation's own turn waits in."""
     return [each for each in questions.unanswered(tx, address) if each.kind in (PERMISSION, CHOICE) and not each.topic]
+
+
+def value_question(tx: Tx, request: Request) -> Question | None:
+    """The one that waits here for this person, whatever has been said since."""
+    waiting = questions.unanswered(tx, request.address, kind=VALUE) if request.inbound else []
+    return next((each for each in waiting if each.subject["person"] == request.person.id), None)
+
+
+def drop_value_question(tx: Tx, request: Request) -> bool:
+    return bool((question := value_question(tx, request)) and questions.close(tx, question))
 
 
 def abandon(tx: Tx, address: Address) -> bool:

@@ -85,6 +85,14 @@ class Repository:
         except GitFailed:
             raise GitFailed(f"There is no branch, tag or commit {ref}.") from None
 
+    async def committed(self, name: str) -> tuple[str, str] | None:
+        """The present commit, and this file's text in it or "". `git status` would run the repository's filters."""
+        found = None
+        with suppress(GitFailed):
+            found = (commit := await self.commit_of("HEAD")), ""
+            found = commit, await self._git("cat-file", "blob", f"{commit}:./{name}")
+        return found
+
     async def altered_by(self, commit: str) -> list[str]:
         """The absolute paths that a switch to `commit` may write or remove."""
         root = await self.at_root()

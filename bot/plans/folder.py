@@ -1,4 +1,4 @@
-"""The plan files in a workspace. A plan's slug is its file's name without `.md`."""
+"""The plan files in a workspace, or its runbooks. A plan's slug is its file's name without `.md`."""
 
 import itertools
 import os
@@ -45,8 +45,12 @@ def decode(data: bytes) -> str:
 
 
 class PlanFolder:
-    def __init__(self, workspace: Path) -> None:
-        self._folder = workspace / "plans"
+    def __init__(self, workspace: Path, kind: str = "plans") -> None:
+        self._folder, self.kind = workspace / kind, kind
+
+    @property
+    def runbooks(self) -> "PlanFolder":
+        return PlanFolder(self._folder.parent, "runbooks")
 
     def path(self, slug: str) -> Path:
         if not _is_slug(slug):
@@ -55,7 +59,7 @@ class PlanFolder:
         return next(filter(os.path.lexists, spellings), spellings[0])
 
     def shown_path(self, slug: str) -> str:
-        return f"workspace/plans/{self.path(slug).name}"
+        return f"workspace/{self.kind}/{self.path(slug).name}"
 
     def read(self, slug: str) -> str:
         # A link could lead to any file that the bot can read, and everyone admitted may read plans.
@@ -92,7 +96,13 @@ class PlanFolder:
     def resolve(self, name: str) -> str | None:
         """The slug of the plan that a person means by a slug, a file name or a path."""
         folder, _, file = name.strip().strip("`'\"").replace("\\", "/").rpartition("/")
-        known_places = ("", ".", "plans", "workspace/plans", f"{self._folder.parent.name}/plans".casefold())
+        known_places = (
+            "",
+            ".",
+            self.kind,
+            f"workspace/{self.kind}",
+            f"{self._folder.parent.name}/{self.kind}".casefold(),
+        )
         if folder.removeprefix("./").casefold() not in known_places and not self._is_here(folder):
             return None
         wanted = file[:-3] if file.lower().endswith(".md") else file

@@ -1,6 +1,7 @@
 """Who approved, ran and changed what. Entries are only ever added."""
 
 import time
+from collections.abc import Collection, Iterable
 from datetime import UTC, datetime
 from typing import Any
 
@@ -52,6 +53,14 @@ def entries(
     if until is not None:
         query = query.where(audit.c.at < until)
     return [_entry(row) for row in tx.execute(query.order_by(audit.c.id).limit(limit))]
+
+
+def changes(tx: Tx, hosts: Collection[str], since: float) -> Iterable[Row[Any]]:
+    """The changes on these hosts, or on any, among the entries that say who and what led to them. Oldest first."""
+    wanted = audit.c.event.in_(("change", "change_started", "allowed"))
+    wanted = (wanted & audit.c.host.in_(hosts) if hosts else wanted) | (audit.c.event == "run_started")
+    query = select(audit).where((wanted & (audit.c.at >= since)) | (audit.c.event == "sourced"))
+    return tx.execute(query.order_by(audit.c.id))
 
 
 def last_person(tx: Tx, plan: str, events: tuple[str, ...]) -> str | None:

@@ -27,7 +27,7 @@ from bot.store.tables import duties, jobs, workers
 MANIFEST = "planbot.json"
 BATCH = 500
 
-_FILE = re.compile(r"known_hosts|snapshots/[0-9a-f]{64}|plans/[^/\0]{1,250}\.[mM][dD]")
+_FILE = re.compile(r"known_hosts|snapshots/[0-9a-f]{64}|(plans|runbooks)/[^/\0]{1,250}\.[mM][dD]")
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, KeyError, TypeError, RuntimeError, StatementError)
 
 
@@ -62,10 +62,10 @@ def restore(tx: Tx, file: Path, state_dir: Path, workspace: Path, settle: Callab
             # No claim of a worker that is still alive may match a restored job.
             tx.execute(jobs.update().values(worker=None, claims=jobs.c.claims + 1_000_000))
             settle(tx)
-            for folder in (state_dir, state_dir / "snapshots", workspace / "plans"):
+            for folder in (state_dir, state_dir / "snapshots", workspace / "plans", workspace / "runbooks"):
                 remove_drafts(folder)
             for name in names:
-                target = (workspace if name.startswith("plans/") else state_dir) / name
+                target = (workspace if name.startswith(("plans/", "runbooks/")) else state_dir) / name
                 with zip.open(name) as source, replacing(target, folders=True) as stream:
                     shutil.copyfileobj(source, stream)
     except (*_DAMAGE, AttributeError, OSError) as error:
@@ -110,7 +110,7 @@ def _tables(metadata: MetaData) -> dict[str, Table]:
 
 
 def _files(state_dir: Path, workspace: Path) -> dict[str, Path]:
-    places = (state_dir, "known_hosts"), (state_dir, "snapshots/*"), (workspace, "plans/*")
+    places = (state_dir, "known_hosts"), (state_dir, "snapshots/*"), (workspace, "plans/*"), (workspace, "runbooks/*")
     found = {str(path.relative_to(root)): path for root, pattern in places for path in root.glob(pattern)}
     plain = {name: path for name, path in found.items() if path.is_file() and not path.is_symlink()}
     return {name: path for name, path in plain.items() if _FILE.fullmatch(name)}

@@ -95,3 +95,50 @@ async def test_yes_never_answers_for_an_open_step(run, tmp_path, workspace, mode
     code, out = await run(model=model.config())
     assert (code, "needs an answer" in out, "stopped" in out) == (1, True, True), out
     assert not (workspace / "made").exists()
+
+
+def write_runbook(file):
+    file.parent.mkdir(exist_ok=True)
+    write_plan(file, "1. Note.\n   ```sh\n   echo {{param:version}} >> count\n   ```")
+    file.write_text(file.read_text().replace("Why.", "```params\nversion: {pattern: '[0-9]+'}\n```"))
+
+
+@pytest.mark.parametrize("values", [{}, {"version": "one"}, {"version": "1", "versions": "2"}])
+async def test_a_bad_value_is_named_and_leaves_no_plan(run, tmp_path, workspace, values):
+    write_runbook(tmp_path / "job.md")
+    with pytest.raises(Problem) as raised:
+        await run(values=values)
+    assert raised.value.phrase.values["name"] == list(values or ["version"])[-1]
+    assert not list(workspace.glob("plans/*"))
+
+
+async def test_a_path_a_runbook_and_a_slug_each_stay_one_plan(run, tmp_path, workspace):
+    for file in (tmp_path / "job.md", tmp_path / "other/job.md", workspace / "runbooks/ship.md"):
+        write_runbook(file)
+    names = ["job.md", "other/job.md", "other/../job.md", "job", "ship", str(workspace / "runbooks/ship.md")]
+    for name, version in zip(names, "112345", strict=True):
+        assert (await run(name, values={"version": version}))[0] == 0
+    assert (workspace / "count").read_text().split() == list("112345")
+    assert sorted(file.stem for file in workspace.glob("plans/*")) == ["job", "job-2", "ship"]
+
+
+async def test_a_terminal_is_asked_and_the_commit_is_on_record(planbot):
+    write_runbook(file := planbot.folder / "ops/job.md")
+    git = ["git", "-C", str(file.parent), "-c", "user.name=A", "-c", "user.email=a@example.org"]
+    for words in ("init", "add .", "commit -m first", "rev-parse HEAD"):
+        commit = subprocess.check_output([*git, *words.split()], text=True).strip()
+    assert (await planbot("plans", "check", "--strict", "ops/job.md")).code == 0
+    assert (await planbot("plans", "run", "ops/job.md", "--set", "version=1", "--yes")).code == 0
+    file.write_text(file.read_text().replace("Note.", "Note it."))
+    keyboard, terminal = pty.openpty()
+    os.write(keyboard, b"two\n2\ny\n")
+    ended = await planbot.finish(await planbot.start("plans", "run", "ops/job.md", stdin=terminal))
+    os.close(keyboard), os.close(terminal)
+    assert (ended.code, "can't be two" in ended.out) == (0, True), ended.out
+
+    entries = map(json.loads, (await planbot("audit", "--plan", "job")).out.splitlines())
+    found = [(each["revision"], each["details"]) for each in entries if each["event"] == "sourced"]
+    assert [(at, each["commit"], each["uncommitted"]) for at, each in found] == [(1, commit, False), (2, commit, True)]
+    history = (await planbot("chat", typed="/history\n")).out
+    assert (history.count(commit[:10]), history.count("uncommitted"), "version=2" in history) == (2, 1, True), history
+    assert "Note it" in (await planbot("plans", "record", "job")).out

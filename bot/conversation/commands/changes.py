@@ -28,7 +28,7 @@ def stop_work(tx: Tx, request: Request) -> bool:
     working = [subagent.id for subagent in subagents.find(tx, address)]
     subagent_bus.stop(tx, address, working)
     conversations.change(tx, address, awaiting_task=False)
-    return any([turns.abandon(tx, address), earlier, working])
+    return any([turns.abandon(tx, address), turns.drop_value_question(tx, request), earlier, working])
 
 
 def stop_target(tx: Tx, folder: PlanFolder, name: str) -> str:

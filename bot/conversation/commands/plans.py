@@ -6,7 +6,7 @@ from datetime import datetime
 
 from bot.approvals.record import covered_before
 from bot.bus import jobs, outbox
-from bot.conversation import cards, schedule, turns
+from bot.conversation import cards, filling, schedule, turns
 from bot.conversation.approval import Decision, Wish, decide
 from bot.conversation.choosing import decide_unnamed, named, named_or_current
 from bot.conversation.request import LONGEST_INLINE, Request, in_transaction
@@ -117,8 +117,13 @@ async def scheduled(request: Request, _argument: str) -> None:
     await request.reply("\n".join(lines) or request.texts("chat.nothing_scheduled"))
 
 
+async def cancel(request: Request, name: str) -> None:
+    question = None if name else await request.database.do(turns.value_question, request)
+    await (filling.cancel(request, question) if question else _cancel_booking(request, name))
+
+
 @in_transaction
-def cancel(tx: Tx, request: Request, name: str) -> None:
+def _cancel_booking(tx: Tx, request: Request, name: str) -> None:
     slug = named_or_current(request, name)
     request.chat.runs.require(tx, request.actor, slug, "cancel")
     if not request.chat.runs.hold_back(tx, request.actor, slug):

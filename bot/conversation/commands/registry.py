@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from bot.conversation.commands import changes, hosts, modes, own, plans, sessions, settings, status
+from bot.conversation.commands import changes, history, hosts, modes, own, plans, runbooks, sessions, settings, status
 from bot.conversation.request import Request
 from bot.domain.chat import TERMINAL, Inbound
 from bot.domain.markdown import escape
@@ -23,8 +23,8 @@ _BARE = re.compile(r"\s*([a-zA-Z]+)(?:\s+(.*))?", re.DOTALL)
 @dataclass(frozen=True)
 class Command:
     name: str
-    run: Callable[[Request, str], Awaitable[None]]
-    takes: Literal["", "slug", "word", "text"] = ""
+    run: Callable[[Request, str], Awaitable[bool | None]]  # False passes the message on
+    takes: Literal["", "slug", "word", "text", "runbook", "period"] = ""
     urgent: bool = False  # skips the conversation's queue
     switches_with: tuple[str, ...] = ()  # the arguments with which it only switches the mode
     firsthand: bool = False  # only when typed just now: not forwarded, edited, spoken or late
@@ -60,6 +60,11 @@ _LISTED = (
     Command("verify", plans.verify, "slug", firsthand=True),
     Command("scheduled", plans.scheduled),
     Command("cancel", plans.cancel, "slug", firsthand=True),
+    Command("run", runbooks.run, "runbook"),
+    Command("runbooks", runbooks.list_runbooks),
+    Command("runbook", runbooks.save, "slug", firsthand=True),
+    Command("history", history.history, "period"),
+    Command("record", history.record, "slug"),
     Command("stop", changes.stop, "slug", urgent=True, essential=True),
     Command("diff", changes.diff),
     Command("keep", changes.keep, firsthand=True),
@@ -115,8 +120,17 @@ def spoken(inbound: Inbound, folder: PlanFolder) -> tuple[Command | None, str]:
     return (command, argument) if command and (slashed or _fits(command, argument, folder)) else (None, "")
 
 
+def is_command(inbound: Inbound, folder: PlanFolder) -> bool:
+    """Where a value is awaited. One that starts with "!" is data there, and never reaches a shell."""
+    return bool(_SLASHED.fullmatch(inbound.text)) or spoken(inbound, folder)[0] not in (None, _SHELL)
+
+
 def _fits(command: Command, argument: str, folder: PlanFolder) -> bool:
     """After a mention, "stop" is a command but "stop nginx on web1" is a request."""
+    if command.takes == "runbook":
+        return runbooks.is_call(argument, folder.runbooks)
+    if command.takes == "period":
+        return history.host_and_period(argument) is not None
     if not argument or command.takes == "text":
         return True
     if command.takes == "slug":
@@ -133,9 +147,8 @@ async def obey(request: Request, inbound: Inbound) -> bool:
         request.rights.require_owner(request.actor, command.name)
     if command.firsthand and not request.firsthand:
         await request.reply(request.texts("chat.type_it"))
-    else:
-        await command.run(request, argument)
-    return True
+        return True
+    return await command.run(request, argument) is not False
 
 
 async def _obey_own(request: Request, text: str) -> bool:

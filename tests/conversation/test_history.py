@@ -1,0 +1,88 @@
+"""Looking back at what changed."""
+
+from bot.store import audit
+from tests.fakes.fleet import fleet
+from tests.fakes.model import call
+
+ROLLOUT = """# Roll out
+## Postup
+1. Mark.
+```sh host=web waves=all
+echo {{host:name}} > {{host:dir}}/mark
+```
+```sh undo
+rm {{host:dir}}/mark
+```
+2. Try.
+```sh host=web
+test ! -e {{host:dir}}/bad
+```
+## Ověření
+- Look.
+```sh
+true
+```
+"""
+
+
+async def test_a_rollout_is_a_few_lines_and_the_rest_is_a_file(bot, web1):
+    await bot.start(**fleet(web1, bot.server, 4))
+    (bot.server / "web4/bad").touch()
+    (bot.workspace / "runbooks").mkdir()
+    (bot.workspace / "runbooks/roll.md").write_text(ROLLOUT)
+    card = (await bot.say("/run roll")).last
+    assert "has not run yet" in (await bot.say("/record")).text
+    await bot.tap(card, "Run now")
+    name, record = (await bot.say("/record roll")).last.file
+    assert (name, record.count("Step 2")) == ("roll-record.md", 4)
+    await bot.say("/undo roll")
+
+    said = await bot.say("/history WEB 2w")
+    order = ["Undo of roll", "Approved by telegram:1", "web1–web4: done", "web4: failed"]
+    assert sorted(order, key=said.text.index) == order
+    assert said.last.file[1].count("/mark`") == 8
+    one = (await bot.say("/history 12h web2")).text
+    assert ("web2: done" in one, "web4" in one) == (True, False)
+    changes = [each["details"] for each in await bot.do(audit.entries, host="web4") if each["event"] == "change"]
+    assert [(each["purpose"], each["outcome"]) for each in changes] == [
+        ("run", "done"),
+        ("run", "failed"),
+        ("undo", "done"),
+    ]
+    assert changes[0]["approvers"] == ["telegram:1"]
+    assert "No changes" in (await bot.say("/history lb1")).text
+    assert "web9" in (await bot.say("/history web9")).text
+    assert "period" in (await bot.say("/history web1 last week")).text
+
+    await bot.say(
+        "/plan what failed?", call("load_tools", name="history"), call("change_history", host="web4"), "That."
+    )
+    assert "web4: **failed**" in bot.last_results[-1]
+
+
+async def test_agent_mode_changes_show_who_allowed_them(bot, web1):
+    await bot.start(hosts=web1, telegram=bot.telegram.config(approvers=[2]))
+    change = call("run_command", host="web1", command=bot.counted()["command"])
+    await bot.tap((await bot.say("@ourbot do it", change, chat=-5, user=1)).last, "Allow", user=2)
+    text = (await bot.say("/history web1")).text
+    assert "Agent mode, for telegram:1. Approved by telegram:2." in text
+    assert text.count("echo x") == text.count("web1: done") == 1
+
+
+async def test_secrets_are_masked_old_changes_left_out_and_many_go_to_the_file(bot):
+    await bot.start()
+
+    def fill(tx):
+        about = {"purpose": "run", "approvers": ["ann"], "outcome": "done", "number": 1}
+        audit.append(tx, "change", plan="ancient", action="old", **about)
+        tx.execute(audit.audit.update().values(at=audit.audit.c.at - 40 * 86400))
+        for number in range(60):
+            audit.append(tx, "change", plan=f"plan{number}", action="PGPASSWORD=hunter2hunter2 psql", **about)
+
+    await bot.do(fill)
+    said = await bot.say("/history")
+    text, file = said.text, said.last.file[1]
+    assert ("plan59" in text, "plan0" in text, "plan0" in file, "psql" in text) == (True, False, True, True)
+    assert "hunter2" not in text + file
+    assert "ancient" not in file
+    assert "ancient" in (await bot.say("/history 6w")).last.file[1]
