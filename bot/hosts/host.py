@@ -68,13 +68,14 @@ class Host(ABC):
         env: Mapping[str, str] | None = None,
         keep: int = 64_000,
         sink: Callable[[bytes], None] | None = None,
+        own: bool = False,
     ) -> Outcome:
         """Run with the account's full rights, in bash where there is one and else in sh.
 
         The deadline and cancellation both end the command and its children. `sink` gets all output as it comes.
         """
         check_command(command, env or {})
-        return await self._run(Command(command, seconds, Capture(keep, sink), stdin, env or {}))
+        return await self._run(Command(command, seconds, Capture(keep, sink), stdin, env or {}, own))
 
     async def resolve(self, path: str) -> str:
         """The absolute path with links followed. The file need not exist."""
