@@ -54,7 +54,7 @@ class LocalHost(Host):
             self._config.workspace.mkdir(parents=True, exist_ok=True)
             transport, watcher = await asyncio.get_running_loop().subprocess_exec(
                 lambda: _Watcher(command.capture),
-                *(self._shell, "-c", RUN_SCRIPT),
+                *("/bin/sh" if command.own else self._shell, "-c", RUN_SCRIPT),
                 stdin=PIPE if command.stdin else DEVNULL,
                 cwd=self._config.workspace,
                 env={**scrubbed_environment(self._config), **NESTED_SHELL, **command.env, SCRIPT: command.text},

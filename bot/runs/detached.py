@@ -30,14 +30,14 @@ async def make_folder(host: Host, parent: str, known: str) -> str:
     """A private folder for one run, in a place that outlives a reboot. `known` is used if it is still there."""
     tries = [f'{{ [ -O {shlex.quote(known)} ] && printf "%s\\n" {shlex.quote(known)}; }}']
     tries += [f"mktemp -d {place}/planbot-run.XXXXXXXXXX" for place in (shlex.quote(parent), '"$HOME"', "/tmp")]
-    outcome = await host.run(f"echo; {' || '.join(tries)}", seconds=WATCH_SECONDS)
+    outcome = await host.run(f"echo; {' || '.join(tries)}", seconds=WATCH_SECONDS, own=True)
     if not outcome.ok:
         raise trouble(outcome)
     return outcome.stdout.decode().splitlines()[-1]
 
 
 async def remove_folder(host: Host, folder: str) -> None:
-    await host.run(f"rm -rf -- {shlex.quote(folder)}", seconds=WATCH_SECONDS)
+    await host.run(f"rm -rf -- {shlex.quote(folder)}", seconds=WATCH_SECONDS, own=True)
 
 
 async def start(host: Host, folder: str, command: str, env: Mapping[str, str], seconds: int) -> Sighting:
@@ -45,17 +45,18 @@ async def start(host: Host, folder: str, command: str, env: Mapping[str, str], s
     supervisor = shlex.quote(script(folder, 'supervise "$@"'))
     # The command has a variable of its own, so that no quoting counts towards the limit on its length.
     launch, variables = script(folder, f"start_step {supervisor} {seconds}; report"), {**env, "_pb_command": command}
-    outcome = await host.run(launch, seconds=WATCH_SECONDS, env=variables)
+    outcome = await host.run(launch, seconds=WATCH_SECONDS, env=variables, own=True)
     return Sighting(Progress.RUNNING) if outcome.exit_code is None else _sighting(outcome)
 
 
 async def look(host: Host, folder: str, wait: int = 0) -> Sighting:
     """How the command is doing, after up to `wait` seconds for it to end. One that has not started now never will."""
-    return _sighting(await host.run(script(folder, f"watch_step {wait}; report"), seconds=wait + WATCH_SECONDS))
+    watch = script(folder, f"watch_step {wait}; report")
+    return _sighting(await host.run(watch, seconds=wait + WATCH_SECONDS, own=True))
 
 
 async def stop(host: Host, folder: str) -> Sighting:
-    return _sighting(await host.run(script(folder, "stop_step; report"), seconds=WATCH_SECONDS))
+    return _sighting(await host.run(script(folder, "stop_step; report"), seconds=WATCH_SECONDS, own=True))
 
 
 def trouble(outcome: Outcome) -> Problem:

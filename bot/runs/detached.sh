@@ -14,12 +14,13 @@ seal() { [ ! -d "$d" ] && mkdir "$d" 2>/dev/null && : >"$d/sealed"; }
 settle() { seal || [ ! -d "$d" ] || [ -s "$d/pid" ] || [ -e "$d/sealed" ] || sleep 1; }
 
 # Runs the script $1 with the other arguments. It goes in a variable, where `pgrep -f` can't find its words.
-# The process is orphaned by killing its parent, since `&` would make all below it ignore INT and QUIT. Without
-# setsid, job control gives it a group of its own.
+# The process is orphaned by `setsid -f` or by killing its parent, since `&` would make all below it ignore INT and
+# QUIT. Without setsid, job control gives it a group of its own.
 detach() {
   export _pb="$1"; shift
   set -- sh -c 'eval "unset _pb;$_pb"' "$@"
-  if command -v setsid >/dev/null; then sh -c 'setsid "$@" >&3 3>&- | kill -9 $$' sh "$@" 3>&1; else set -m; "$@" & fi
+  if ! command -v setsid >/dev/null; then set -m; "$@" &
+  else setsid -f "$@" || sh -c 'setsid "$@" >&3 3>&- | kill -9 $$' sh "$@" 3>&1; fi
 } </dev/null 2>/dev/null
 
 # From a new shell, which outlives the caller if that is among them.
@@ -35,15 +36,29 @@ end() {
 # Copies the output to a file, in pieces of at most 2 MB, and cuts out the file's middle whenever it is over 1 MB.
 # What a service writes after the step has ended is read and dropped, so it neither dies nor fills the disk.
 keep() {
-  trap '' TERM; exec >/dev/null; size=0
+  trap '' TERM; exec 3<&0 >/dev/null; size=0
   until [ -e "$d/enough" ]; do
-    dd bs=65536 count=32 <&3 >>"$d/output" & echo $! >"$d/copier"
-    wait $! && [ -s "$d/output" ] && last=$size && size=$(wc -c <"$d/output") && [ $size -gt $last ] || break
+    LC_ALL=C dd bs=65536 count=32 <&3 >>"$d/output" 2>"$d/blocks" & echo $! >"$d/copier"
+    wait $! && IFS='+ ' read -r whole partial _ <"$d/blocks" || break
+    # Most commands say so little that dd meets the end at once, with nothing to cut.
+    case $size:$whole:$partial in 0:0:? | 0:0:1[0-5]) true >"$d/copied"; return;; esac
+    last=$size; size=$(wc -c <"$d/output") && [ $size -gt $last ] || break
     [ $size -gt 1000000 ] || continue
     { head -c 100000 "$d/output"; printf '\n[... output cut ...]\n'; tail -c 100000 "$d/output"; } >"$d/cut"
     mv "$d/cut" "$d/output" && size=$(wc -c <"$d/output") || break
   done
-  true >"$d/copied"; cd /; exec cat <&3
+  true >"$d/copied"; cd /; cat <&3 &
+}
+
+# Says which process to kill to call it off, and succeeds if nobody has within $1 seconds.
+alarm() { sleep "$1" >/dev/null & echo $!; wait $!; }
+
+# Ends the command after $1 seconds, and the copying a second after the command, if a service holds the output open.
+keep_time() {
+  trap '' TERM
+  if alarm "$1"; then true >"$d/timed_out"; end; fi
+  [ -e "$d/exit" ] && [ ! -e "$d/copied" ] && alarm 1 || return
+  true >"$d/enough"; read -r copier <"$d/copier" && kill -9 "$copier"
 }
 
 # Runs $_pb_command in the shell $2, for at most $1 seconds.
@@ -53,20 +68,17 @@ supervise() {
   case $text in *sudo*) : >"$d/sudo";; esac
   echo "$$ $$" >"$d/pid"
   trap : TERM
-  { sleep "$1" >/dev/null & echo $!; wait $! || exit; trap '' TERM; : >"$d/timed_out"; end; } | {
+  keep_time "$1" | {
     trap : TERM; read -r timer
-    { trap : TERM; _pb=$text "$2" -c 'eval "unset _pb;$_pb"' </dev/null 2>&1; echo $? >"$d/exit"; } |
-      { exec 3<&0; keep & }
-    kill $timer
-    for pause in 0.001 0.004 0.01 0.02 0.05 0.1 0.3 1; do [ ! -e "$d/copied" ] || exit; sleep $pause; done
-    [ ! -e "$d/copied" ] || exit
-    : >"$d/enough"; read -r copier <"$d/copier" && kill -9 "$copier"
+    { trap : TERM; _pb=$text "$2" -c 'eval "unset _pb;$_pb"' </dev/null 2>&1; echo $? >"$d/exit"; kill -9 $timer; } | keep
+    read -r timer && kill -9 $timer
   }
 }
 
 # The substitution ends when the supervisor does, which is no child of this shell and so outlives it.
 start_step() {
-  : "$(detach "$1" "${d##*planbot-run.}" "$2" "${BASH:-sh}")"
+  if command -v bash >/dev/null; then set -- "$@" bash; else set -- "$@" sh; fi
+  : "$(detach "$1" "${d##*planbot-run.}" "$2" "$3")"
   seal
 }
 

@@ -34,6 +34,7 @@ class SshHost(Host):
             await self._pool.call(pin, self._pool.pinned, unknown.entry)
 
     async def close(self) -> None:
+        self._shell.end_idle()
         await self._pool.call(self._pool.close)
 
     async def _run(self, command: Command) -> Outcome:

@@ -44,19 +44,16 @@ class Pool:
     def start(self, work: Callable[[], T]) -> Future[T]:
         return self._threads.submit(work)
 
-    def open_channel(self, start: Callable[["Channel"], None]) -> tuple["Channel", "Login"] | None:
-        """Blocks. Only on a connection that is open already."""
-        with self._lock:
-            return self._on_open_connection(start)
-
     def channel(self, start: Callable[["Channel"], None]) -> tuple["Channel", "Login"]:
         """Blocks. Past the server's MaxSessions it opens another connection, so that nothing waits for a slot."""
         asked = time.monotonic()
         with self._lock:  # paramiko keeps one failure a connection, so sessions are opened one at a time
             if self._failure and self._failure[0] > asked:
                 raise self._failure[1]  # those who queued behind a failed attempt share its answer
-            if opened := self._on_open_connection(start):
-                return opened
+            self._logins = [login for login in self._logins if login.alive]
+            for login in self._logins:
+                if channel := login.channel(start):
+                    return channel, login
             try:
                 self.latest = login = self.log_in()
             except Problem as problem:
@@ -67,10 +64,6 @@ class Pool:
                 return channel, login
             login.close()
             raise ConnectionRefusedError
-
-    def _on_open_connection(self, start: Callable[["Channel"], None]) -> tuple["Channel", "Login"] | None:
-        self._logins = [login for login in self._logins if login.alive]
-        return next(((channel, login) for login in self._logins if (channel := login.channel(start))), None)
 
     def log_in(self) -> "Login":
         """Blocks. The connection is the caller's to close."""
