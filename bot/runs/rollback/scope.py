@@ -75,7 +75,7 @@ def for_entry(run: Run, entry: Entry) -> Rescue | None:
     if entry.position not in involved and not (unloaded and not entry.task.path):
         return None
     tasks, steps = list(involved.values()), [task.step for task in involved.values()]
-    names = {word for step in steps for word in _programs(step)}
+    names = {word for step in steps for word in (*_programs(step), step.command)}
     paths = [path for step in steps for path in _paths(step)] + (list(_UFW_FILES) if "ufw" in names else [])
     settings = [each for pattern, each in _SETTINGS.items() if any(re.fullmatch(pattern, name) for name in names)]
     commands = [_way_back(task) for task in (*filterfalse(_waits, reversed(tasks)), *filter(_waits, tasks))]
