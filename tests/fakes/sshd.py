@@ -44,6 +44,7 @@ class Sshd:
     """`home` lies outside `folder`, which pytest closes to other accounts: put the host's files there.
 
     As root, the server runs in a mount namespace with its own account files. `sudo` and `shell` need that.
+    Its `systemctl` is offline, so that no rollback timer becomes a unit of this machine.
     """
 
     def __init__(self, folder, unprivileged=False, sudo=False, extra_config="", *, shell="", address="127.0.0.1"):
@@ -133,7 +134,7 @@ class Sshd:
             f"{early}\nListenAddress {self.address}\nPort {self.port}\nHostKey {self.host_key}\n"
             f"PidFile {self.folder}/sshd.pid\nAuthorizedKeysFile {self.authorized_keys}\nStrictModes no\nUsePAM no\n"
             "PasswordAuthentication no\nKbdInteractiveAuthentication no\nPermitRootLogin yes\nMaxStartups 100\n"
-            f"PermitUserRC no\nSetEnv HOME={self.home}\n{sftp}\n{match}{late}\n"
+            f"PermitUserRC no\nSetEnv HOME={self.home} SYSTEMD_OFFLINE=1\n{sftp}\n{match}{late}\n"
         )
 
     def _command(self):
