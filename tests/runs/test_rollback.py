@@ -129,6 +129,6 @@ def test_the_way_back_acts_only_on_what_the_plan_touched():
     assert way_back(edit, sh("./apply", "a", undo="./drop-database")).commands == ()
     assert way_back(edit, reload, sh("make", "a")) is None
     assert way_back(edit, sh("systemctl reload ssh-unrelated", "b")) is None
-    assert way_back(sh("sudo iptables -P INPUT DROP", "a")).settings[0].restore == "iptables-restore"
+    assert way_back(sh("sudo iptables -P INPUT DROP", "a")).settings[0].restore == "restore_iptables iptables"
     assert way_back(sh("sudo ip link set eth0 down", "a")).commands == (("sudo ip link set eth0 up", False),)
     assert "/etc/ufw/user.rules" in way_back(sh("sudo ufw deny 22", "a")).paths

@@ -1,6 +1,7 @@
 """A timer on the host that puts the way in back, unless a new login has shown that it still works.
 
-The timer and the confirmation compete for one symbolic link, `verdict`, so exactly one of them wins.
+The timer and the confirmation compete for one symbolic link, `verdict`, so exactly one of them wins. It is a systemd
+unit where it can be, and else a detached process.
 """
 
 import asyncio
@@ -11,7 +12,6 @@ import shlex
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from pathlib import PurePosixPath
 
 from bot.domain.package_data import data_script
 from bot.domain.problem import Phrase, Problem
@@ -77,7 +77,7 @@ async def _verdict(env: Environment, entry: Entry, patient: bool) -> Verdict | N
     Tries are few, since a host may ban an address for failed logins.
     """
     period, began, host = env.config.limits.rollback_seconds, time.monotonic(), env.inventory.get(entry.task.host)
-    first = min(SETTLE_SECONDS, period / 4) if entry.task.kind is Kind.COMMAND else 0
+    first = min(SETTLE_SECONDS, period / 4) if entry.task.kind is not Kind.FILE else 0
     later = (period / 4 + first, period * 3 / 4, period + 2, period * 1.5 + 4, period * 2 + 10, period * 3 + 20)
     for moment in (first, *later) if patient else (first,):
         await asyncio.sleep(began + moment - time.monotonic())
@@ -94,19 +94,38 @@ async def _verdict(env: Environment, entry: Entry, patient: bool) -> Verdict | N
 
 
 async def start(
-    host: Host, timer: str, step: str, rescue: Rescue, secrets: Mapping[str, str], seconds: int, sudo: bool
+    host: Host,
+    timer: str,
+    step: str,
+    rescue: Rescue,
+    secrets: Mapping[str, str],
+    seconds: int,
+    sudo: bool,
+    reboot_seconds: int = 0,
 ) -> None:
-    """Save what the timer would restore, and start it. `timer` and `step` are folders within the run's."""
+    """Save what the timer would restore, and start it. `timer` and `step` are folders within the run's.
+
+    With `reboot_seconds`, the countdown waits that long for the host to go down.
+    """
     paths = [await host.resolve(path) for path in rescue.paths]
     lines, env = _filled(rescue, secrets)
-    commands = "".join(unlisted('"$3"', each) + " || failed=1\n" for each in lines)  # as the account, like the plan's
-    ticking = _script(timer, f'tick "$@"; failed=$?\n{commands}echo $failed >"$t/exit"', step)
+    commands = "".join(unlisted('"$_pb_shell"', each) + " </dev/null || failed=1\n" for each in lines)
+    commands = f"(failed=0\n{commands}exit $failed)"  # they run as the account, like the plan's
+    facts = f"name=planbot-timer-{_digest(timer)} seconds={seconds} reboot={reboot_seconds}"
+    unit = _script(timer, f'{facts}\n{data_script("runs/rollback/unit.sh")}"$@"', step)
+    ticking = _script(timer, f'take_back() {commands}\ntick {seconds} 0 "$1"', step)
     may_restore = ['[ "$(id -u)" = 0 ]'] if rescue.settings else [f"can_write {shlex.quote(path)}" for path in paths]
     otherwise = "as='sudo -n'" if sudo else "{ echo 'it needs root, and sudo is off for this host'; exit 1; }"
-    work = (
-        f'as=; mkdir "$t" && printf %s {shlex.quote(_restorer(timer, paths, rescue))} >"$t/restore" || exit\n'
+    detached = (
         f'{" && ".join(may_restore) or ":"} || [ "$(id -u)" = 0 ] || {otherwise}\n'
-        f'(detach {shlex.quote(ticking)} sh {seconds} "$as" "${{BASH:-sh}}") >/dev/null; wait_until_armed'
+        f'(detach {shlex.quote(ticking)} sh "$as") >/dev/null'
+    )
+    refusal = "echo 'to outlive a reboot it needs systemd, and root or sudo for any command'; exit 1"
+    work = (
+        f'as=; mkdir "$t" && printf %s {shlex.quote(_restorer(paths, rescue))} >"$t/restore" || exit\n'
+        'export _pb_shell="${BASH:-sh}"\n'
+        f"hand_over {shlex.quote(unit)} {shlex.quote(commands)} {'sudo -n' if sudo else 'false'} ||\n"
+        f"{{ {refusal if reboot_seconds else detached}; }}; wait_until_armed"
     )
     if not (outcome := await host.run(_script(timer, work), seconds=WATCH_SECONDS, env=env)).ok:
         raise trouble(outcome)
@@ -141,18 +160,20 @@ def _filled(rescue: Rescue, secrets: Mapping[str, str]) -> tuple[list[str], dict
     return commands, env
 
 
-def _restorer(timer: str, paths: list[str], rescue: Rescue) -> str:
-    """Saves, says that it is armed, and restores on the word."""
+def _digest(name: str) -> str:
+    return hashlib.sha256(name.encode()).hexdigest()[:16]
 
-    def copy(name: str) -> str:
-        return shlex.quote(str(PurePosixPath(timer).parent / f"saved-{hashlib.sha256(name.encode()).hexdigest()[:16]}"))
 
-    save = [f"save_path {shlex.quote(path)} {copy(path)}" for path in paths]
-    restore = [f"restore_path {shlex.quote(path)} {copy(path)}" for path in paths]
-    for setting in rescue.settings:
-        saved = copy(setting.save)
-        save.append(f"[ -e {saved} ] || {{ {{ {setting.save}; }} >{saved}.new && mv {saved}.new {saved}; }}")
-        restore.append(f"{{ {setting.restore}; }} <{saved}")
-    lines = [_FUNCTIONS, "PATH=$PATH:/usr/sbin:/sbin failed=0", *(f"{line} || exit" for line in save)]
-    lines += [": >armed", "read -r word || exit 0"]
-    return "\n".join([*lines, *(f"{line} || failed=1" for line in restore), "exit $failed"])
+def _restorer(paths: list[str], rescue: Rescue) -> str:
+    """The script for restore.sh's `stand_by`. Its copies lie in the run's folder, for later timers too."""
+    files = [f"{shlex.quote(path)} ../saved-{_digest(path)}" for path in paths]
+    settings = {f"../saved-{_digest(each.save)}": each for each in rescue.settings}
+    save = [f"save_path {file}" for file in files]
+    save += [f"save_setting {copy} {shlex.quote(each.save)}" for copy, each in settings.items()]
+    functions = {
+        "save": [f"{line} || exit" for line in save],
+        "restore_files": [f"restore_path {file} || failed=1" for file in files],
+        "restore_settings": [f"{{ {each.restore}; }} <{copy} || failed=1" for copy, each in settings.items()],
+    }
+    definitions = [f"{name}() {{ {'; '.join(lines) or ':'}; }}" for name, lines in functions.items()]
+    return "\n".join([_FUNCTIONS, data_script("runs/rollback/restore.sh"), *definitions, "stand_by"])
