@@ -43,10 +43,11 @@ async def arm(action: Action, entry: Entry, folder: str, rescue: Rescue) -> Entr
     """None if it is armed, or else the entry as failed."""
     config, host = action.env.config, action.env.inventory.get(entry.task.host)
     seconds, sudo = config.limits.rollback_seconds, config.hosts[host.name].sudo
+    reboot_seconds = entry.task.seconds if str(entry.task.kind) == "reboot" else 0
     try:
         if rescue.empty:
             raise Problem("runs.no_way_back")
-        await start(host, entry.timer, folder, rescue, config.secrets, seconds, sudo)
+        await start(host, entry.timer, folder, rescue, config.secrets, seconds, sudo, reboot_seconds)
     except Problem as problem:
         unarmed = replace(entry, tries=entry.tries - 1, unarmed=True)
         with contextlib.suppress(Problem):  # it may be ticking although the answer was lost
