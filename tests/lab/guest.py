@@ -89,7 +89,7 @@ class Guest:
             await asyncio.sleep(1)
 
     async def booted(self):
-        await self.until("systemctl is-system-running --wait || { systemctl --failed; false; }")
+        await self.until("systemctl is-system-running --wait | grep -Ex 'running|degraded'")
 
     async def gone_down(self, reboots):
         """Wait until the kernel has begun that many reboots in all."""

@@ -43,7 +43,7 @@ async def arm(action: Action, entry: Entry, folder: str, rescue: Rescue) -> Entr
     """None if it is armed, or else the entry as failed."""
     config, host = action.env.config, action.env.inventory.get(entry.task.host)
     seconds, sudo = config.limits.rollback_seconds, config.hosts[host.name].sudo
-    reboot_seconds = entry.task.seconds if str(entry.task.kind) == "reboot" else 0
+    reboot_seconds = entry.task.seconds if entry.task.kind is Kind.REBOOT else 0
     try:
         if rescue.empty:
             raise Problem("runs.no_way_back")
@@ -78,7 +78,7 @@ async def _verdict(env: Environment, entry: Entry, patient: bool) -> Verdict | N
     Tries are few, since a host may ban an address for failed logins.
     """
     period, began, host = env.config.limits.rollback_seconds, time.monotonic(), env.inventory.get(entry.task.host)
-    first = min(SETTLE_SECONDS, period / 4) if entry.task.kind is not Kind.FILE else 0
+    first = min(SETTLE_SECONDS, period / 4) if entry.task.kind in (Kind.COMMAND, Kind.REBOOT) else 0
     later = (period / 4 + first, period * 3 / 4, period + 2, period * 1.5 + 4, period * 2 + 10, period * 3 + 20)
     for moment in (first, *later) if patient else (first,):
         await asyncio.sleep(began + moment - time.monotonic())
