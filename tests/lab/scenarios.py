@@ -118,7 +118,7 @@ async def logout(guest, bench):
 
 
 async def power(guest, bench):
-    """The same, and the host is reset with no shutdown before the timer has fired."""
+    """A lock-out with the bot gone, and the host is reset with no shutdown before the timer has fired."""
     async with _locked_out_and_gone(guest, bench):
         boot = await guest.root(f"sync {DENY}; cat /proc/sys/kernel/random/boot_id")
         await guest.attempt("(sleep 1; echo b >/proc/sysrq-trigger) >/dev/null 2>&1 &")

@@ -28,7 +28,7 @@ STEPS = [
 
 async def service(guest, bench):
     """planbot under examples/planbot.service plans read-only, and a local step outlasts `systemctl restart`."""
-    await guest.root(f"rm -r {SITE}/bot; tar -xC {SITE}", _source(bench.folder))
+    await guest.root(f"rm -r {SITE}/bot; tar -xoC {SITE}", _source(bench.folder))
     await guest.root("cat >/etc/systemd/system/planbot.service", (ROOT / "examples/planbot.service").read_bytes())
     async with FakeTelegram() as telegram, FakeModel() as model, _forwarded(guest, telegram.url, model.url):
         chat = Rig(bench.folder, telegram, model)
@@ -66,7 +66,7 @@ def _source(folder):
     compileall.compile_dir(folder / "bot", ddir=f"{SITE}/bot", quiet=1, invalidation_mode=unchecked)
     with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w") as archive:
         for source, name in {folder / "bot": "bot", **wheel["force-include"]}.items():
-            archive.add(ROOT / source, name, filter=lambda member: member.replace(mode=0o755, uid=0, gid=0))
+            archive.add(ROOT / source, name, filter=lambda member: member.replace(mode=0o755, deep=False))
     return packed.getvalue()
 
 
