@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
-from sqlalchemy import Column, Double, Row, Table, Text, func, select
+from sqlalchemy import Column, Double, Row, Table, Text, bindparam, func, select
 
 from bot.store.schema import Json, Serial, Tx, Words, metadata
 
@@ -36,6 +36,9 @@ fingerprints = Table(
     Column("created_at", Double, nullable=False),
 )
 
+# Built once: each file step asks it, and building costs more than running.
+_OF = select(snapshots).filter_by(scope=bindparam("scope"), standing=bindparam("standing")).order_by(snapshots.c.id)
+
 
 class Standing(StrEnum):
     CHANGE = "change"
@@ -64,7 +67,7 @@ def add(tx: Tx, scope: str, standing: Standing, /, **values: Any) -> int:
 
 def of(tx: Tx, scope: str, standing: Standing = Standing.CHANGE) -> list[Snapshot]:
     """Oldest first."""
-    rows = tx.execute(select(snapshots).filter_by(scope=scope, standing=standing).order_by(snapshots.c.id))
+    rows = tx.execute(_OF, {"scope": scope, "standing": standing})
     return list(map(_snapshot, rows))
 
 

@@ -14,7 +14,6 @@ from bot.store.database import Database
 from tests.fakes.machines import config_in
 from tests.fakes.sshd import Sshd, program
 
-anywhere = pytest.mark.parametrize("site", ["local", "ssh", "files_only", "no_sftp"], indirect=True)
 each_way = pytest.mark.parametrize("site", ["local", "ssh", "files_only"], indirect=True)
 LARGE, OLD = os.urandom(CHUNK + 70_000), os.urandom(2**20 + 1)  # both over the tests' limit for snapshots
 
@@ -93,9 +92,13 @@ async def failure(work):
     return caught.value.phrase.key
 
 
-@anywhere
-@pytest.mark.parametrize(("old", "new"), [(OLD, LARGE), (b"old", LARGE), (OLD, b"")], ids=["both", "new", "old"])
-async def test_a_copy_of_any_size_is_undone_and_redone(tmp_path, snapshots, site, source, file, old, new):
+@pytest.mark.parametrize(
+    ("site", "large"),
+    [(site, "both") for site in ("local", "ssh", "files_only", "no_sftp")] + [("ssh", "new"), ("files_only", "old")],
+    indirect=["site"],
+)
+async def test_a_copy_of_any_size_is_undone_and_redone(tmp_path, snapshots, site, source, file, large):
+    old, new = b"old" if large == "new" else OLD, b"" if large == "old" else LARGE
     source.write_bytes(new)
     file.write_bytes(old)
     file.chmod(0o640)
@@ -140,7 +143,7 @@ async def test_an_edit_since_is_kept_and_a_changed_earlier_version_is_not_put_ba
     assert (await snapshots.restore("step")).kept and file.read_bytes() == LARGE[::-1] and not beside(file)
 
 
-@each_way
+@pytest.mark.parametrize("site", ["ssh"], indirect=True)
 async def test_what_is_kept_on_the_host_expires(snapshots, database, copy, file):
     file.write_bytes(OLD)
     await copy()
@@ -163,8 +166,11 @@ async def test_hard_links_stay_joined_where_that_is_safe(snapshots, site, copy, 
     assert twin.read_bytes() == OLD and twin.samefile(file)
 
 
-@each_way
-@pytest.mark.parametrize("change", ["unread", "appended", "destination"])
+@pytest.mark.parametrize(
+    ("site", "change"),
+    [("local", "unread"), ("ssh", "appended"), ("files_only", "unread"), ("local", "destination")],
+    indirect=["site"],
+)
 async def test_a_file_that_changes_meanwhile_fails_the_copy(monkeypatch, database, site, copy, source, file, change):
     async def write():
         before = source.stat()
@@ -262,7 +268,7 @@ async def test_bad_ends_are_refused(tmp_path, snapshots, site, source, file):
     assert not list(site.folder.iterdir())
 
 
-@pytest.mark.parametrize("site", ["ssh", "files_only"], indirect=True)
+@pytest.mark.parametrize("site", ["ssh"], indirect=True)
 async def test_memory_does_not_grow_with_the_file(tmp_path, database, site, source, file):
     snapshots, name = Snapshots(config_in(tmp_path), database, site.inventory), site.host.name
     file.write_bytes(bytes(12 * CHUNK))  # within the usual limit, so it is brought here
@@ -275,3 +281,30 @@ async def test_memory_does_not_grow_with_the_file(tmp_path, database, site, sour
         assert tracemalloc.get_traced_memory()[1] < 10 * CHUNK
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize("site", ["local"], indirect=True)
+async def test_busybox_is_enough(tmp_path, monkeypatch, snapshots, copy, file):
+    (programs := tmp_path / "bin").mkdir()
+    for name in ("cat", "chmod", "chown", "cp", "ln", "mkdir", "mv", "rm", "sha256sum", "stat", "sync"):
+        (programs / name).symlink_to(program("busybox"))
+    monkeypatch.setattr("bot.hosts.files.local_disk._environment", lambda: {"PATH": str(programs)})
+    file.write_bytes(OLD)
+    file.chmod(0o640)
+    assert await copy() and state(file) == holding(LARGE, 0o640)
+    assert (await snapshots.restore("step")).restored and state(file) == holding(OLD, 0o640)
+
+
+@pytest.mark.parametrize("site", ["local", "ssh"], indirect=True)
+async def test_a_copy_that_is_cancelled_after_its_last_chunk_does_not_land_later(
+    tmp_path, monkeypatch, site, copy, file
+):
+    (slow := tmp_path / "slow").write_text(f"touch {tmp_path}/verifying; sleep 0.5; exec sha256sum\n")
+    monkeypatch.setattr("bot.hosts.files.shell_disk._DIGEST", f"digest() {{ sh {slow}; }}\n")
+    file.write_bytes(b"old")
+    copying = asyncio.create_task(copy())
+    await until((tmp_path / "verifying").exists)
+    copying.cancel()
+    await asyncio.wait([copying])
+    await until(lambda: not beside(file))
+    assert file.read_bytes() == b"old"

@@ -14,10 +14,10 @@ enter() {
   [ ! -h "$1" ] || changed
   [ ! -h /proc/self/cwd ] || (cd -P /proc/self/cwd && [ "$PWD" = "${1:-/}" ]) || changed
 }
-# For each file: its size, names, owner and mode. GNU's stat, else BSD's.
+# Sets $facts to each file's size, names, owner and mode. GNU's stat, else BSD's.
 facts() {
-  stat -L -c '%s %h %u:%g %a' -- "$@" 2>/dev/null ||
-    stat -L -f '%z %l %u:%g %Mp%Lp' -- "$@" | sed 's/ 0\([0-7]*\)$/ \1/'
+  facts=$(exec stat -L -c '%s %h %u:%g %a' -- "$@" 2>/dev/null) ||
+    facts=$(stat -L -f '%z %l %u:%g %Mp%Lp' -- "$@" | sed 's/ 0\([0-7]*\)$/ \1/')
 }
 receive() {
   draft=$1/$name new=$1/$name/$file
@@ -67,10 +67,10 @@ overwrite() {
   backup=${keep:+./$keep}
   [ -n "$backup" ] || { backup=$old; (umask 077; set -C; exec cat -- "$file" >"$old") || exit; }
   commit false
-  set -- $(facts "$file"); take_after "$file" "$3" "$4"
+  facts "$file"; set -- $facts; take_after "$file" "$3" "$4"
   cat -- "$new" >"$file" || { cat -- "$backup" >"$file"; exit 1; }
   sync -- "$file" 2>/dev/null
-  set -- $(facts "$file"); take_after "$file" "$3" "$4"
+  facts "$file"; set -- $facts; take_after "$file" "$3" "$4"
   exit
 }
 enter "${path%/*}"
@@ -78,12 +78,13 @@ if [ -e "$file" ]; then
   [ -z "$in_place" ] || [ -z "$sum" ] || [ -w "$file" ] || fail "Permission denied"
   if [ -n "$in_place" ]; then receive "${TMPDIR:-/tmp}"; else receive .; fi
   [ -n "$in_place$kept" ] || cp --attributes-only --preserve=all --no-preserve=timestamps,links -- "$file" "$new" 2>/dev/null
-  set -- $(facts "$new" "$file")
+  facts "$new" "$file"
 else
   in_place=
   receive .
-  set -- $(facts "$new")
+  facts "$new"
 fi
+set -- $facts
 [ "$1" = "$size" ] || fail "The transfer broke off"
 verify
 [ -z "$in_place" ] && [ "${6:-1}" -le 1 ] || overwrite
