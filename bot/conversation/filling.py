@@ -3,6 +3,7 @@
 import asyncio
 import re
 from contextlib import suppress
+from typing import Any
 
 from bot.bus import questions
 from bot.bus.questions import Choice, Question
@@ -17,7 +18,7 @@ from bot.plans.format.parameters import NAME, check_value
 from bot.plans.format.parse import parse
 from bot.plans.format.plan import Parameter, Plan
 from bot.plans.unrolling import check_names
-from bot.runs import journal
+from bot.runs import transitions
 from bot.store.schema import Tx
 
 MOST_BUTTONS = 12
@@ -102,12 +103,12 @@ async def _go_on(request: Request, folder: PlanFolder, name: str, given: dict[st
         turns.drop_value_question(tx, request)
         return ShowPlan(sources.take_in(tx, request.chat, request.actor, filled))
 
-    await request.commit(work)
+    return await request.commit(work)
 
 
 def _require_idle(tx: Tx, source: Source) -> None:
-    if (slug := sources.slug_of(tx, source)) and journal.under_way(tx, slug):
-        raise Problem("runs.already_running", slug=slug)
+    if slug := sources.slug_of(tx, source):
+        transitions.require_idle(tx, slug)
 
 
 def _as_meant(parameter: Parameter, typed: str) -> str:
@@ -121,7 +122,7 @@ def _as_meant(parameter: Parameter, typed: str) -> str:
     return typed
 
 
-async def _ask(request: Request, name: str, parameter: Parameter, subject: dict[str, object], fault: str) -> None:
+async def _ask(request: Request, name: str, parameter: Parameter, subject: dict[str, Any], fault: str) -> None:
     texts, choices = request.texts, []
     if 0 < len(parameter.choices) <= MOST_BUTTONS:
         choices = [Choice(f"={choice}", choice.strip() or '""') for choice in parameter.choices]

@@ -56,7 +56,7 @@ class ChangeLog:
         key = "runbooks.history" if batches else "runbooks.no_history"
         place = self.inventory.spelt(target) or Phrase("runs.this_machine" if target else "runbooks.all_hosts")
         head = self.texts(key, hosts=place, since=datetime.fromtimestamp(since, self.config.zone))
-        mask, shown, whole = cache(self.mask), [], True
+        mask, shown, whole = cache(self.mask), list[str](), True
         for batch in batches:
             lines, complete = self._folded(batch, mask)
             if (room := room - len(text := "\n".join([self._head(batch), *lines]))) < 0 and shown:

@@ -98,7 +98,7 @@ def _of_commands(plan: Plan) -> Iterator[Finding]:
         elif isinstance(action, Command) and is_too_long(action.command):
             found.append(("too_long", str(MAX_COMMAND_BYTES // 1000)))
         elif isinstance(action, Command):
-            command, step = values.PLACEHOLDER.sub("value", action.command), plan.steps[number - 1]
+            command, step = values.PLACEHOLDER.sub("/value", action.command), plan.steps[number - 1]  # may be a path
             found += session.read(command, host, is_step=is_step, is_last=number == len(plan.steps))
             found += [("syntax", error)] if (error := syntax_error(command)) else []
             found += [("mask", "")] if has_mask(command) else []

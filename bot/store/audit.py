@@ -57,8 +57,8 @@ def entries(
 
 def changes(tx: Tx, hosts: Collection[str], since: float) -> Iterable[Row[Any]]:
     """The changes on these hosts, or on any, among the entries that say who and what led to them. Oldest first."""
-    wanted = audit.c.event.in_(("change", "change_started", "allowed"))
-    wanted = (wanted & audit.c.host.in_(hosts) if hosts else wanted) | (audit.c.event == "run_started")
+    changed = audit.c.event.in_(("change", "change_started", "allowed"))
+    wanted = (changed & audit.c.host.in_(hosts) if hosts else changed) | (audit.c.event == "run_started")
     query = select(audit).where((wanted & (audit.c.at >= since)) | (audit.c.event == "sourced"))
     return tx.execute(query.order_by(audit.c.id))
 

@@ -21,7 +21,7 @@ COLUMNS = (Mode.ASK, Mode.PLAN, Mode.AGENT, Mode.ORCHESTRATOR, Mode.READER, Mode
 TABLE = {
     "read_file list_dir grep glob fetch_files search_plans load_skill load_tools": "yyyyyy",
     "run_command start_command command_output stop_command": "yyyyyy",
-    "git_inspect code_graph lsp web_fetch web_search": "yyyyyy",
+    "git_inspect code_graph lsp web_fetch web_search change_history": "yyyyyy",
     "git_change write_file edit_file apply_patch delete_file move_file": "--y--y",
     "screenshot": "--y---",
     "ask_user resolve_models spawn_subagent steer_subagent show_plan": "yyyy--",

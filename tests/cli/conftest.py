@@ -49,7 +49,7 @@ class Shell:
         return await self.finish(await self.start(*arguments), typed)
 
     async def finish(self, process, typed=""):
-        out = (await process.communicate(typed.encode()))[0].decode()
+        out = (await process.communicate(typed.encode() if process.stdin else None))[0].decode()
         assert "Traceback" not in out, out
         return Ended(process.returncode, out)
 

@@ -1,4 +1,8 @@
+import json
 import logging
+import os
+import pty
+import subprocess
 
 import pytest
 
@@ -27,11 +31,11 @@ def run(tmp_path, monkeypatch, capsys):
     """The command's work in this process, which saves starting one each time. `typed` None is `--yes`."""
     monkeypatch.chdir(tmp_path)
 
-    async def run(name="job.md", typed=None, **settings):
+    async def run(name="job.md", typed=None, values=None, **settings):
         (tmp_path / "typed").write_text(typed or "")
         with (tmp_path / "typed").open() as stdin:
             monkeypatch.setattr("sys.stdin", stdin)
-            code = await run_plan(config_in(tmp_path, language="en", **settings), name, typed is None)
+            code = await run_plan(config_in(tmp_path, language="en", **settings), name, typed is None, values)
         return code, "".join(capsys.readouterr())
 
     yield run

@@ -1,8 +1,11 @@
 """Looking back at what changed."""
 
+import pytest
+
 from bot.store import audit
 from tests.fakes.fleet import fleet
 from tests.fakes.model import call
+from tests.fakes.sshd import Sshd
 
 ROLLOUT = """# Roll out
 ## Postup
@@ -25,22 +28,28 @@ true
 """
 
 
-async def test_a_rollout_is_a_few_lines_and_the_rest_is_a_file(bot, web1):
-    await bot.start(**fleet(web1, bot.server, 4))
+@pytest.fixture
+def sshd(tmp_path):
+    with Sshd(tmp_path / "ssh") as server:
+        yield server
+
+
+async def test_a_rollout_is_a_few_lines_and_the_rest_is_a_file(bot, sshd):
+    await bot.start(**fleet(sshd, bot.server, 4))
     (bot.server / "web4/bad").touch()
     (bot.workspace / "runbooks").mkdir()
     (bot.workspace / "runbooks/roll.md").write_text(ROLLOUT)
     card = (await bot.say("/run roll")).last
     assert "has not run yet" in (await bot.say("/record")).text
     await bot.tap(card, "Run now")
-    name, record = (await bot.say("/record roll")).last.file
+    name, record = (await bot.say("/record roll")).file
     assert (name, record.count("Step 2")) == ("roll-record.md", 4)
     await bot.say("/undo roll")
 
     said = await bot.say("/history WEB 2w")
     order = ["Undo of roll", "Approved by telegram:1", "web1–web4: done", "web4: failed"]
     assert sorted(order, key=said.text.index) == order
-    assert said.last.file[1].count("/mark`") == 8
+    assert said.file[1].count("/mark`") == 8
     one = (await bot.say("/history 12h web2")).text
     assert ("web2: done" in one, "web4" in one) == (True, False)
     changes = [each["details"] for each in await bot.do(audit.entries, host="web4") if each["event"] == "change"]
@@ -81,8 +90,8 @@ async def test_secrets_are_masked_old_changes_left_out_and_many_go_to_the_file(b
 
     await bot.do(fill)
     said = await bot.say("/history")
-    text, file = said.text, said.last.file[1]
+    text, file = said.text, said.file[1]
     assert ("plan59" in text, "plan0" in text, "plan0" in file, "psql" in text) == (True, False, True, True)
     assert "hunter2" not in text + file
     assert "ancient" not in file
-    assert "ancient" in (await bot.say("/history 6w")).last.file[1]
+    assert "ancient" in (await bot.say("/history 6w")).file[1]

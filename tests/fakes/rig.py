@@ -141,6 +141,10 @@ class Said(list):
     def last(self):
         return self[-1]
 
+    @property
+    def file(self):
+        return next(message.file for message in self if message.file)
+
     def offering(self, label):
         return next(message for message in reversed(self) if label in message.buttons)
 

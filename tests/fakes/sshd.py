@@ -152,7 +152,7 @@ class Sshd:
         accounts["shadow"] = f"root:*:19000::::::\n{GUEST}:*:19000::::::\n"
         accounts["sudoers"] = "Defaults !fqdn, !syslog, !pam_session, !lecture\nroot ALL=(ALL:ALL) ALL\n"
         accounts["sudoers"] += f"{GUEST} ALL=(ALL:ALL) NOPASSWD: ALL\n" if self.sudo else ""
-        steps = [] if Path("/run/sshd").is_dir() else ["mount -t tmpfs -o mode=755 none /run", "mkdir /run/sshd"]
+        steps = ["{ [ -d /run/sshd ] || { mount -t tmpfs -o mode=755 none /run && mkdir /run/sshd; }; }"]
         for name, content in accounts.items():
             (self.folder / name).write_text(content)
             (self.folder / name).chmod(0o440 if name in ("shadow", "sudoers") else 0o644)

@@ -12,7 +12,7 @@ from bot.runs import journal
 from bot.runs.spec import Kind
 from tests.fakes.fleet import fleet
 from tests.runs import dying
-from tests.runs.rig import Rig, lines, progress, sh
+from tests.runs.rig import Rig, lines, sh
 
 HOSTS = ("web1", "web2", "web3", "web4")
 SPARED = "web4"  # from the edit, by its `unless`
@@ -56,7 +56,7 @@ class Trial:
         return [log.count("out"), len(made), len(conf) - 1][task.number - 1]
 
     async def crash(self, processes, rig, point, after_commit):
-        """Let a bot die over the run that `rig` has asked for, and finish it. Returns the report, or None if it lived."""
+        """Let a bot die over the run that `rig` asked for, and finish it. Returns the report, or None if it lived."""
         bot = processes.Process(target=dying.work, args=(self.folder, self.settings, point, after_commit))
         bot.start()
         await asyncio.to_thread(bot.join)
@@ -75,8 +75,9 @@ class Trial:
         for was, entry in zip(left.entries, run.entries, strict=True):
             assert was.progress != "waiting" or entry.progress == "waiting", "it went on by itself"
             if entry.task.kind is not Kind.CHECK:
-                possible = {"waiting": [0], "unchanged": [0], "done": [1], "running": [0, 1]}[entry.progress]
-                assert self.times(run, entry.task) in possible, (entry, run.receipt)
+                possible = {"waiting": [0], "unchanged": [0], "done": [1], "running": [0, 1]}
+                possible |= {"unknown": [0, 1]} if entry.task.kind is Kind.RESTORE else {}  # it is simply repeated
+                assert self.times(run, entry.task) in possible[entry.progress], (entry, run.receipt)
 
 
 @pytest.mark.parametrize("after_commit", [False, True])
@@ -91,11 +92,10 @@ async def test_killed_at_every_journal_point_no_step_runs_twice_on_any_host(
         await rig.start()
         report = await trial.crash(processes, rig, point, after_commit)
         made = trial.read("made")
-        assert trial.read("log") == dict.fromkeys(HOSTS, ["out"]) and all(len(each) == 1 for each in made.values())
+        assert trial.read("log") == {host: ["out"] for host in HOSTS} and all(len(each) == 1 for each in made.values())
         assert trial.read("conf") == {host: ["start", *made[host]] for host in HOSTS} | {SPARED: ["start"]}
         if report is None:
             break
-        print(point, "".join(p[0] for p in progress(report)), report.receipt)
         reached.add(next((each.task.wave for each in report.entries if not each.settled), None))
     assert point > 12 and reached >= {0, 1, 2}
 
@@ -109,9 +109,9 @@ async def test_an_undo_that_is_killed_takes_each_step_back_once(tmp_path, web1, 
         rig = trial.rig()
         await rig.do(rig.runs.undo, rig.actor(), "plan")
         report = await trial.crash(processes, rig, point, after_commit)
-        assert trial.read("log") == dict.fromkeys(HOSTS, ["out", "in"]) and trial.read("unmade") == trial.read("made")
-        assert trial.read("conf") == dict.fromkeys(HOSTS, ["start"])
+        assert trial.read("log") == {host: ["out", "in"] for host in HOSTS}
+        assert trial.read("unmade") == trial.read("made")
+        assert trial.read("conf") == {host: ["start"] for host in HOSTS}
         if report is None:
             break
-        print(point, "".join(p[0] for p in progress(report)), report.receipt)
     assert point > 8

@@ -118,7 +118,7 @@ async def test_it_does_not_fire_while_the_host_goes_down_nor_trust_another_accou
     run_folder = Path(await armed(host, server, 1)).parent
     server.shut_down()
     await asyncio.sleep(1.5)
-    shutil.copytree(run_folder.rename(server.home / "gone"), run_folder)
+    shutil.copytree(run_folder.rename(server.home / "gone"), run_folder, symlinks=True)
     os.chown(run_folder, server.uid + 1, -1)
     server.boot()
     await until(lambda: not server.installed)

@@ -64,7 +64,7 @@ class ShellDisk:
         return await self._run(_READ, path, str(offset + 1), str(limit), keep=limit)
 
     async def digest(self, found: FileInfo) -> str | None:
-        script = _DIGEST + 'exec <"$1"; digest || true'
+        script = _DIGEST + 'true <"$1" && { digest <"$1" || true; }'
         return (await self._run(script, found.path, size=found.size)).decode(errors="replace")[:64] or None
 
     async def write(self, path: str, data: bytes | Content, like: Access | None, keep: str = "") -> None:
