@@ -23,6 +23,11 @@ def host_ranges(names: Iterable[str], room: int | None = None) -> str:
     return ", ".join(parts)
 
 
+def by_number(name: str) -> str:
+    """A sort key that puts web2 before web10."""
+    return re.sub("[0-9]+", lambda number: number[0].zfill(10), name)
+
+
 def _successor(name: str) -> str | None:
     found = _NUMBERED.fullmatch(name)
     return f"{found[1]}{int(found[2]) + 1:0{len(found[2])}}{found[3]}" if found else None

@@ -12,7 +12,7 @@ from sqlalchemy import Row
 
 from bot.config.schema import Config
 from bot.domain.chat import File
-from bot.domain.host_names import host_ranges
+from bot.domain.host_names import by_number, host_ranges
 from bot.domain.markdown import code, paragraphs
 from bot.domain.problem import Phrase, Problem
 from bot.hosts.inventory.inventory import Inventory
@@ -88,7 +88,7 @@ class ChangeLog:
         if not whole:
             steps.sort(key=lambda rows: rows[0].details.get("outcome") in ("done", "unchanged"))
         for rows in steps[:_LINES]:
-            rows.sort(key=lambda row: re.sub("[0-9]+", lambda number: number[0].zfill(10), row.host))
+            rows.sort(key=lambda row: by_number(row.host))
             action, *others = dict.fromkeys(mask(row.details["action"] or row.details.get("tool", "")) for row in rows)
             shown: str = code(action if len(action) <= _ACTION else f"{action[: _ACTION - 1]}…")
             shown += f" {self.texts('runbooks.alike', number=len(others))}" if others else ""
@@ -118,7 +118,7 @@ def _batches(rows: Iterable[Row[Any]]) -> list[_Batch]:
     allowers: dict[str, list[str]] = {}
     for row in rows:
         details = row.details
-        what = row.host, details.get("number"), details.get("action")
+        what = row.host, *map(details.get, ("number", "action", "for_host"))
         if row.event == "sourced":
             sources[row.plan, row.revision] = details
         elif row.event == "run_started":

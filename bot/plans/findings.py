@@ -6,6 +6,7 @@ import re
 import shlex
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from itertools import groupby
 
 from bot.config.schema import Config
 from bot.domain.problem import Phrase, Problem
@@ -59,7 +60,8 @@ async def findings_on(plan: Plan, config: Config, inventory: Inventory) -> list[
 def lint(plan: Plan, hosts: Collection[str] | None, secrets: Collection[str] | None) -> list[Finding]:
     """What the text alone shows. Without `hosts` or `secrets`, any such name passes."""
     unclear = [Finding("plans.unclear_section", detail=str(line)) for line in plan.unclear_lists]
-    return list(dict.fromkeys([*unclear, *_alternatives(plan), *_of_commands(plan), *_of_names(plan, hosts, secrets)]))
+    found = [*_alternatives(plan), *_split_stages(plan), *_of_commands(plan)]
+    return list(dict.fromkeys([*unclear, *found, *_of_names(plan, hosts, secrets)]))
 
 
 def _parts(plan: Plan) -> Iterator[tuple[int, str, Action | None, bool]]:
@@ -87,6 +89,18 @@ def _alternatives(plan: Plan) -> Iterator[Finding]:
         if (number > 1 and names_rollback(step.text.partition("\n")[0])) or ("**" in above and names_rollback(above)):
             yield Finding("drafts.rollback_step", number)
         first = first or "".join(names[:1])
+
+
+def _split_stages(plan: Plan) -> Iterator[Finding]:
+    """A lone `via` step mostly takes a host out of its pool, and the next one puts it back."""
+    drained: dict[str, int] = {}  # by group, the step that ended its stage
+    for host, numbered in groupby(enumerate(plan.steps, 1), lambda each: each[1].host):
+        steps = dict(numbered)
+        vias = sum(bool(step.via) for step in steps.values())
+        if vias and host in drained:
+            yield Finding("drafts.split_stage", drained.pop(host), host)
+        elif vias == 1:
+            drained[host] = max(steps) + 1
 
 
 def _of_commands(plan: Plan) -> Iterator[Finding]:

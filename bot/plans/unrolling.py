@@ -155,6 +155,8 @@ class _Layout:
         for key in values.used(step.path, step.action.source if isinstance(step.action, Copy) else ""):
             if key.startswith("param:") and ".." in known[key].split("/"):
                 raise Problem("rollouts.leaves_path", place=place, name=key.removeprefix("param:"))
+        for command in (step.command, step.undo, step.unless):
+            values.require_words(command, known)
         for other in (step.via, step.action.source_host if isinstance(step.action, Copy) else ""):
             if other and self.inventory.is_group(other):
                 raise Problem("rollouts.one_host", place=place, name=other)

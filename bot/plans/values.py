@@ -4,6 +4,8 @@ import re
 import shlex
 from collections.abc import Callable, Mapping
 
+from bot.domain.problem import Problem
+from bot.policy.commands.second_reading import read_again
 from bot.policy.secrets import secret_names
 from bot.policy.shell_quoting import with_variables
 
@@ -11,6 +13,7 @@ PLACEHOLDER = re.compile(r"\{\{ *((?:param|host|output) *:[^{}\n]{0,100})\}\}", 
 # One word for any shell, inside quotes or not, and no option.
 _PLAIN = re.compile(r"(?!.*\.\.)[A-Za-z0-9_./][A-Za-z0-9_./:@+-]{0,199}")
 _JOINS_SYNTAX = re.compile(r"[$\\{][^\s/]*\Z")  # as in `$a{{…}}`
+_SHORTEST_HIDDEN = 6
 
 
 def used(*texts: str) -> list[str]:
@@ -56,6 +59,23 @@ def in_script(command: str, values: Mapping[str, str]) -> str:
     # The empty quotes keep a value from being taken for a secret's placeholder.
     settings = (f"{name}={shlex.quote(value)}; ".replace("{", "{''") for name, value in variables.items())
     return "".join(settings) + command
+
+
+def require_words(command: str, values: Mapping[str, str]) -> None:
+    """No quoting protects a value that a shell reads a second time, so there it must be a plain word."""
+    keys = [key for key in used(command) if key in values and not _PLAIN.fullmatch(values[key])]
+    markers = {key: f"planbotvalue{number}x" for number, key in enumerate(keys)}
+    code = read_again(PLACEHOLDER.sub(lambda found: markers.get(_key(found[1]), "value"), command)) if keys else ""
+    if key := next((key for key in keys if markers[key] in code), ""):
+        raise Problem("rollouts.read_again", name=key.partition(":")[2])
+
+
+def hidden(text: str, values: Mapping[str, str]) -> str:
+    """With each value's lines as its placeholder. A short line would match all over, and is no secret."""
+    for key, value in values.items():
+        for line in (each.strip() for each in value.splitlines()):
+            text = text.replace(line, f"{{{{{key}}}}}") if len(line) >= _SHORTEST_HIDDEN else text
+    return text
 
 
 def with_any_values(command: str) -> str:

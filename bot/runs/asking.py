@@ -33,15 +33,17 @@ def before_a_step(tx: Tx, run: Run, masker: Masker) -> None:
 
 def after_the_canary(tx: Tx, run: Run, wave: int) -> None:
     run = _pause(tx, run)
-    stage = run.spec.stage_of(next(task for task in run.spec.tasks if task.wave == wave))
-    first, rest = (report.named(hosts, run.texts) for hosts in (stage.waves[0], stage.hosts[len(stage.waves[0]) :]))
-    so_far = overview.outcomes([each for each in run.entries if each.task.wave == wave - 1], run)
+    stage = next(task.stage for task in run.spec.tasks if task.wave >= wave)
+    entries = [each for each in run.entries if each.task.stage == stage]
+    canaries, waiting = scheduler.canaries(run, stage), (each.task.subject for each in entries if not each.settled)
+    first, rest = report.named(canaries, run.texts), report.named(waiting, run.texts)
+    so_far = overview.outcomes([each for each in entries if each.task.subject in canaries], run)
     text = paragraphs(
         run.texts("rollouts.paused", slug=run.slug, hosts=first),
         "\n".join(so_far),
         run.texts("rollouts.go_on", hosts=rest),
     )
-    undo = ["undo"] if any(each.tries for each in run.steps) else []
+    undo = ["undo"] if run.purpose is Purpose.RUN and any(each.tries for each in run.steps) else []
     transitions.ask(tx, run, text, ["continue", *undo, "stop"], wave=wave)
 
 

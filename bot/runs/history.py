@@ -63,8 +63,17 @@ def redo_tasks(run: Run) -> list[Task]:
     """Files come back and services reload. Any other command has had its one approved run."""
     tasks = [task for task in _reversals(_tried(run)) if not task.is_manual]
     if not all(map(_goes_both_ways, tasks)):
-        tasks = [_asking_before_a_reload(task) if _goes_both_ways(task) else _left_to_a_person(task) for task in tasks]
-    return tasks
+        return [_asking_before_a_reload(task) if _goes_both_ways(task) else _left_to_a_person(task) for task in tasks]
+    return sorted([*tasks, *_waits_and_gates(run, tasks)], key=lambda task: task.source)
+
+
+def _waits_and_gates(run: Run, tasks: list[Task]) -> Iterable[Task]:
+    """Those of a rollout that only read, on the hosts that these tasks change."""
+    changed = {(task.stage, task.subject) for task in tasks if task.stage}
+    for entry in (each for each in run.entries if each.task.kind in (Kind.WAIT, Kind.CHECK)):
+        task = run.with_outputs(entry).task
+        if (task.stage, task.subject) in changed and task.command and not task.may_write:
+            yield replace(task, source=entry.position)
 
 
 def _tried(run: Run) -> list[Entry]:

@@ -48,6 +48,7 @@ def add_to_history(tx: Tx, run: Run, entry: Entry) -> None:
         about = {"person": run.person, "plan": run.slug, "conversation": run.address.key}
         what = {"action": task.command or task.path or task.step.text, "outcome": entry.progress}
         details = {"purpose": run.purpose, "kind": task.kind, "number": task.number, "approvers": run.approvers}
+        details |= {} if task.for_host is None else {"for_host": task.for_host}
         audit.append(tx, "change", revision=run.revision, host=task.host, **about, **what, **details)
 
 

@@ -8,6 +8,7 @@ import time
 
 from sqlalchemy import select
 
+from bot.domain.problem import Problem
 from bot.hosts.inventory.inventory import Inventory
 from bot.runs import detached, journal, transitions
 from bot.runs.rollback import timer
@@ -44,11 +45,15 @@ def leftovers(tx: Tx, run: Run) -> list[Leftover]:
     ]
 
 
-async def still_at_work(inventory: Inventory, found: list[Leftover]) -> Run | None:
-    for other, entry in found:
-        host = inventory.get(entry.task.host)
-        if entry.folder and (await detached.look(host, entry.folder)).progress is Progress.RUNNING:
-            return other
-        if entry.timer and await timer.is_ticking(host, entry.timer):
-            return other
+async def still_at_work(inventory: Inventory, found: list[Leftover], unreached: dict[str, Problem]) -> Run | None:
+    """A host that can't say is added to `unreached`, and must then be left alone."""
+    for other, entry in (each for each in found if each[1].task.host not in unreached):
+        try:
+            host = inventory.get(entry.task.host)
+            if entry.folder and (await detached.look(host, entry.folder)).progress is Progress.RUNNING:
+                return other
+            if entry.timer and await timer.is_ticking(host, entry.timer):
+                return other
+        except Problem as problem:
+            unreached[entry.task.host] = problem
     return None

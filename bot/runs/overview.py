@@ -1,7 +1,9 @@
 """A rollout's stage in a few lines: hosts that stand at the same point share one."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
+from bot.domain.host_names import by_number
 from bot.domain.markdown import Markdown
 from bot.runs import report
 from bot.runs.run import Entry, Progress, Purpose, Run
@@ -27,9 +29,8 @@ def outcomes(entries: Sequence[Entry], run: Run) -> list[str]:
     by_host: dict[str, list[Entry]] = {}
     for entry in entries:
         by_host.setdefault(entry.task.subject, []).append(entry)
-    order = {host: place for place, host in enumerate(run.spec.stage_of(entries[0].task).hosts)}
     alike: dict[tuple[int, str], list[str]] = {}
-    for host in sorted(by_host, key=order.__getitem__):
+    for host in sorted(by_host, key=by_number):
         alike.setdefault(_standing(by_host[host], run), []).append(host)
     lines = [
         f"- {run.texts('rollouts.hosts_line', hosts=report.named(hosts, run.texts), outcome=Markdown(outcome))}"
@@ -43,7 +44,8 @@ def outcomes(entries: Sequence[Entry], run: Run) -> list[str]:
 def differences(run: Run) -> str:
     """What a rollout did to files: each difference once, under the hosts that share it."""
     alike: dict[tuple[int, str], list[Task]] = {}
-    for entry in (each for each in run.entries if each.difference and each.task.stage):
+    changes = (each for each in run.entries if each.difference and each.progress is not Progress.ROLLED_BACK)
+    for entry in (each for each in changes if each.task.stage):
         alike.setdefault((entry.task.number, entry.difference.split("\n", 2)[-1]), []).append(entry.task)
     parts = []
     for (number, body), tasks in alike.items():
@@ -61,15 +63,17 @@ def _standing(entries: list[Entry], run: Run) -> tuple[int, str]:
     if left:
         entry = next((each for each in left if each.progress is not Progress.WAITING), left[0])
         return 3 if entry.progress in (Progress.WAITING, Progress.RUNNING) else 0, report.line(entry, run, hosts=[])
+    for entry in entries:
+        if entry.left_out and entry.left_out is not Progress.WAITING:
+            return 1, texts("rollouts.left_out", line=report.line(replace(entry, progress=entry.left_out), run, []))
     steps = [entry for entry in entries if entry.task.kind not in (Kind.CHECK, Kind.WAIT)] or entries
     if len(kinds := {entry.progress for entry in steps}) == 1 and Progress.DONE not in kinds:
         return 2, f"**{texts(report.outcome_key(steps[0], run.purpose))}**"
     done = texts("runs.is_done" if run.purpose is Purpose.RUN else f"runs.{run.purpose}_done")
     others: dict[str, list[int]] = {}
-    for entry in (each for each in steps if each.progress not in (Progress.DONE, Progress.MANUAL)):
-        others.setdefault(texts.plain(f"runs.is_{entry.progress}"), []).append(entry.task.number)
+    for entry in (each for each in steps if each.progress is not Progress.DONE and not report.needs_no_undo(each)):
+        others.setdefault(texts.plain(report.outcome_key(entry, run.purpose)), []).append(entry.task.number)
     notes = [texts("rollouts.but", count=len(at), steps=report.ranges(at), outcome=word) for word, at in others.items()]
-    checks = {entry.progress for entry in entries if entry.task.kind is Kind.CHECK}
-    if checks:
-        done = texts("rollouts.checked" if checks == {Progress.DONE} else "rollouts.unchecked", outcome=done)
+    if {entry.progress for entry in entries if entry.task.kind is Kind.CHECK} == {Progress.DONE}:
+        done = texts("rollouts.checked", outcome=done)
     return 1 + (Progress.SKIPPED not in kinds), " ".join([f"**{done}**", *notes])

@@ -7,6 +7,7 @@ from functools import partial
 from bot.approvals import record
 from bot.approvals.rights import Rights
 from bot.bus import outbox
+from bot.domain.host_names import host_ranges
 from bot.domain.markdown import fence
 from bot.domain.problem import Problem
 from bot.domain.waiting import side_by_side
@@ -28,6 +29,7 @@ from bot.store.schema import Tx
 from bot.store.tables import RunState
 
 LONGEST_PAUSE_SECONDS = 2
+CHANGES_CHARACTERS = 600
 REMOTE_FOLDER = "/var/tmp"
 
 
@@ -35,8 +37,7 @@ async def admit(executor: Executor) -> bool:
     """False if the run has been left with a question."""
     env = executor.env
     await asyncio.to_thread(_check_names, env, executor.run)
-    await _take_hosts(executor)
-    unreached = await _reach_hosts(executor)
+    unreached = await _reach_hosts(executor, await _take_hosts(executor))
     found = await drift.measure(env, executor.run, unreached)
     if found.changed:
         await executor.leave(partial(_ask_about, found))
@@ -56,11 +57,7 @@ def _check_names(env: Environment, run: Run) -> None:
     """A wrong name, or too long a command, in the last step must not be found after the first has run."""
     if not env.rights.people.find(run.person):
         raise Problem("runs.person_removed", person=run.person)
-    for host in sorted(run.spec.hosts):
-        env.inventory.get(host)
-    for host, address in addresses_of(run.spec.addresses if run.purpose is Purpose.RUN else (), env.config).items():
-        if address != run.spec.addresses[host]:
-            raise Problem("rollouts.moved", host=host, was=run.spec.addresses[host], now=address)
+    _check_hosts(env, run)
     for task in run.spec.tasks:
         fill_secrets(f"{task.command}\n{task.step.undo}\n{task.step.unless}\n{task.written}", env.config.secrets)
         env.masker.restore(task.command, "")
@@ -68,16 +65,40 @@ def _check_names(env: Environment, run: Run) -> None:
             raise Problem("drafts.too_long", place=task.step.text[:60], detail=MAX_COMMAND_BYTES // 1000)
 
 
-async def _take_hosts(executor: Executor) -> None:
-    told, pause = 0, 0.05
+def _check_hosts(env: Environment, run: Run) -> None:
+    """The config may have changed since the approval. That matters only where there is still work to do."""
+    spec, left = run.spec, [entry.task for entry in run.entries if not entry.settled]
+    hosts = sorted({host for task in left for host in task.hosts})
+    if run.purpose is Purpose.RUN or not spec.is_rollout:  # an undo does without a host that has gone
+        for host in hosts:
+            env.inventory.get(host)
+    now = addresses_of((host for host in hosts if host in env.config.hosts), env.config)
+    if run.purpose is Purpose.RUN:
+        for name, of_hosts in spec.variables.items():
+            now |= {f"{host}.{name}": env.config.hosts[host].vars.get(name, "") for host in of_hosts.keys() & hosts}
+        for stage in (each for each in spec.stages if each.target in spec.groups):
+            members = env.inventory.members(stage.target)
+            due = {task.subject for task in left if task.number in stage.steps and task.kind is not Kind.CHECK}
+            now |= {stage.target: host_ranges(members)} if due - set(members) else {}
+    covered = spec.covered
+    changes = [f"{name}: {covered[name]} → {value}" for name, value in now.items() if covered.get(name, value) != value]
+    if changes and run.purpose is Purpose.RUN:
+        raise Problem("rollouts.moved", changes="; ".join(changes)[:CHANGES_CHARACTERS])
+    if changes and not run.round:  # it has no card to come back, so Continue accepts them
+        raise Problem("rollouts.moved_since", changes="; ".join(changes)[:CHANGES_CHARACTERS])
+
+
+async def _take_hosts(executor: Executor) -> dict[str, Problem]:
+    """Returns those that can't say whether an earlier run's step is still at work."""
+    told, pause, unreached = 0, 0.05, dict[str, Problem]()
     while True:
         other, leftovers = await executor.env.database.do(
             lambda tx: (locks.holder(tx, executor.run), locks.leftovers(tx, executor.run))
         )
-        if not (other := other or await locks.still_at_work(executor.env.inventory, leftovers)):
+        if not (other := other or await locks.still_at_work(executor.env.inventory, leftovers, unreached)):
             await executor.write(partial(_take, leftovers))
             if executor.run.holding:
-                return
+                return unreached
         elif other.id != told:
             await executor.write(partial(_wait_for, other))
             told = other.id
@@ -91,7 +112,7 @@ def _take(seen_ended: list[locks.Leftover], tx: Tx, run: Run) -> Run:
 
 
 def _wait_for(other: Run, tx: Tx, run: Run) -> Run:
-    hosts = report.named(sorted(run.hosts & other.hosts), run.texts)
+    hosts = report.named(run.hosts & other.hosts, run.texts)
     outbox.status(tx, run.address, run.texts("runs.waiting", slug=run.slug, other=other.slug, hosts=hosts))
     return journal.update(tx, run, holding=False, lease_until=0)
 
@@ -105,18 +126,18 @@ def _ask_about(found: Drift, tx: Tx, run: Run) -> None:
     transitions.ask(tx, run, text, ["replan", "anyway", "cancel"], file, difference=found.difference[:20_000])
 
 
-async def _reach_hosts(executor: Executor) -> dict[str, Problem]:
+async def _reach_hosts(executor: Executor, unreached: dict[str, Problem]) -> dict[str, Problem]:
     """Make the run's folders, which shows that each host can be reached before anything is changed on any.
 
     Returns the hosts of a rollout that can't be, since one of fifty being down need not hold up the waves before its.
     """
     env, run, limit = executor.env, executor.run, executor.env.config.limits.parallel_hosts
     waiting, folders = [entry.task for entry in run.steps if not entry.settled], dict(run.folders)
-    with_processes, unreached = await asyncio.to_thread(_hosts_with_processes, env, run), dict[str, Problem]()
+    with_processes = await asyncio.to_thread(_hosts_with_processes, env, run)
 
     async def reach(name: str) -> None:
-        host, parent = env.inventory.get(name), REMOTE_FOLDER if name else str(env.config.state_dir)
         try:
+            host, parent = env.inventory.get(name), REMOTE_FOLDER if name else str(env.config.state_dir)
             if name in with_processes:
                 folders[name] = await detached.make_folder(host, parent, folders.get(name, ""))
             else:
@@ -124,12 +145,14 @@ async def _reach_hosts(executor: Executor) -> dict[str, Problem]:
         except Problem as problem:
             unreached[name] = problem
 
-    await side_by_side(reach, sorted(with_processes | {task.host for task in waiting if task.stage}), limit)
+    sources = {host for task in waiting if task.kind is Kind.COPY for host in task.hosts - {task.host, task.subject}}
+    needed = with_processes | sources | {task.host for task in waiting if task.stage}
+    await side_by_side(reach, sorted(needed - unreached.keys()), limit)
     if folders != run.folders:
         await executor.write(partial(journal.update, folders=folders))
-    for task in waiting:
-        if task.host in unreached and not (task.stage and task.for_host is None):
-            raise unreached[task.host]
+    for host in sorted(sources | {task.host for task in waiting if not task.stage or task.for_host is not None}):
+        if host in unreached:
+            raise unreached[host]
     rebooting = {task.host for task in waiting if task.kind is Kind.REBOOT and not run.spent}
     await side_by_side(boot_id, map(env.inventory.get, sorted(rebooting - unreached.keys())), limit)
     return unreached
@@ -140,18 +163,18 @@ def _hosts_with_processes(env: Environment, run: Run) -> set[str]:
     waiting = [entry for entry in run.steps if not entry.settled]
     hosts = {entry.task.host for entry in waiting if entry.task.kind in (Kind.COMMAND, Kind.REBOOT)}
     guarded = {entry.task.host for entry in waiting if entry.task.host not in hosts and scope.for_entry(run, entry)}
-    return hosts | {name for name in guarded if not env.config.hosts[name].files_only}
+    return hosts | {name for name in guarded & env.config.hosts.keys() if not env.config.hosts[name].files_only}
 
 
 def _with_unreached(env: Environment, unreached: dict[str, Problem], tx: Tx, run: Run) -> Run:
     """Such a host fails in its wave even if it is back by then, since its files have not been compared."""
     first = {each.task.subject: each for each in reversed(run.steps) if each.task.stage and not each.settled}
     changed = [each.afresh() for host, each in first.items() if each.unreached and host not in unreached]
-    for host, problem in unreached.items():
-        if not (entry := first[host]).in_doubt and (entry.progress is Progress.WAITING or entry.decision):
-            changed.append(replace(Action(env, run).troubled(entry.afresh(), problem), unreached=True))
+    for host, entry in first.items():
+        if host in unreached and not entry.in_doubt and (entry.progress is Progress.WAITING or entry.decision):
+            changed.append(replace(Action(env, run).troubled(entry.afresh(), unreached[host]), unreached=True))
     if hosts := [each.task.subject for each in changed if each.unreached]:
-        outbox.status(tx, run.address, run.texts("rollouts.unreached", hosts=report.named(sorted(hosts), run.texts)))
+        outbox.status(tx, run.address, run.texts("rollouts.unreached", hosts=report.named(hosts, run.texts)))
     return journal.record(tx, run, *changed)
 
 

@@ -13,6 +13,7 @@ from bot.runs.spec import Kind, Task
 from bot.runs.undo_order import early_reloads, owed_reloads
 
 CHECKLIST_LINES = 15
+MOST_GROUPS = 5
 _STAYING = (Progress.SKIPPED, Progress.KEPT, Progress.MANUAL)
 
 
@@ -46,27 +47,27 @@ def headline(run: Run, *, partly: bool, earlier: bool) -> str:
         key = "runs.receipt_partly" if partly else f"runs.receipt_{run.purpose}"
     parts = [texts(key, slug=run.slug, revision=run.revision)]
     staying = [each.task for each in run.steps if each.progress in _STAYING and not report.needs_no_undo(each)]
-    for numbers, hosts in _by_numbers(staying).items():
+    alike = list(_by_numbers(staying).items())
+    for numbers, hosts in alike[:MOST_GROUPS]:
         steps = f"{numbers} ({named(hosts, texts)})" if hosts else numbers
         parts.append(texts("runs.steps_skipped" if forward else "runs.steps_stay", steps=steps))
-    unchecked = [
-        each.task for each in run.entries if each.task.kind is Kind.CHECK and each.progress is Progress.SKIPPED
-    ]
-    if hosts := [task.subject for task in unchecked if task.subject not in {each.subject for each in staying}]:
-        parts.append(texts("rollouts.checks_skipped", hosts=named(hosts, texts)))
+    if rest := {host for _, hosts in alike[MOST_GROUPS:] for host in hosts}:
+        parts.append(texts("plans.card_more", count=len(rest)))
+    if hosts := [each.task.subject for each in run.entries if each.left_out]:
+        parts.append(texts("rollouts.hosts_left_out", hosts=named(hosts, texts)))
     parts += [texts("runs.earlier_stays")] if earlier else []
     return " ".join([*parts, *blocks(wrong(run), run, brief=True)[:1]])
 
 
 def receipt(run: Run, head: str, remark: str) -> str:
     """Step by step, except that a rollout's stage is folded."""
-    told = [entry for entry in wrong(run)[:1] if block(entry, run) in head]
     shown: list[str] = blocks(wrong(run), run, brief=True)[1:3] if run.spec.is_rollout else []
+    told = paragraphs(head, *shown)
     for part in _parts(run):
         if part[0].task.stage:
             shown.append(overview.stage(part, run))
         else:
-            shown += [line(part[0], run)] if part == told else blocks(part, run)
+            shown += [text.partition("\n")[0] if text in told else text for text in blocks(part, run)]
     text = paragraphs(head, remark, *_owed(run), *_in_order(run, shown))
     if not run.spec.is_rollout:
         return paragraphs(text, _foot(run))
@@ -116,7 +117,7 @@ def _by_numbers(tasks: list[Task]) -> dict[str, list[str]]:
     found: dict[str, list[str]] = {}
     for host, numbers in by_host.items():
         found.setdefault(", ".join(map(str, sorted(numbers))), []).extend([] if host is None else [host])
-    return dict(list(found.items())[:5])
+    return found
 
 
 def _owed(run: Run) -> list[str]:

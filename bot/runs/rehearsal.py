@@ -40,18 +40,21 @@ async def _describe(env: Environment, spec: Spec, texts: Texts) -> str:
     found = await side_by_side(partial(_on_host, env, spec, texts), hosts, env.config.limits.parallel_hosts)
     alike: dict[tuple[str, ...], list[tuple[str, str]]] = {}
     for host, of_host in zip(hosts, found, strict=True):
-        for path, *said in of_host:
-            alike.setdefault(tuple(said), []).append((host, path))
+        for subject, path, *said in of_host:
+            alike.setdefault(tuple(said), []).append((host if path else subject, path))
     parts: list[str] = []
-    for (_, shown, verdict), places in alike.items():
-        name = label(host_ranges([host for host, _ in places if host], 200), places[0][1])
-        if not places[0][1]:
+    for (number, shown, verdict), places in alike.items():
+        path = places[0][1] if len({path for _, path in places}) == 1 else spec.outline[int(number) - 1].path
+        name = label(host_ranges([host for host, _ in places if host], 200), path)
+        if not path:
             parts.append(f"{escape(name)} {verdict}" if spec.is_rollout else verdict)
             continue
         same = texts("runs.would_stay", file=name)
         parts += [fence(shown.replace(_FILE, name), "diff") if shown else same, verdict]
     others = [str(task.number) for task in spec.outline if task.kind is not Kind.CHECK and not _can_rehearse(task)]
     parts += [texts("runs.not_rehearsed", numbers=", ".join(others))] if others else []
+    tested = [str(task.number) for task in spec.outline if task.step.unless and _can_rehearse(task)]
+    parts += [texts("rollouts.unless_not_asked", numbers=", ".join(tested))] if tested else []
     return env.masker.mask(paragraphs(*parts))
 
 
@@ -59,11 +62,11 @@ def _can_rehearse(task: Task) -> bool:
     return task.kind is Kind.FILE and not any(key.startswith("output:") for key in values.used(*texts_of(task.step)))
 
 
-async def _on_host(env: Environment, spec: Spec, texts: Texts, name: str) -> list[tuple[str, str, str, str]]:
-    """For each file its path, its first step, its difference and the verdict. A step that would fail has no path."""
+async def _on_host(env: Environment, spec: Spec, texts: Texts, name: str) -> list[tuple[str, ...]]:
+    """For each file: whose it is, its path, first step, difference and verdict. A step that would fail has no path."""
     before: dict[Place, bytes | None] = {}
     after: dict[Place, bytes] = {}
-    found, steps = [], dict[Place, str]()
+    found, steps = list[tuple[str, ...]](), dict[Place, str]()
     for task in filter(_can_rehearse, spec.steps_on(name)):
         try:
             host = env.inventory.get(name)
@@ -73,12 +76,13 @@ async def _on_host(env: Environment, spec: Spec, texts: Texts, name: str) -> lis
             after[place] = edits.apply(spec, task, after.get(place, before[place]), env.masker, env.config.secrets)
             steps.setdefault(place, str(task.number))
         except Problem as problem:
-            found.append(("", "", "", str(texts("runs.would_fail", number=task.number, reason=problem.phrase))))
+            why = texts("runs.would_fail", number=task.number, reason=problem.phrase)
+            found.append((task.subject, "", "", "", why))
     for place, new in after.items():
         old = before[place]
         shown = await asyncio.to_thread(difference, _FILE, old, new, env.masker.mask, (old is not None, True))
         found.append(
-            (place[1], steps[place], "" if old == new else shown, await _judge(env, place, before, after, texts))
+            (name, place[1], steps[place], "" if old == new else shown, await _judge(env, place, before, after, texts))
         )
     return found
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from bot.domain.chat import File
-from bot.domain.host_names import host_ranges
+from bot.domain.host_names import by_number, host_ranges
 from bot.domain.markdown import Markdown, fence
 from bot.hosts.files.snapshots import Restored
 from bot.i18n.texts import Texts
@@ -19,7 +19,8 @@ SUCCESS_LINES = 3  # of a command's output when all went well
 
 
 def named(hosts: Iterable[str], texts: Texts) -> str:
-    return host_ranges((host or texts.plain("runs.this_machine") for host in dict.fromkeys(hosts)), HOSTS_CHARACTERS)
+    names = (host or texts.plain("runs.this_machine") for host in sorted(set(hosts), key=by_number))
+    return host_ranges(names, HOSTS_CHARACTERS)
 
 
 def ranges(numbers: Sequence[int]) -> str:
@@ -121,6 +122,10 @@ def _alike(entries: Iterable[Entry], *, with_output: bool = True) -> list[list[E
 
 
 def outcome_key(entry: Entry, purpose: Purpose) -> str:
+    if entry.unreached and entry.failed:
+        return "rollouts.is_unreached"
+    if entry.progress is Progress.TIMED_OUT and entry.task.step.wait:
+        return "rollouts.is_not_passed"
     if entry.progress not in (Progress.DONE, Progress.MANUAL):
         return f"runs.is_{entry.progress}"
     if entry.task.kind is Kind.CHECK:

@@ -58,6 +58,7 @@ class Entry:
     left: str = ""  # the fingerprint of its file afterwards
     only_files: bool = False  # an open step in which the model ran no command
     unreached: bool = False  # its host did not answer before the run
+    left_out: Progress | None = None  # how it stood when a person left its host out
     saved: str | None = None  # its output, for a step with `save`
     boot: str = ""  # the boot id from before its reboot
     note: str = ""  # Markdown in the run's language

@@ -41,8 +41,8 @@ def schedule(run: Run) -> Start | Ask | Delegate | Pause | End:
     """Call it when nothing is at work."""
     ahead = front(run)
     waiting = _startable(ahead)
-    if waiting and (wave := waiting[0].task.wave) in run.spec.pauses and wave > run.released:
-        return Pause(wave, run.spec.pauses[wave])
+    if waiting and (pause := _pause_before(run, waiting[0])):
+        return pause
     free = [entry for entry in waiting if not _must_ask(run, entry)]
     if exact := [entry for entry in free if entry.task.kind is not Kind.OPEN]:
         return Start(exact)
@@ -85,9 +85,21 @@ def front(run: Run) -> list[Entry]:
             elif _is_check(entry) or entry.task.subject not in failed:
                 ahead.setdefault(entry.task.subject, entry)
         if ahead:
-            return list(ahead.values())
+            trying = {each.task.subject for each in wave}.intersection(canaries(run, wave[0].task.stage))
+            return [entry for host, entry in ahead.items() if host in trying or not trying]
         gate_closed = True
     return []
+
+
+def canaries(run: Run, stage: int) -> list[str]:
+    """The hosts that try a stage first. If all of its first wave are left out, the next host takes their place."""
+    if not stage or run.purpose is Purpose.UNDO:
+        return []
+    entries = [each for each in run.entries if each.task.stage == stage]
+    hosts = dict.fromkeys(each.task.subject for each in entries)
+    for entry in (each for each in entries if each.left_out):
+        hosts.pop(entry.task.subject, None)
+    return [host for host in run.spec.stage_of(entries[0].task).waves[0] if host in hosts] or list(hosts)[:1]
 
 
 def current(run: Run) -> Entry | None:
@@ -98,6 +110,7 @@ def current(run: Run) -> Entry | None:
         return [
             is_stuck and bool(entry.timer),
             is_stuck and entry.in_doubt,
+            is_stuck and not entry.unreached,
             is_stuck,
             entry.progress != Progress.WAITING,
         ]
@@ -125,7 +138,9 @@ def ways_on(run: Run) -> list[str]:
     entry = current(run)
     undo = ["undo"] if run.purpose is Purpose.RUN and any(each.tries for each in run.steps) else []
     if any(each.progress is Progress.ROLLED_BACK for each in run.entries):
-        return []  # the same steps would lock us out again
+        # The same steps would lock us out again.
+        others = (each for each in run.steps if each.tries and each.progress is not Progress.ROLLED_BACK)
+        return undo if run.spec.is_rollout and any(others) else []
     if entry is None and all(each.settled for each in run.entries):
         return ["continue", *undo]
     ways = _ways_on(entry) if entry else ["retry"]
@@ -141,7 +156,7 @@ def choose(run: Run, decision: str) -> list[Entry]:
     if decision == WITHOUT:
         hosts = {each.task.subject for each in stuck(run)}
         left = (each for each in run.entries if each.task.subject in hosts and (each.task.stage or _is_check(each)))
-        return [replace(each, progress=Progress.SKIPPED) for each in left if not each.settled]
+        return [replace(each, progress=Progress.SKIPPED, left_out=each.progress) for each in left if not each.settled]
     if not (ahead := front(run)):
         return _checks_again(run)
     chosen = [
@@ -166,6 +181,16 @@ def decided(entry: Entry) -> Entry:
     return entry
 
 
+def _pause_before(run: Run, entry: Entry) -> Pause | None:
+    """One that a wave of hosts which were left out has passed by is still due."""
+    task = entry.task
+    if not run.spec.pauses or not task.stage or task.subject in canaries(run, task.stage):
+        return None
+    first = task.wave - next(at for at, hosts in enumerate(run.spec.stage_of(task).waves) if task.subject in hosts)
+    due = [wave for wave in run.spec.pauses if max(run.released, first) < wave <= task.wave]
+    return Pause(max(due), run.spec.pauses[max(due)]) if due else None
+
+
 def _ways_on(entry: Entry) -> list[str]:
     if entry.progress in (Progress.WAITING, Progress.RUNNING) or _is_repeatable(entry):
         return ["continue"]
@@ -173,6 +198,8 @@ def _ways_on(entry: Entry) -> list[str]:
         return ["look"]
     if entry.in_doubt:
         return ["look", "retry", "skip"]
+    if entry.unreached:
+        return ["retry"]
     return ["retry", *([UNGUARDED] if entry.unarmed else []), "skip"]
 
 

@@ -61,6 +61,12 @@ class Task:
         return self.host if self.for_host is None else self.for_host
 
     @property
+    def hosts(self) -> set[str]:
+        """All that it involves."""
+        action = self.step.action
+        return {self.host, self.subject, *([action.source_host] if isinstance(action, Copy) else [])}
+
+    @property
     def command(self) -> str:
         return self.step.command
 
@@ -130,8 +136,7 @@ class Spec:
 
     @cached_property
     def hosts(self) -> set[str]:
-        sources = (task.step.action.source_host for task in self.tasks if isinstance(task.step.action, Copy))
-        return {*sources, *(host for task in self.tasks for host in (task.host, task.subject))}
+        return {host for task in self.tasks for host in task.hosts}
 
     @cached_property
     def is_rollout(self) -> bool:

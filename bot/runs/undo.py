@@ -48,7 +48,7 @@ def begin(tx: Tx, actor: Actor, of: Run, purpose: Purpose) -> None:
     undoing = purpose is Purpose.UNDO
     if not (tasks := history.undo_tasks(journal.of_plan(tx, of.slug), of) if undoing else history.redo_tasks(of)):
         raise Problem("runs.nothing_to_undo", slug=of.slug)
-    spec = replace(of.spec, tasks=tuple(tasks), pauses={})
+    spec = replace(of.spec, tasks=tuple(tasks), pauses={} if undoing else of.spec.pauses)
     run = Run(0, spec, blank_journal(spec), actor.address, actor.language, actor.person.id, time.time(), of.revision)
     run = replace(run, purpose=purpose, parent=of.id, spent=True)
     transitions.log(tx, "undo_started", run, purpose=purpose, hosts=sorted(run.hosts))

@@ -43,7 +43,7 @@ async def test_a_rollout_is_a_few_lines_and_the_rest_is_a_file(bot, sshd):
     assert "has not run yet" in (await bot.say("/record")).text
     await bot.tap(card, "Run now")
     name, record = (await bot.say("/record roll")).file
-    assert (name, record.count("Step 2")) == ("roll-record.md", 4)
+    assert (name, record.count("\nStep 2")) == ("roll-record.md", 4)
     await bot.say("/undo roll")
 
     said = await bot.say("/history WEB 2w")

@@ -228,3 +228,13 @@ def test_a_later_list_that_may_be_meant_as_steps_opens_as_context_with_a_finding
     plan = parse(f"# T\n## Steps\n1. A\n{rest}\n")
     assert len(plan.steps) == 1 and plan.context.endswith("B")
     assert ENGLISH.tell(lint(plan, None, None)[0].phrase).startswith("Line 4: the list under this heading will not run")
+
+
+def test_a_step_for_another_host_between_draining_and_enabling_is_found():
+    drain, work, other = step("id", host="web", via="lb"), step("id", host="web"), step("id", host="db")
+    assert found(drain, work, other, work, drain) == [("split_stage", 3)]
+    assert found(drain, work, drain, other, drain, work, drain) == found(other, drain, work, drain) == []
+
+
+def test_a_links_target_and_a_value_do_not_rely_on_an_earlier_cd():
+    assert found("cd /srv && make", "ln -sfn releases/2 /srv/now", "rm {{host:dir}}/old") == []

@@ -290,3 +290,33 @@ def test_host_names_fold_only_where_nothing_is_left_out():
         == "w08–w10, w12, w13, db, a1.x–a3.x"
     )
     assert host_ranges(["alpha", "beta", "w1", "w2", "w3"], 14) == "alpha, beta … +3"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        *("sudo sh -c 'echo X'", 'docker exec web bash -lc "echo X"', "su shop -c X", "eval echo X", "ssh db echo X"),
+        *("[[ X -gt 3 ]]", "let a=X", "echo ${a[X]} ", "echo ${a:X}", "bash -s <<E\necho X\nE", "a=$(sh -c X)"),
+    ],
+)
+def test_where_a_shell_reads_it_again_a_value_must_be_a_plain_word(command):
+    def plan(value):
+        step = sh(command.replace("X", "{{param:x}}"))
+        return Plan("T", "", (step,), parameters=(Parameter("x", value=value),))
+
+    assert compiled(plan=plan("1.4.2")).tasks
+    with pytest.raises(Problem, match="read_again"):
+        compiled(plan=plan("a[$(id)]"))
+
+
+@pytest.mark.parametrize(
+    "command", ["sh -c 'echo \"$1\"' sh X", "[ X -gt 3 ]", "[[ X = a ]]", "echo ${a:-X}", "bash job X", "cat <<E\nX\nE"]
+)
+def test_as_an_argument_it_may_be_anything(command):
+    step = sh(command.replace("X", "{{param:x}}"))
+    assert compiled(plan=Plan("T", "", (step,), parameters=(Parameter("x", value="a; b"),))).tasks
+
+
+def test_a_placeholder_for_a_copys_source_host_is_not_taken_for_a_local_path():
+    plan = parse("# T\n## Steps\n1. Copy.\n```copy from={{host:name}}:/a path=/b\n```\n")
+    assert plan.steps[0].action.source_host == "{{host:name}}"

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.fakes.fleet import fleet
 from tests.fakes.sshd import Sshd
 from tests.runs.rig import Rig
 
@@ -23,3 +24,8 @@ def remote(web1):
 async def rig(tmp_path, web1):
     async with Rig(tmp_path, hosts={"web1": web1.config}, secrets={"db": "s3cr3t-'pa$$ word"}) as rig:
         yield rig
+
+
+@pytest.fixture
+def settings(web1, remote):
+    return fleet(web1, remote, 5, secrets={"db": "s3cr3t word"})

@@ -9,36 +9,15 @@ import pytest
 from bot.domain.problem import Problem
 from bot.plans.format.plan import Check, Copy, Edit, Parameter, Step, Write
 from bot.runs import journal, receipt
-from tests.fakes.fleet import fleet
 from tests.fakes.waiting import free_port, until
 from tests.runs.rig import Rig, lines, sh
-
-MARK = sh("echo x >> {{host:dir}}/ran", "web", undo="rm {{host:dir}}/ran")
-
-
-@pytest.fixture
-def settings(web1, remote):
-    return fleet(web1, remote, 5, secrets={"db": "s3cr3t word"})
+from tests.runs.web import MARK, counts, logged, waves
 
 
 @pytest.fixture
 async def rig(tmp_path, settings):
     async with Rig(tmp_path, **settings) as rig:
         yield rig
-
-
-def counts(remote, name="ran"):
-    return [len(lines(remote / f"web{number}" / name)) for number in range(1, 6)]
-
-
-def logged(remote, word, **more):
-    return sh(f"echo {word}{{{{host:name}}}} >> {remote}/log", "web", **more)
-
-
-def waves(remote, *sizes):
-    """The log, cut into sets of these sizes."""
-    rest = iter(lines(remote / "log"))
-    return [{next(rest) for _ in range(size)} for size in sizes] + list(rest)
 
 
 async def test_hosts_of_a_wave_go_side_by_side_and_waves_in_order(rig, remote):
@@ -85,7 +64,8 @@ async def test_a_failed_gate_holds_the_next_wave_until_it_passes(rig, remote):
     run = await rig.tap("retry")
     assert (run.state, counts(remote), await rig.choices()) == ("failed", [1] * 5, ("retry", "without", "undo"))
     run = await rig.tap("without")
-    assert run.state == "done" and "web3" in run.receipt.splitlines()[0]
+    assert run.state == "done" and "Left out: web3." in run.receipt.splitlines()[0]
+    assert "web3: Check 1, Healthy: **failed, exit code 1**, then left out" in run.receipt
 
 
 async def test_an_unreachable_host_fails_its_wave_and_can_be_left_out(tmp_path, settings, remote):
@@ -93,7 +73,8 @@ async def test_an_unreachable_host_fails_its_wave_and_can_be_left_out(tmp_path, 
     async with Rig(tmp_path, **settings) as rig:
         run = await rig.run(replace(MARK, waves="1,2"), Step("Write.", "web", Write("{{host:dir}}/f", "x\n")))
         assert (run.state, counts(remote)) == ("failed", [1, 0, 1, 0, 0])
-        assert "I can't reach web2" in rig.said
+        assert "I can't reach web2" in rig.said and await rig.choices() == ("retry", "without", "undo")
+        assert "web2: Step 1, Run it: **not started, no connection**" in run.receipt
         assert ((await rig.tap("retry")).state, counts(remote)) == ("failed", [1, 0, 1, 0, 0])
         run = await rig.tap("without")
         assert (run.state, counts(remote, "f")) == ("done", [1, 0, 1, 1, 1])
@@ -190,7 +171,8 @@ async def test_values_reach_commands_files_checks_and_undos_as_data(rig, remote)
 
 
 async def test_a_saved_output_is_kept_out_of_the_chat(rig, remote):
-    run = await rig.run(sh("echo hunter$((1 + 1))", "web1", save="made"), sh(f"echo {{{{output:made}}}} > {remote}/f"))
+    write = Step("Write.", "", Write(f"{remote}/f", "{{output:made}}\n"))
+    run = await rig.run(sh("echo hunter$((1 + 1))", "web1", save="made"), write)
     assert lines(remote / "f") == ["hunter2"] and "hunter2" not in rig.said + receipt.record(run).text
 
 
@@ -237,32 +219,6 @@ async def test_a_wait_that_never_passes_fails_with_its_last_words_even_in_a_pipe
     assert await rig.choices() == ("retry", "skip")
 
 
-async def test_undo_goes_back_wave_by_wave_and_waits_before_a_host_returns(rig, remote):
-    out, back = logged(remote, "out:", via="lb1").command, logged(remote, "in:").command
-    steps = (
-        sh(out, "web", via="lb1", waves="1,2", undo=back),
-        Step("Write.", "web", Write("{{host:dir}}/conf", "new\n")),
-        sh("cat {{host:dir}}/conf > {{host:dir}}/live || true", "web", reload=True),
-        sh("! test -e {{host:dir}}/slow", "web", wait=60),
-        sh(back, "web", via="lb1", undo=out),
-    )
-    await rig.run(*steps)
-    (remote / "log").unlink()
-    (remote / "web4/slow").touch()
-    await rig.do(rig.runs.undo, rig.actor(), "plan")
-    await until(lambda: "in:web5" in lines(remote / "log") and not lines(remote / "web4/live"))
-    await asyncio.sleep(0.5)
-    assert waves(remote, 3) == [{"out:web4", "out:web5", "in:web5"}]
-    (remote / "web4/slow").unlink()
-    run = await rig.settled()
-    assert [{word[-4:] for word in each} for each in waves(remote, 4, 4, 2)] == [
-        {"web4", "web5"},
-        {"web2", "web3"},
-        {"web1"},
-    ]
-    assert counts(remote, "live") == [0] * 5 and "web1–web5: **undone**" in run.receipt
-
-
 async def test_a_failure_between_a_file_and_its_reload_says_that_the_reload_is_owed(rig, remote):
     write = Step("Write.", "web", Write("{{host:dir}}/conf", "new\n"), waves="1,2")
     run = await rig.run(write, sh("test {{host:name}} != web3", "web"), replace(MARK, undo="", reload=True))
@@ -277,7 +233,7 @@ async def test_drift_and_rehearsal_fold_the_hosts_that_are_alike(rig, remote):
     await rig.do(rig.runs.rehearse, rig.actor(), "plan", plan)
     await rig.settled()
     assert rig.said.count("+port = 82") == 1 and "web1, web2, web4, web5:" in rig.said
-    assert "web3: Step 1 would fail" in rig.said
+    assert "web3: Step 1 would fail" in rig.said and "web5:{{host:dir}}/conf" in rig.said
     (remote / "web5/conf").write_text("port = 80\nmore\n")
     await rig.start()
     assert (await rig.settled()).state == "asking" and "web5:" in rig.messages[-1].text
@@ -318,13 +274,83 @@ async def test_on_a_two_person_host_passing_the_pause_takes_two(tmp_path, settin
         assert (await rig.tap("continue", person="telegram:2")).state == "done"
 
 
-async def test_a_run_does_not_go_on_to_a_host_whose_address_has_changed(tmp_path, settings, remote):
+@pytest.mark.parametrize(
+    ("host", "members", "said"),
+    [
+        ({"address": "localhost"}, "12345", "@localhost"),
+        ({"vars": {"dir": "/elsewhere"}}, "12345", "→ /elsewhere"),
+        ({}, "1245", "web: web1–web5 → web1, web2, web4, web5"),
+    ],
+)
+async def test_a_run_does_not_go_on_to_a_host_that_is_not_as_approved(tmp_path, settings, remote, host, members, said):
     async with Rig(tmp_path, **settings) as rig:
         await rig.run(replace(MARK, pause="first"))
-    settings["hosts"]["web3"] |= {"address": "localhost"}
+    settings["hosts"]["web3"] |= host
+    settings["groups"]["web"] = [f"web{number}" for number in members]
     async with Rig(tmp_path, **settings) as rig:
         run = await rig.tap("continue")
-    assert counts(remote) == [1, 0, 0, 0, 0] and "when the plan was approved" in run.receipt
+    assert counts(remote) == [1, 0, 0, 0, 0] and said in run.receipt
+
+
+async def test_a_change_to_a_host_that_has_finished_holds_nothing_up(tmp_path, settings, remote):
+    async with Rig(tmp_path, **settings) as rig:
+        await rig.run(replace(MARK, pause="first"))
+    del settings["hosts"]["web1"], settings["groups"]["web"][0]
+    async with Rig(tmp_path, **settings) as rig:
+        assert ((await rig.tap("continue")).state, counts(remote)) == ("done", [1] * 5)
+
+
+@pytest.mark.parametrize("more", [{"waves": "1,all"}, {"waves": "1,all", "pause": "first"}])
+async def test_the_next_host_takes_the_place_of_a_canary_that_is_left_out(tmp_path, settings, remote, more):
+    settings["hosts"]["web1"] |= {"port": free_port()}
+    async with Rig(tmp_path, **settings) as rig:
+        await rig.run(replace(MARK, **more), checks=[Check("Healthy.", "web", f"test -e {remote}/healthy")])
+        assert ((await rig.tap("without")).state, counts(remote)) == ("failed", [0, 1, 0, 0, 0])
+        (remote / "healthy").touch()
+        await rig.tap("retry")
+        if "pause" in more:
+            assert counts(remote) == [0, 1, 0, 0, 0] and "first wave, on web2." in rig.messages[-1].text
+            await rig.tap("continue")
+        assert counts(remote) == [0, 1, 1, 1, 1]
+
+
+async def test_the_pause_is_still_due_when_the_second_wave_is_left_out(tmp_path, settings, remote):
+    settings["hosts"]["web2"] |= {"port": free_port()}
+    async with Rig(tmp_path, **settings) as rig:
+        await rig.run(replace(MARK, pause="first"))
+        assert ((await rig.tap("without")).state, counts(remote)) == ("asking", [1, 0, 0, 0, 0])
+        assert "Go on with web3–web5?" in rig.said
+
+
+async def test_a_retry_does_not_take_a_half_done_step_for_done(rig, remote):
+    step = sh(f"mkdir -p {remote}/app; test -e {remote}/fixed; touch {remote}/app/ok", unless=f"test -d {remote}/app")
+    await rig.run(step)
+    (remote / "fixed").touch()
+    assert (await rig.tap("retry")).entries[0].progress == "done" and (remote / "app/ok").exists()
+
+
+@pytest.mark.parametrize("command", ["sh -c 'echo {{output:x}}'", "[[ {{output:x}} -gt 3 ]]", "eval echo {{output:x}}"])
+async def test_an_output_does_not_reach_a_place_where_it_would_be_code(rig, remote, command):
+    run = await rig.run(sh(f"echo 'a[$(touch {remote}/ran)]'", save="x"), sh(command))
+    assert "is not a plain word" in run.receipt and not (remote / "ran").exists()
+
+
+async def test_later_waves_get_the_file_that_the_canary_got(rig, remote):
+    for file in (remote / "build", remote / "web1/app"):  # the canary has it already
+        file.write_text("tried\n")
+    await rig.run(Step("Copy.", "web", Copy("{{host:dir}}/app", f"{remote}/build", "lb1"), pause="first"))
+    (remote / "build").write_text("untried\n")
+    assert "has changed since other hosts got it" in (await rig.tap("continue")).receipt
+    (remote / "build").write_text("tried\n")
+    await rig.tap("retry")
+    assert [lines(file) for file in remote.glob("*/app")] == [["tried"]] * 5
+
+
+async def test_a_copys_source_must_answer_before_anything_runs(tmp_path, settings, remote):
+    settings["hosts"]["lb1"] |= {"port": free_port()}
+    async with Rig(tmp_path, **settings) as rig:
+        run = await rig.run(MARK, Step("Copy.", "web", Copy("{{host:dir}}/app", "/build", "lb1")))
+    assert (run.state, counts(remote)) == ("cancelled", [0] * 5)
 
 
 async def test_a_variable_may_not_hold_a_secret(tmp_path, settings):

@@ -7,6 +7,7 @@ import asyncio
 import os
 import shlex
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import PurePosixPath
@@ -120,8 +121,12 @@ class Snapshots:
         *,
         mode: int | None = None,
         owner: str | None = None,
+        accept: Callable[[str], None] = lambda checksum: None,
     ) -> bool:
-        """`change`, to what the file at `source` (host and path) holds. It can be taken back at any size."""
+        """`change`, to what the file at `source` (host and path) holds. It can be taken back at any size.
+
+        `accept` is given the source's checksum first, and may refuse it.
+        """
         origin, machine = self._inventory.get(source[0]), self._inventory.get(host)
         original, place = await origin.find(source[1]), await machine.find(path)
         if place.info:
@@ -131,6 +136,7 @@ class Snapshots:
         fresh = Access(origin.regular(original).mode & 0o755)
         like = await wanted_access(machine, place.info.access if place.info else fresh, mode, owner)
         content = await content_of(origin, original, machine, place)
+        accept(content.digest)
         found = await self._look(machine, place, any_size=True)
         change = _Change(machine, place, found, content.digest, content, like, content.size)
         return await self._make(scope, change, found.fingerprint == content.digest)

@@ -173,7 +173,7 @@ def copy_of(fence: Fence, attributes: dict[str, str]) -> Copy:
 
 def source_of(written: str) -> tuple[str, str]:
     """The path and the host in `db1:/a`."""
-    found = re.fullmatch(r"(\w[\w.-]*):(.+)", written)
+    found = re.fullmatch(r"(\w[\w.-]*|\{\{[^{}]*\}\}):(.+)", written)  # a placeholder is no host's name
     return (found[2], found[1]) if found else (written, "")
 
 

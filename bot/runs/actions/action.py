@@ -67,10 +67,12 @@ class Action:
         return command, variables | secrets
 
     def require_outputs(self, task: Task) -> None:
-        """The step that was to save one may have been skipped, or have failed."""
+        """The step that was to save one may have been skipped, or have failed, or have printed what can't be used."""
         for key in values.used(*texts_of(task.step)) if task.outputs and task.kind is not Kind.RESTORE else ():
             if key not in task.values:
                 raise Problem("rollouts.no_output", name=key.removeprefix("output:"))
+        for command in (task.command, task.step.undo, task.step.unless) if task.outputs else ():
+            values.require_words(command, task.values)
 
     def with_saved(self, entry: Entry, output: bytes) -> Entry:
         """It may be a new password, so it is kept but never shown."""
@@ -84,7 +86,10 @@ class Action:
         return snapshot_scope(self.run.id, entry.position)
 
     async def with_difference(self, entry: Entry) -> Entry:
-        difference = await self.env.snapshots.diff(self.scope(entry), self.env.masker.mask)
+        saved = {key: value for key, value in entry.task.values.items() if key.startswith("output:")}
+        difference = await self.env.snapshots.diff(
+            self.scope(entry), lambda text: self.env.masker.mask(values.hidden(text, saved))
+        )
         cut = difference[:DIFFERENCE_CHARACTERS] + "\n…"
         return replace(entry, difference=difference if len(difference) <= DIFFERENCE_CHARACTERS else cut)
 

@@ -79,7 +79,7 @@ async def spared(action: Action, entry: Entry) -> Entry | None:
     task, untouched = entry.task, replace(entry, tries=entry.tries - 1, timer="", folder="")
     try:
         action.require_outputs(task)
-        if not task.step.unless:
+        if not task.step.unless or untouched.tries:  # a try that broke off half-way may have satisfied it
             return None
         test, reader = replace(task, step=replace(task.step, strict=True)), Wait(action.env, action.run)
         outcome = await reader.read(test, task.step.unless, action.env.config.limits.command_seconds)
