@@ -11,8 +11,8 @@ from bot.conversation import filling, turns
 from bot.conversation.approval import Decision, Wish, decide
 from bot.conversation.choosing import WHICH
 from bot.conversation.commands.plans import rehearse_plan, show_plan
-from bot.conversation.events import OFFER
 from bot.conversation.request import Request, in_transaction
+from bot.conversation.turns import OFFER
 from bot.domain.chat import Inbound
 from bot.domain.problem import Problem
 from bot.domain.turn import Turn

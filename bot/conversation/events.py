@@ -3,11 +3,9 @@
 import time
 from dataclasses import replace
 
-from bot.bus import jobs, questions, watches
-from bot.bus import subagents as subagent_bus
-from bot.bus.questions import Choice
+from bot.bus import jobs
 from bot.bus.subagents import SubagentResult
-from bot.conversation import turns
+from bot.conversation import turns, watching
 from bot.conversation.cards import read_plan
 from bot.conversation.request import Request, in_transaction
 from bot.domain.turn import Change, Mode, OpenStep, Turn
@@ -21,8 +19,6 @@ from bot.store.schema import Tx, load
 from bot.store.subagents import State
 from bot.store.tables import RunState
 
-OFFER = "offer"  # a button that starts planning
-ALL_CLEAR = "ALL_CLEAR"
 LONGEST_REPORT = 12_000
 STEP_WAIT_SECONDS = 2
 
@@ -35,7 +31,7 @@ def subagent_reported(tx: Tx, request: Request, report: SubagentResult) -> Work 
     if not subagent or not subagents.advance(tx, subagent.id, (State.REPORTING,), outcome):
         return None  # it was stopped, and a late result must not revive the work
     if not subagent.parent:
-        _tell_of_watch(tx, request, subagent.brief.splitlines()[0], report.text, report.ok)
+        watching.tell(tx, request, subagent.brief.splitlines()[0], report.text, report.ok)
         return None
     parent = load(Turn, subagent.parent)
     heading = f"[Subagent {subagent.id} {'reports' if report.ok else 'failed'}. Its task: {subagent.brief[:200]}]"
@@ -49,30 +45,6 @@ def subagent_reported(tx: Tx, request: Request, report: SubagentResult) -> Work 
     return replace(parent, mode=mode) if parent.session == conversation.session else None
 
 
-async def watch_fell_due(request: Request, watch: watches.Watch) -> None:
-    if request.job.stopped or not request.chat.people.find(watch.person):
-        return
-
-    def work(tx: Tx) -> None:
-        brief = (
-            f"{watch.task}\n\nThis is a routine check. If nothing needs attention, answer exactly {ALL_CLEAR}. "
-            "Otherwise tell the user, in their language and in two sentences, what is wrong, with the figures."
-        )
-        subagent_bus.spawn(tx, request.new_turn(), brief, Mode.READER, report_to_parent=False)
-        due = watches.next_time(watch.cron, request.config.zone).timestamp()
-        jobs.become(tx, request.job, watch, due=due)
-
-    await request.database.do(work)
-
-
-def _tell_of_watch(tx: Tx, request: Request, task: str, text: str, ok: bool) -> None:
-    if not ok:
-        request.say(tx, "chat.watch_failed", task=task, reason=text)
-    elif text.strip(" .*`\n").splitlines()[-1:] != [ALL_CLEAR]:
-        message = f"{request.texts('chat.watch_found', task=task)}\n\n{text}"
-        _offer(tx, request, message, "chat.button_plan_fix", f"Plan a fix for this.\n[A routine check found:]\n{text}")
-
-
 @in_transaction
 def run_ended(tx: Tx, request: Request, ended: RunEnded) -> None:
     archive.keep(tx, "receipt", ended.slug, ended.receipt)
@@ -80,12 +52,9 @@ def run_ended(tx: Tx, request: Request, ended: RunEnded) -> None:
     transcripts.post_mail(tx, request.conversation.session, f"{news}\n{ended.receipt[:3000]}")
     if ended.failure and request.services.roster.names:
         task = f"The run failed. Find out why, and revise the plan for what is left.\n[{ended.failure}]"
-        _offer(tx, request, request.texts("chat.offer_diagnosis"), "chat.button_diagnose", task, ended.slug)
-
-
-def _offer(tx: Tx, request: Request, text: str, label: str, task: str, slug: str = "") -> None:
-    choice = Choice("plan", request.texts.plain(label))
-    questions.ask(tx, request.address, OFFER, text, [choice], topic=slug, subject={"task": task})
+        turns.offer_planning(
+            tx, request, request.texts("chat.offer_diagnosis"), "chat.button_diagnose", task, ended.slug
+        )
 
 
 async def replan(request: Request, asked: Replan) -> None:

@@ -13,7 +13,7 @@ from bot.bus.questions import Question
 from bot.bus.subagents import SubagentResult
 from bot.bus.watches import Watch
 from bot.bus.worker import Handlers
-from bot.conversation import attachments, buttons, cards, events, filling, language, replies, schedule, turns
+from bot.conversation import attachments, buttons, cards, events, filling, language, replies, schedule, turns, watching
 from bot.conversation.commands import registry
 from bot.conversation.request import ChatServices, Request, texts_for
 from bot.domain.chat import Inbound, Origin
@@ -77,7 +77,7 @@ _EVENTS: dict[type[Work], Callable[[Request, Any], Awaitable[None]]] = {
     FilePlan: cards.file_plan,
     ShowPlan: cards.show_card,
     SubagentResult: events.subagent_reported,
-    Watch: events.watch_fell_due,
+    Watch: watching.fell_due,
     StepTurnEnded: events.step_turn_ended,
     ScheduledRun: schedule.start_scheduled,
     language.Translate: language.translate,

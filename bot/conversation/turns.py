@@ -5,7 +5,7 @@ from dataclasses import replace
 from bot.agent.consent import PERMISSION
 from bot.bus import jobs, outbox, questions
 from bot.bus import subagents as subagent_bus
-from bot.bus.questions import Question
+from bot.bus.questions import Choice, Question
 from bot.conversation.request import Request
 from bot.domain.chat import Address
 from bot.domain.transcript import Message, Role
@@ -15,6 +15,7 @@ from bot.store import conversations, subagents, transcripts
 from bot.store.schema import Tx, load
 from bot.tools.asking import CHOICE
 
+OFFER = "offer"  # a button that starts planning
 VALUE = "value"  # the kind of question that asks for a runbook's parameter
 
 
@@ -52,6 +53,11 @@ def begin_planning(tx: Tx, request: Request, task: str, plan: str = "") -> Work 
         return begin(tx, request, task)
     request.say(tx, "chat.what_to_change" if plan else "chat.what_to_plan")
     return None
+
+
+def offer_planning(tx: Tx, request: Request, text: str, label: str, task: str, slug: str = "") -> None:
+    choice = Choice("plan", request.texts.plain(label))
+    questions.ask(tx, request.address, OFFER, text, [choice], topic=slug, subject={"task": task})
 
 
 def resume(tx: Tx, turn: Turn) -> Work | None:

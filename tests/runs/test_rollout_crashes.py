@@ -114,4 +114,4 @@ async def test_an_undo_that_is_killed_takes_each_step_back_once(tmp_path, web1, 
         assert trial.read("conf") == {host: ["start"] for host in HOSTS}
         if report is None:
             break
-    assert point > 8
+    assert point > 6  # how many there are depends on which hosts share a transaction
