@@ -68,7 +68,9 @@ def _source(plans: PlanFolder, name: str) -> Source:
     is_file = os.path.exists(name) and not os.path.isdir(name)  # noqa: PTH110, PTH112
     file = Path(os.path.realpath(name)) if is_file and Path(name).is_file() else Path(name)  # a pipe has no real path
     for folder in (plans.runbooks, plans):
-        if found := folder.resolve(str(file.absolute()) if is_file else name):
+        # A path that leads nowhere must not run a plan of the same name, which holds the values of its last run.
+        is_meant = is_file or "/" not in name or file.parent.name == folder.kind
+        if is_meant and (found := folder.resolve(str(file.absolute()) if is_file else name)):
             return Source.saved(folder, found)
     if not is_file:
         raise Problem("terminal.no_such_plan", name=name)

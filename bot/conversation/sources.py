@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bot.approvals.rights import Actor
-from bot.bus import jobs
+from bot.bus import jobs, questions
 from bot.conversation.cards import checked
 from bot.conversation.request import ChatServices
 from bot.domain.problem import Problem
@@ -17,7 +17,7 @@ from bot.plans.folder import PlanFolder, slugify
 from bot.plans.format.parameters import with_values
 from bot.plans.format.plan import State
 from bot.policy.secrets import has_mask
-from bot.runs import journal
+from bot.runs import journal, transitions
 from bot.store import settings
 from bot.store.schema import Tx
 
@@ -65,7 +65,8 @@ def take_in(tx: Tx, chat: ChatServices, actor: Actor, filled: Filled) -> str:
     slug = slug_of(tx, source) or _left_over(tx, folder, filled)
     slug = slug or folder.create(source.file.stem, text, lambda each: ledger.get(tx, each) is not None)
     known = ledger.get(tx, slug)
-    in_use = known and (known.state is State.APPROVED or journal.under_way(tx, slug))
+    half_done = questions.unanswered(tx, kind=transitions.QUESTION, topic=slug)  # a new revision would end its Retry
+    in_use = known and (known.state is State.APPROVED or half_done or journal.under_way(tx, slug))
     if known and in_use and known.digest != digest:
         _require_replaceable(tx, chat, actor, known)
     found = folder.read(slug) if folder.path(slug).exists() else ""

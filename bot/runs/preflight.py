@@ -37,6 +37,12 @@ async def admit(executor: Executor) -> bool:
     """False if the run has been left with a question."""
     env = executor.env
     await asyncio.to_thread(_check_names, env, executor.run)
+    changes = await asyncio.to_thread(_changed_hosts, env, executor.run)
+    if changes and executor.run.purpose is Purpose.RUN:
+        raise Problem("rollouts.moved", changes=changes[:CHANGES_CHARACTERS])
+    if changes not in ("", executor.run.moved):  # an undo has no card to come back, so Continue accepts them
+        await executor.write(partial(journal.update, moved=changes))
+        raise Problem("rollouts.moved_since", changes=changes[:CHANGES_CHARACTERS])
     unreached = await _reach_hosts(executor, await _take_hosts(executor))
     found = await drift.measure(env, executor.run, unreached)
     if found.changed:
@@ -57,7 +63,6 @@ def _check_names(env: Environment, run: Run) -> None:
     """A wrong name, or too long a command, in the last step must not be found after the first has run."""
     if not env.rights.people.find(run.person):
         raise Problem("runs.person_removed", person=run.person)
-    _check_hosts(env, run)
     for task in run.spec.tasks:
         fill_secrets(f"{task.command}\n{task.step.undo}\n{task.step.unless}\n{task.written}", env.config.secrets)
         env.masker.restore(task.command, "")
@@ -65,7 +70,7 @@ def _check_names(env: Environment, run: Run) -> None:
             raise Problem("drafts.too_long", place=task.step.text[:60], detail=MAX_COMMAND_BYTES // 1000)
 
 
-def _check_hosts(env: Environment, run: Run) -> None:
+def _changed_hosts(env: Environment, run: Run) -> str:
     """The config may have changed since the approval. That matters only where there is still work to do."""
     spec, left = run.spec, [entry.task for entry in run.entries if not entry.settled]
     hosts = sorted({host for task in left for host in task.hosts})
@@ -82,10 +87,7 @@ def _check_hosts(env: Environment, run: Run) -> None:
             now |= {stage.target: host_ranges(members)} if due - set(members) else {}
     covered = spec.covered
     changes = [f"{name}: {covered[name]} → {value}" for name, value in now.items() if covered.get(name, value) != value]
-    if changes and run.purpose is Purpose.RUN:
-        raise Problem("rollouts.moved", changes="; ".join(changes)[:CHANGES_CHARACTERS])
-    if changes and not run.round:  # it has no card to come back, so Continue accepts them
-        raise Problem("rollouts.moved_since", changes="; ".join(changes)[:CHANGES_CHARACTERS])
+    return "; ".join(sorted(changes))
 
 
 async def _take_hosts(executor: Executor) -> dict[str, Problem]:

@@ -103,6 +103,7 @@ class Run:
     round: int = 0  # how often it has been resumed
     released: int = 0  # the last wave whose pause is over
     pause_ends: float = 0
+    moved: str = ""  # in an undo, the changed addresses that a person has been told of
     ended_at: float = 0
     receipt: str = ""
     tokens: int = 0

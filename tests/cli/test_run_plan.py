@@ -146,3 +146,11 @@ async def test_a_terminal_is_asked_and_the_commit_is_on_record(planbot):
     history = (await planbot("chat", typed="/history\n")).out
     assert (history.count(commit[:10]), history.count("uncommitted"), "version=2" in history) == (2, 1, True), history
     assert "Note it" in (await planbot("plans", "record", "job")).out
+
+
+async def test_a_path_whose_file_is_gone_does_not_run_the_last_values_again(run, tmp_path, workspace):
+    write_runbook(tmp_path / "job.md")
+    await run("./job.md", values={"version": "1"})
+    (tmp_path / "job.md").unlink()
+    with pytest.raises(Problem, match="no_such_plan"):
+        await run("./job.md")

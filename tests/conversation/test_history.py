@@ -6,6 +6,7 @@ from bot.store import audit
 from tests.fakes.fleet import fleet
 from tests.fakes.model import call
 from tests.fakes.sshd import Sshd
+from tests.fakes.waiting import until
 
 ROLLOUT = """# Roll out
 ## Postup
@@ -95,3 +96,24 @@ async def test_secrets_are_masked_old_changes_left_out_and_many_go_to_the_file(b
     assert "hunter2" not in text + file
     assert "ancient" not in file
     assert "ancient" in (await bot.say("/history 6w")).file[1]
+
+
+async def test_a_run_whose_step_has_not_ended_is_named(bot):
+    await bot.start()
+    card = await bot.propose("slow", {"text": "Wait.", "command": f"touch {bot.server}/began; sleep 60"})
+    bot.telegram.tap(card, "Run now")
+    await until((bot.server / "began").exists)
+    bot.telegram.say("/history")
+    await until(lambda: "slow is under way" in bot.chat().text)
+    await bot.say("/stop")
+
+
+async def test_somebody_who_may_not_approve_cannot_replace_a_run_that_waits_for_its_retry(bot):
+    await bot.start(telegram=bot.telegram.config(allow=[1, 2], approvers=[1]))
+    (bot.workspace / "runbooks").mkdir()
+    step = "1. Try.\n```sh\ntest -e {{param:file}}\n```"
+    (bot.workspace / "runbooks/try.md").write_text(f"# Try\n## Context\n```params\nfile: {{}}\n```\n## Steps\n{step}\n")
+    await bot.tap((await bot.say("/run try file=a")).last, "Run now")
+    assert not (await bot.say("/run try file=b", chat=2)).last.buttons
+    (bot.workspace / "a").touch()
+    assert "is done" in (await bot.tap(bot.chat().offering("Retry"), "Retry")).text

@@ -297,6 +297,8 @@ def test_host_names_fold_only_where_nothing_is_left_out():
     [
         *("sudo sh -c 'echo X'", 'docker exec web bash -lc "echo X"', "su shop -c X", "eval echo X", "ssh db echo X"),
         *("[[ X -gt 3 ]]", "let a=X", "echo ${a[X]} ", "echo ${a:X}", "bash -s <<E\necho X\nE", "a=$(sh -c X)"),
+        *("bash -ce 'echo X'", "bash -euo pipefail <<E\necho X\nE", "echo echo X | sh", "bash -c -e 'echo X'"),
+        *("bash -s a <<E\necho X\nE", "su app --command='echo X'", "sshpass -e ssh db echo X"),
     ],
 )
 def test_where_a_shell_reads_it_again_a_value_must_be_a_plain_word(command):

@@ -94,6 +94,17 @@ async def test_an_undo_asks_before_it_goes_to_another_address(tmp_path, settings
         assert "only if these are the same machines" in (await rig.undo()).receipt and counts(remote) == [1] * 5
         await rig.tap("continue")
         assert counts(remote) == [1, 1, 1, 0, 0]
+    settings["hosts"]["web3"] |= {"port": free_port()}
+    async with Rig(tmp_path, **settings) as rig:
+        assert "only if these are the same machines" in (await rig.tap("retry")).receipt
+
+
+async def test_a_line_that_was_edited_since_is_not_called_undone(rig, remote):
+    (pool := remote / "pool").write_text("backend\n")
+    await rig.run(Step("Add.", "web", Edit(str(pool), "backend", "backend\nserver {{host:name}}"), via="lb1"))
+    pool.write_text(pool.read_text().replace("web5", "web5 weight 9"))
+    assert "web5: **left as it is**" in (await rig.undo()).receipt
+    assert pool.read_text() == "backend\nserver web5 weight 9\n"
 
 
 async def test_a_host_is_not_called_undone_without_a_word_on_the_step_that_stays(rig):

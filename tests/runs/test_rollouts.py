@@ -174,6 +174,8 @@ async def test_a_saved_output_is_kept_out_of_the_chat(rig, remote):
     write = Step("Write.", "", Write(f"{remote}/f", "{{output:made}}\n"))
     run = await rig.run(sh("echo hunter$((1 + 1))", "web1", save="made"), write)
     assert lines(remote / "f") == ["hunter2"] and "hunter2" not in rig.said + receipt.record(run).text
+    run = await rig.run(sh("echo another", "web1", save="made"), write)
+    assert lines(remote / "f") == ["another"] and "hunter2" not in rig.said + receipt.record(run).text
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,10 @@ import asyncio
 
 from bot.conversation.choosing import named_or_current
 from bot.conversation.request import LONGEST_INLINE, Request
+from bot.domain.markdown import paragraphs
 from bot.domain.problem import Problem
 from bot.plans.change_log import PERIOD, ChangeLog
+from bot.runs import journal
 from bot.runs.records import latest_record
 
 
@@ -22,7 +24,8 @@ async def history(request: Request, argument: str) -> None:
     services, texts = request.services, request.texts
     log = ChangeLog(services.database, services.config, services.inventory, services.masker.mask, texts)
     text, file = await asyncio.to_thread(log.tell, *wanted, LONGEST_INLINE)
-    await request.reply(f"{text}\n\n{texts('runbooks.history_in_file')}" if file else text, file)
+    under_way = [texts("runbooks.under_way", slug=run.slug) for run in await request.database.do(journal.under_way)]
+    await request.reply(paragraphs(text, *under_way, texts("runbooks.history_in_file") if file else ""), file)
 
 
 async def record(request: Request, name: str) -> None:

@@ -10,7 +10,8 @@ _list_files() {
   _files=
   for _file in ~/.bashrc ~/.bashrc.d ~/.bash_profile ~/.profile ~/.zshenv ~/.cshrc ~/.tcshrc ~/.ssh/environment \
     ~/.config/fish/config.fish ~/.config/fish/conf.d /etc/bash.bashrc /etc/bashrc /etc/profile /etc/profile.d \
-    /etc/environment /etc/zshenv /etc/zsh/zshenv /etc/csh.cshrc /etc/fish/config.fish /etc/passwd; do
+    /etc/environment /etc/zshenv /etc/zsh/zshenv /etc/csh.cshrc /etc/fish/config.fish /etc/passwd \
+    ~/.bashrc.d/* ~/.bash_aliases ~/.config/fish/conf.d/* /etc/profile.d/*; do
     [ -e "$_file" ] || continue
     [ /dev/fd/9 -nt "$_file" ] || return
     _files=$_files$_file

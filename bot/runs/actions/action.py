@@ -90,6 +90,8 @@ class Action:
         difference = await self.env.snapshots.diff(
             self.scope(entry), lambda text: self.env.masker.mask(values.hidden(text, saved))
         )
+        if saved:  # a line that goes may hold what an earlier run saved
+            difference = re.sub(r"(?m)^-(?!-- ).*", "-…", difference)
         cut = difference[:DIFFERENCE_CHARACTERS] + "\n…"
         return replace(entry, difference=difference if len(difference) <= DIFFERENCE_CHARACTERS else cut)
 

@@ -100,10 +100,15 @@ class RestoreFiles(Action):
         task, edit = entry.task, entry.task.step.action
         if task.for_host is None or not isinstance(edit, Edit) or not edit.new:
             return None
-        step = replace(task.step, action=edit if redo else replace(edit, old=edit.new, new=edit.old))
+        old, new = edit.old.split("\n"), edit.new.split("\n")
+        if added := [line for line in new if line not in old]:  # other hosts' lines may lie beside it by now
+            old, new = [line for line in old if line not in new], added
+        step = replace(task.step, action=edit if redo else replace(edit, old="\n".join(new), new="\n".join(old)))
         ended = await ChangeFile(self.env, self.run).start(replace(entry, task=replace(task, step=step)))
-        progress = Progress.DONE if ended.progress is Progress.UNCHANGED else ended.progress
-        return replace(entry, progress=progress, note=ended.note, cause=ended.cause)
+        if ended.progress is Progress.UNCHANGED:  # that is our doing only if an attempt was cut short
+            landed = await self.env.database.do(snapshots.of, self.scope(entry))
+            return replace(entry, progress=Progress.DONE) if landed else None
+        return replace(entry, progress=ended.progress, note=ended.note, cause=ended.cause)
 
 
 def restoring(entry: Entry) -> Task:
