@@ -37,6 +37,7 @@ oauth_config:
       - files:write
       - groups:history
       - im:history
+      - im:write
       - mpim:history
       - users:read
       # - assistant:write  # AGENT

@@ -22,7 +22,7 @@ from bot.tools.context import Context
 from bot.tools.tool import Result
 
 MOST_AT_ONCE = 8
-REMEMBERED_CALLS = 12
+REMEMBERED_CALLS = 40
 REPEATS_BEFORE_WARNING = 3
 
 NO_WAY_IN = {

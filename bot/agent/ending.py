@@ -16,6 +16,7 @@ from bot.store.transcripts import Transcript
 LONGEST_REPLY = 16_000  # four full messages; more reads better as a file
 MOST_STUMBLES = 3
 MOST_REPEATS = 5
+MOST_STALE = 6
 MOST_ATTEMPTS = 25
 
 
@@ -50,7 +51,7 @@ def enforce_limits(tx: Tx, job: Job, turn: Turn, transcript: Transcript, limits:
     """Raises a Problem that says why the model may not be asked again."""
     if turn.stumbles >= MOST_STUMBLES:
         raise Problem("agent.stumbled", count=turn.stumbles)
-    if turn.recent and turn.recent.count(turn.recent[-1]) >= MOST_REPEATS:
+    if _goes_in_circles(turn.recent):
         raise Problem("agent.looping", tool=_last_calls(transcript))
     if turn.rounds >= (MOST_ROUNDS if small else limits.subagent_rounds if turn.subagent else limits.rounds):
         raise Problem("agent.out_of_rounds", rounds=turn.rounds, tool=_last_calls(transcript))
@@ -66,6 +67,12 @@ def enforce_daily_cap(tx: Tx, person: str, limits: Limits) -> None:
         raise Problem("agent.daily_cap", limit=limits.daily_tokens)
 
 
+def _goes_in_circles(calls: tuple[str, ...]) -> bool:
+    """One call keeps getting the same result, or none of the last few has brought anything new."""
+    earlier, last = calls[:-MOST_STALE], calls[-MOST_STALE:]
+    return bool(calls) and (calls[-2 * MOST_STALE :].count(calls[-1]) >= MOST_REPEATS or set(last) <= set(earlier))
+
+
 def _last_calls(transcript: Transcript) -> str:
     calls = next((message.calls for message in reversed(transcript.messages) if message.calls), ())
-    return "; ".join(f"{call.name} {call.arguments}" for call in calls)[:160]
+    return ", ".join(dict.fromkeys(call.name for call in calls))[:160]

@@ -12,7 +12,9 @@ from bot.domain.transcript import ToolCall
 from bot.domain.turn import Mode
 from bot.i18n.texts import ENGLISH
 from bot.models.repair import repair_arguments
+from bot.plans import ledger
 from bot.plans.claims import claimant
+from bot.plans.format.plan import State
 from bot.policy.permissions import Effect, Ruling, Standing, Verdict, decide
 from bot.store.database import StoreTrouble
 from bot.tools import toolbox
@@ -56,6 +58,7 @@ class Failure:
 async def examine(call: ToolCall, context: Context) -> Cleared | Failure:
     try:
         tool = await _find(call.name, context)
+        await _require_an_answer(tool, context)
         arguments = _validate(tool, call.arguments)
         effect = await tool.effect(arguments, context)
         ruling = await _rule(effect, context)
@@ -90,6 +93,16 @@ async def _find(name: str, context: Context) -> Tool:
         place = "for this subagent" if mode.subagent else f"in {mode.title()} mode"
         raise Refusal(f"Refused: {name} is not available {place}. {_WAY_OUT[mode]}")
     return tool
+
+
+async def _require_an_answer(tool: Tool, context: Context) -> None:
+    """A subagent's report can wake the model while its card waits."""
+    conversation, turn = context.conversation, context.turn
+    unanswered = conversation.plan_in_focus and conversation.held_by == conversation.plan
+    if unanswered and tool.name != "update_plan" and not (turn.subagent or turn.in_step):
+        plan = await context.services.database.do(ledger.get, conversation.plan)
+        if plan and plan.state is State.PENDING:
+            raise Refusal(f"Refused: {plan.slug} waits for the user's answer. Until then, only update_plan works.")
 
 
 def _validate(tool: Tool, text: str) -> Any:

@@ -8,17 +8,20 @@ import logging
 from collections.abc import Callable
 from dataclasses import replace
 
-from bot.agent import calls, compaction, ending
+from bot.agent import calls, compaction, ending, progress
 from bot.agent.ending import Stopped, checkpoint
 from bot.agent.prompt import PromptBuilder, Surroundings, surroundings
-from bot.bus import jobs, outbox
+from bot.bus import jobs
 from bot.bus.jobs import Job, LostClaim
 from bot.bus.typing import Typing
+from bot.domain.markdown import paragraphs
 from bot.domain.problem import Phrase, Problem
 from bot.domain.transcript import Completion, Message, Role
-from bot.domain.turn import Mode, Turn
+from bot.domain.turn import Turn
 from bot.i18n.texts import ENGLISH, Texts
 from bot.models.model import ContextOverflow
+from bot.plans import ledger
+from bot.plans.format.plan import State
 from bot.store import conversations, spending, transcripts
 from bot.store.database import StoreTrouble
 from bot.store.schema import Tx
@@ -28,7 +31,6 @@ from bot.tools.extensions import fire_hook
 
 log = logging.getLogger(__name__)
 
-DESIGN_TOOLS = {"ask_user", "create_plan", "update_plan"}
 CUT_OFF = "[Your reply hit the output limit, so none of its calls ran. Do it in smaller pieces.]"
 EMPTY = "[Your reply was empty. Answer the user, or call a tool.]"
 
@@ -85,6 +87,7 @@ class Agent:
         transcript = transcripts.read(tx, turn.session)
         if not transcript.open_calls:
             ending.enforce_limits(tx, job, turn, transcript, self._services.config.limits, small=context.model.small)
+            progress.take_corrections(tx, turn)
             if transcripts.deliver_mail(tx, turn.session):
                 transcript = transcripts.read(tx, turn.session)
         return context, transcript, surroundings(tx, context)
@@ -99,23 +102,21 @@ class Agent:
             return turn
         transcripts.append(tx, turn.session, reply)
         if reply.calls or (turn.subagent and transcripts.waiting_mail(tx, turn.session)):
-            checkpoint(tx, job, turn := _narrate(tx, replace(turn, stumbles=0), reply, context.texts))
+            turn = progress.narrate(tx, replace(turn, stumbles=0), reply, context.texts, self._services.masker.mask)
+            checkpoint(tx, job, turn)
             return turn
         if jobs.hold(tx, job):
             raise Stopped
         text = f"{reply.text}\n\n{context.texts('agent.cut_off')}" if completion.cut_off else reply.text
-        ending.end(tx, job, turn, text, then=turn.fallback)
+        ending.end(tx, job, turn, paragraphs(text, _how_to_answer(tx, context)), then=turn.fallback)
         return None
 
 
-def _narrate(tx: Tx, turn: Turn, reply: Message, texts: Texts) -> Turn:
-    """What the model says on its way, and the line between exploring and designing."""
-    if reply.text and not turn.subagent:
-        outbox.status(tx, turn.address, reply.text[: ending.LONGEST_REPLY])
-    if turn.mode is Mode.PLAN and not turn.designing and any(call.name in DESIGN_TOOLS for call in reply.calls):
-        outbox.status(tx, turn.address, texts("agent.designing"))
-        return replace(turn, designing=True)
-    return turn
+def _how_to_answer(tx: Tx, context: Context) -> str:
+    """Words, and no buttons: under the model's own question, a "yes" must not approve the plan."""
+    slug, turn = context.conversation.plan, context.turn
+    plan = ledger.get(tx, slug) if slug and not (turn.subagent or turn.fallback or turn.in_step) else None
+    return context.texts("agent.plan_waits", slug=slug) if plan and plan.state is State.PENDING else ""
 
 
 def _tidy_up(tx: Tx, job: Job, turn: Turn) -> None:

@@ -90,4 +90,8 @@ class Channel(Protocol):
     async def rest(self, address: Address) -> None:
         """The turn that `working` showed has ended."""
 
+    async def private_chat(self, user: str) -> Address | None:
+        """Where to write to somebody who has not written to the bot alone."""
+        return None
+
     async def download(self, attachment: Attachment) -> bytes: ...

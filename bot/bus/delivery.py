@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import replace
@@ -27,6 +28,7 @@ T = TypeVar("T")
 LONGEST_BACKOFF_SECONDS = 60
 MOST_SURPRISES = 5  # past these, the message would block its chat
 MOST_MERGED = 20
+_DIRECTION_MARKS = re.compile("[\u202a-\u202e\u2066-\u2069]")  # a host's output could make a line read backwards
 
 
 class Delivery:
@@ -58,7 +60,7 @@ class Delivery:
     async def _send(self, channel: Channel, job: Job, work: Deliver) -> AsyncIterator[Deliver]:
         """Yields how far it has got, which is where a later attempt starts."""
         message, ref, shown = replace(work.message, address=job.address), "", None
-        if message.kind is Kind.STATUS and not work.sent:
+        if _is_mergeable(message) and not work.sent:
             message = await self._database.do(_merge_statuses, job, message)
             yield (work := replace(work, message=message))
         elif message.slot:
@@ -96,7 +98,8 @@ class Delivery:
 
     def _masked(self, message: Outbound) -> Outbound:
         file = message.file and replace(message.file, text=self._mask(message.file.text))
-        return replace(message, text=self._mask(message.text), file=file)
+        text = _DIRECTION_MARKS.sub(lambda mark: ascii(mark[0])[1:-1], self._mask(message.text))
+        return replace(message, text=text, file=file)
 
 
 def _behind(tx: Tx, job: Job) -> list[tuple[Job, Outbound]]:
@@ -104,8 +107,12 @@ def _behind(tx: Tx, job: Job) -> list[tuple[Job, Outbound]]:
     return [(each, each.read(Deliver).message) for each in later]
 
 
+def _is_mergeable(message: Outbound) -> bool:
+    return message.kind is Kind.STATUS and not message.slot
+
+
 def _merge_statuses(tx: Tx, job: Job, message: Outbound) -> Outbound:
-    following = list(takewhile(lambda pair: pair[1].kind is Kind.STATUS, _behind(tx, job)))
+    following = list(takewhile(lambda pair: _is_mergeable(pair[1]), _behind(tx, job)))
     if following:
         message = replace(message, text="\n".join([message.text, *(status.text for _, status in following)]))
         jobs.withdraw(tx, [each.id for each, _ in following])
@@ -116,7 +123,7 @@ def _merge_statuses(tx: Tx, job: Job, message: Outbound) -> Outbound:
 def _open_slot(tx: Tx, job: Job, message: Outbound) -> tuple[str, Outbound | None] | None:
     """What the slot shows now. None if a newer version of the message waits, so that this one can be skipped."""
     jobs.hold(tx, job)
-    if any(later.slot == message.slot and later.kind is Kind.REPLY for _, later in _behind(tx, job)):
+    if any(later.slot == message.slot and later.kind is not Kind.CLOSE for _, later in _behind(tx, job)):
         return None
     place = {"conversation": message.address.key, "slot": message.slot}
     row = tx.execute(select(slots).filter_by(**place)).first()

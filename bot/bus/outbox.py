@@ -23,8 +23,8 @@ def say(tx: Tx, address: Address, text: str, file: File | None = None, slot: str
     send(tx, Outbound(address, str(text), file=file, slot=slot))
 
 
-def status(tx: Tx, address: Address, text: str) -> None:
-    send(tx, Outbound(address, str(text), kind=Kind.STATUS))
+def status(tx: Tx, address: Address, text: str, slot: str = "") -> None:
+    send(tx, Outbound(address, str(text), kind=Kind.STATUS, slot=slot))
 
 
 def move_on(tx: Tx, address: Address) -> None:

@@ -5,9 +5,9 @@ from datetime import datetime
 from enum import Enum, auto
 
 from bot.approvals.record import CARD, has_seen
-from bot.bus import outbox, questions
+from bot.bus import jobs, outbox, questions
 from bot.bus.questions import Choice, Question
-from bot.conversation import cards
+from bot.conversation import cards, team
 from bot.conversation.cards import OnDisk, read_plan
 from bot.conversation.request import Request
 from bot.domain.chat import Address
@@ -41,10 +41,11 @@ class Decision:
     tapped: Question | None = None
     sure: bool = True  # False where a model or a guess read the words: then only a button can follow
     at: float = 0
+    words: str = ""  # those whose meaning was guessed
 
 
 async def decide(request: Request, slug: str, decision: Decision) -> None:
-    if decision.wish is Wish.REJECT:
+    if decision.wish is Wish.REJECT and decision.sure:
         await request.commit(lambda tx: _reject(tx, request, slug))
     else:
         found = await read_plan(request.chat, slug)
@@ -60,6 +61,11 @@ def was_seen(tx: Tx, request: Request, question: Question) -> bool:
 
 def _approve(tx: Tx, request: Request, found: OnDisk, decision: Decision) -> Work | None:
     record, runs, slug = found.record(tx), request.chat.runs, found.spec.slug
+    if decision.wish is Wish.REJECT:
+        _confirm(tx, request, record, found.spec, decision)
+        return None
+    if _passed_to_approvers(tx, request, record, found.spec):
+        return None
     runs.require_approver(tx, request.actor, found.spec)
     if record.state is State.RUNNING:
         if not runs.adopt(tx, slug, request.address):
@@ -78,9 +84,22 @@ def _approve(tx: Tx, request: Request, found: OnDisk, decision: Decision) -> Wor
     elif runs.approve(tx, request.actor, found.spec):
         _carry_out(tx, request, record, found.spec, decision)
     else:
-        request.say(tx, "chat.second_books" if decision.at else "chat.second_approver", slug=slug)
+        names = team.ask_approvers(tx, request, record, "chat.be_second", second=True)
+        text = request.texts("chat.second_books" if decision.at else "chat.second_approver", slug=slug)
+        outbox.say(tx, request.address, f"{text} {request.texts('chat.card_sent', names=names)}" if names else text)
         release(tx, request, record, "has one of the two approvals that it needs")
     return None
+
+
+def _passed_to_approvers(tx: Tx, request: Request, record: PlanRecord, spec: Spec) -> bool:
+    """An author who may not approve asks those who may."""
+    person, second = request.person, request.rights.needed(spec.hosts) > 1
+    if person.id != record.author or request.chat.people.may_approve(person, record.author, second=second):
+        return False
+    names = record.state in WAITING and team.ask_approvers(tx, request, record, "chat.please_approve", second=second)
+    if names:
+        request.say(tx, "chat.sent_to_approvers", names=names)
+    return bool(names)
 
 
 def _carry_out(tx: Tx, request: Request, record: PlanRecord, spec: Spec, decision: Decision) -> None:
@@ -92,26 +111,37 @@ def _carry_out(tx: Tx, request: Request, record: PlanRecord, spec: Spec, decisio
         saved = "chat.saved_again" if journal.has_run(tx, slug) else "chat.saved"
         request.say(tx, "chat.schedule_cancelled" if runs.hold_back(tx, request.actor, slug) else saved, slug=slug)
         release(tx, request, record, "was approved and saved for later; nothing ran")
+        team.tell_author(tx, request, record, "chat.saved_by")
     elif wish is Wish.SCHEDULE:
         runs.schedule(tx, request.actor, spec, decision.at)
         request.say(tx, "chat.scheduled", slug=slug, time=datetime.fromtimestamp(decision.at, request.config.zone))
         release(tx, request, record, "was approved and scheduled")
+        team.tell_author(tx, request, record, "chat.scheduled_by")
     else:
         conversations.change(tx, request.address, orchestrated=slug if wish is Wish.ORCHESTRATE else "")
         runs.start(tx, request.actor, spec, review=wish is Wish.REVIEW)
         release(tx, request, record, RUNNING)
+        team.tell_author(tx, request, record, "chat.started_by", quietly=True)
 
 
 def _confirm(tx: Tx, request: Request, record: PlanRecord, spec: Spec, decision: Decision) -> None:
-    texts, choices = request.texts, cards.run_or_save(request.texts)
-    text = texts("chat.confirm", slug=record.slug, revision=record.revision)
+    texts, choices, form = request.texts, cards.run_or_save(request.texts), "confirm"
+    text: str = texts("chat.confirm", slug=record.slug, revision=record.revision)
+    text = texts("chat.confirm_guess", slug=record.slug) if decision.words else text
     if decision.wish is Wish.SCHEDULE:
         time = datetime.fromtimestamp(decision.at, request.config.zone)
         text = texts("chat.confirm_time", slug=record.slug, revision=record.revision, time=time)
         choices[0] = Choice("schedule", texts.plain("chat.button_schedule"), "primary")
     elif decision.wish is Wish.SAVE:
         text, choices = texts("chat.confirm_save", slug=record.slug, revision=record.revision), choices[1:]
-    cards.ask(tx, request, record, spec, "confirm", text, choices, at=decision.at)
+        form = "save"
+    elif decision.wish is Wish.REJECT:
+        text, form = texts("chat.confirm_reject", slug=record.slug), "reject"
+        choices = [Choice("reject", texts.plain("chat.button_reject"), "danger")]
+    for booked in (job for job in jobs.waiting(tx, lane=f"later:{record.slug}") if not job.stopped):
+        text += " " + texts("chat.still_booked", time=datetime.fromtimestamp(booked.due, request.config.zone))
+    choices += [Choice("else", texts.plain("runs.choice_else"))] if decision.words else []
+    cards.ask(tx, request, record, spec, form, text, choices, at=decision.at, words=decision.words)
 
 
 def _reject(tx: Tx, request: Request, slug: str) -> None:
@@ -119,6 +149,7 @@ def _reject(tx: Tx, request: Request, slug: str) -> None:
     request.chat.runs.reject(tx, request.actor, slug)
     request.say(tx, "chat.rejected_again" if journal.has_run(tx, slug) else "chat.rejected", slug=slug)
     release(tx, request, record, "was rejected")
+    team.tell_author(tx, request, record, "chat.rejected_by")
 
 
 def release(tx: Tx, request: Request, record: PlanRecord, news: str) -> None:

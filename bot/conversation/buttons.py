@@ -7,10 +7,10 @@ from bot.approvals import stops, two_person
 from bot.approvals.record import CARD
 from bot.bus import questions
 from bot.bus.questions import Question
-from bot.conversation import filling, turns
+from bot.conversation import filling, offers, turns
 from bot.conversation.approval import Decision, Wish, decide
 from bot.conversation.choosing import WHICH
-from bot.conversation.commands.plans import rehearse_plan, show_plan
+from bot.conversation.commands.plans import LISTED, open_plan, rehearse_plan, show_plan
 from bot.conversation.request import Request, in_transaction
 from bot.conversation.turns import OFFER
 from bot.domain.chat import Inbound
@@ -30,11 +30,13 @@ async def answer(request: Request, inbound: Inbound) -> None:
         await request.reply(request.texts("chat.button_gone"))
         return
     question, choice = found
-    if question.kind == CARD:
+    if choice == offers.ELSE and "words" in question.subject:
+        await offers.pass_on(request, question)
+    elif question.kind == CARD:
         await _plan(request, question, choice, inbound.text)
     elif question.answer is not None:
         await request.reply(request.texts("chat.button_gone"))
-    elif not request.firsthand and question.kind not in (CHOICE, OFFER):
+    elif not request.firsthand and question.kind not in (CHOICE, OFFER, LISTED):
         await request.reply(request.texts("chat.tap_again"))
     else:
         await _HANDLERS[question.kind](request, question, choice)
@@ -122,7 +124,11 @@ async def _host_key(request: Request, question: Question, choice: str) -> None:
 
 
 async def _run(request: Request, question: Question, choice: str) -> None:
-    await request.commit(lambda tx: request.chat.runs.answer(tx, request.actor, question, choice))
+    if choice == "diagnose":  # the other buttons stay
+        task = f"The run failed. Find out why, and revise the plan for what is left.\n[{question.subject['failure']}]"
+        await request.commit(lambda tx: turns.begin_planning(tx, request, task, question.topic))
+    else:
+        await request.commit(lambda tx: request.chat.runs.answer(tx, request.actor, question, choice))
 
 
 @in_transaction
@@ -138,5 +144,7 @@ _HANDLERS = {
     WHICH: _which,
     OFFER: _offer,
     "run": _run,
+    offers.UNDO: offers.undo_tapped,
+    LISTED: open_plan,
     turns.VALUE: filling.tapped,
 }

@@ -11,20 +11,21 @@ from bot.bus import jobs, outbox, questions
 from bot.bus.questions import Choice
 from bot.conversation.request import ChatServices, Request
 from bot.domain.chat import File
-from bot.domain.markdown import Markdown
+from bot.domain.markdown import paragraphs
 from bot.domain.problem import Phrase, Problem
 from bot.domain.work import FilePlan, ShowPlan, Work
+from bot.hosts.sandbox.probe import Level
 from bot.i18n.texts import Texts
 from bot.plans import ledger
 from bot.plans.findings import findings_on
 from bot.plans.folder import PlanFolder, slugify
 from bot.plans.format.parse import parse
-from bot.plans.format.plan import Plan
+from bot.plans.format.plan import Edit, Plan, Write
 from bot.plans.hosts import as_configured
 from bot.plans.ledger import WAITING, PlanRecord
 from bot.runs.card import card
 from bot.runs.spec import Spec
-from bot.store import archive, conversations
+from bot.store import archive, audit, conversations, people
 from bot.store.schema import Tx
 
 PROBE_SECONDS = 5
@@ -102,25 +103,30 @@ async def show_card(request: Request, wanted: ShowPlan) -> None:
     findings = [each.phrase for each in await findings_on(found.plan, request.config, chat.services.inventory)]
 
     revision, previous, covered = await request.database.do(_revision_and_last_seen, request, found)
+    reviser = await request.database.do(_reviser, request, slug) if revision > 1 else ""
     shown = await asyncio.to_thread(
-        card, spec, texts, revision, chat.folder.shown_path(slug), previous, levels, findings, covered
+        card, spec, texts, revision, chat.folder.shown_path(slug), previous, levels, findings, covered, reviser
     )
 
     def work(tx: Tx) -> Work | None:
         if (record := ledger.get(tx, slug)) is None or record.revision != revision:
             return wanted  # it was revised while the card was being made
-        if note := wanted.note or ("" if record.state in WAITING else "chat.again"):
-            request.say(tx, note, slug=slug, state=Phrase(f"plans.state_{record.state}"))
+        if wanted.name and record.state not in WAITING:  # somebody else was quicker
+            return None
+        note = wanted.note or ("" if record.state in WAITING else "chat.again")
+        note = note and texts(note, slug=slug, state=Phrase(f"plans.state_{record.state}"), name=wanted.name)
         if any(texts.tell(finding) not in shown.text for finding in findings):  # the card has room for only a few
             listed = [texts("plans.card_finding", finding=finding) for finding in findings[:MOST_FINDINGS]]
             more = [texts("plans.card_more", count=len(findings) - len(listed))] if findings[MOST_FINDINGS:] else []
-            outbox.say(tx, request.address, Markdown("\n".join(listed + more)))
+            outbox.status(tx, request.address, "\n".join(listed + more))
         if wanted.by_model:
             conversations.change(tx, request.address, held_by=slug)
         note_shown(tx, record, spec.digest, spec.covered)
         archive.keep(tx, "plan", slug, spec.text)
         close_questions(tx, request, spec)
-        ask(tx, request, record, spec, "card", shown.text, card_choices(found.plan, texts), shown.file)
+        ask(
+            tx, request, record, spec, "card", paragraphs(note, shown.text), card_choices(found.plan, texts), shown.file
+        )
         return None
 
     await request.commit(work)
@@ -136,9 +142,10 @@ def ask(
     choices: Sequence[Choice],
     file: File | None = None,
     at: float = 0,
+    words: str = "",
 ) -> None:
     """Every such question is tied to one spec of one plan. Its `form` says what a bare "yes" means."""
-    subject = {"digest": spec.digest, "revision": record.revision, "form": form, "at": at}
+    subject = {"digest": spec.digest, "revision": record.revision, "form": form, "at": at, "words": words}
     questions.ask(tx, request.address, CARD, text, choices, topic=record.slug, subject=subject, file=file)
     conversations.change(tx, request.address, plan=record.slug, plan_in_focus=True, awaiting_task=False)
 
@@ -153,8 +160,9 @@ def card_choices(plan: Plan, texts: Texts) -> list[Choice]:
         Choice("change", texts.plain("chat.button_change"), dialog=texts.plain("chat.what_to_change")),
         Choice("reject", texts.plain("chat.button_reject"), "danger"),
         Choice("show", texts.plain("chat.button_show")),
-        Choice("rehearse", texts.plain("chat.button_rehearse")),
     ]
+    if any(isinstance(step.action, Write | Edit) for step in plan.steps):
+        choices.append(Choice("rehearse", texts.plain("chat.button_rehearse")))
     if len(plan.steps) > 1:
         choices.append(Choice("review", texts.plain("chat.button_review")))
     if any(step.action is None for step in plan.steps):
@@ -178,14 +186,23 @@ def _revision_and_last_seen(tx: Tx, request: Request, found: OnDisk) -> tuple[in
     return record.revision, ledger.text_of(tx, record.slug, revision or 0) if differs else "", covered or {}
 
 
+def _reviser(tx: Tx, request: Request, slug: str) -> str:
+    """Nobody if the reader made the revision, in a chat of their own."""
+    person = audit.last_person(tx, slug, ("revised",))
+    if not person:
+        return request.texts.plain("plans.card_by_hand")
+    return "" if people.get(tx, person).place == request.address.key else people.name_of(tx, person)
+
+
 async def _levels(chat: ChatServices, spec: Spec) -> dict[str, Phrase]:
-    """A group's first host stands for it."""
+    """Of the hosts on which the kernel did not keep planning read-only. A group's first host stands for it."""
     levels: dict[str, Phrase] = {}
 
     async def probe(host: str) -> None:
         with contextlib.suppress(Problem, TimeoutError):
             async with asyncio.timeout(PROBE_SECONDS):
-                levels[host] = (await chat.services.shell.level(host)).phrase
+                if (level := await chat.services.shell.level(host)) is not Level.ENFORCED:
+                    levels[host] = level.phrase
 
     await asyncio.gather(*map(probe, {stage.hosts[0] for stage in spec.stages}))
     return levels

@@ -50,11 +50,6 @@ def run_ended(tx: Tx, request: Request, ended: RunEnded) -> None:
     archive.keep(tx, "receipt", ended.slug, ended.receipt)
     news = f"[The run of {ended.slug} ended as {ended.state}, and only a person can start another. Its receipt:]"
     transcripts.post_mail(tx, request.conversation.session, f"{news}\n{ended.receipt[:3000]}")
-    if ended.failure and request.services.roster.names:
-        task = f"The run failed. Find out why, and revise the plan for what is left.\n[{ended.failure}]"
-        turns.offer_planning(
-            tx, request, request.texts("chat.offer_diagnosis"), "chat.button_diagnose", task, ended.slug
-        )
 
 
 async def replan(request: Request, asked: Replan) -> None:

@@ -13,20 +13,31 @@ from bot.bus.questions import Question
 from bot.bus.subagents import SubagentResult
 from bot.bus.watches import Watch
 from bot.bus.worker import Handlers
-from bot.conversation import attachments, buttons, cards, events, filling, language, replies, schedule, turns, watching
+from bot.conversation import (
+    attachments,
+    buttons,
+    cards,
+    events,
+    filling,
+    language,
+    offers,
+    replies,
+    schedule,
+    team,
+    turns,
+    watching,
+)
 from bot.conversation.commands import registry
 from bot.conversation.request import ChatServices, Request, texts_for
-from bot.domain.chat import Inbound, Origin
+from bot.domain.chat import Inbound
 from bot.domain.problem import Problem
-from bot.domain.work import FilePlan, Received, ShowPlan, StepTurnEnded, Work
+from bot.domain.work import FilePlan, OfferButton, Received, ShowPlan, StepTurnEnded, Work
 from bot.runs.work import OpenStepDue, Replan, RunEnded, ScheduledRun
 from bot.store import audit
 from bot.store.conversations import Conversation
 from bot.store.schema import Tx
 
 log = logging.getLogger(__name__)
-
-LONGEST_QUOTE = 1000
 
 
 async def handle_message(chat: ChatServices, job: Job, inbound: Received) -> None:
@@ -56,7 +67,7 @@ async def _read(request: Request, inbound: Received, latest: Question | None) ->
         return
     if not inbound.attachments and await replies.answer(request, inbound.text, latest):
         return
-    await request.commit(lambda tx: turns.begin(tx, request, _for_model(inbound)))
+    await request.commit(lambda tx: turns.begin(tx, request, inbound.for_model))
 
 
 def _look(tx: Tx, chat: ChatServices, inbound: Inbound) -> tuple[Conversation, Question | None]:
@@ -64,18 +75,11 @@ def _look(tx: Tx, chat: ChatServices, inbound: Inbound) -> tuple[Conversation, Q
     return conversation, questions.latest(tx, inbound.address)
 
 
-def _for_model(inbound: Inbound) -> str:
-    notes = [] if inbound.private else [f"[From {inbound.sender.name or inbound.sender.id}]"]
-    if inbound.origin is not Origin.TYPED:
-        notes.append(f"[This message is {inbound.origin}]")
-    if inbound.quoted:
-        notes.append(f"[In reply to: {inbound.quoted[:LONGEST_QUOTE]}]")
-    return "\n".join([*notes, inbound.text])
-
-
 _EVENTS: dict[type[Work], Callable[[Request, Any], Awaitable[None]]] = {
     FilePlan: cards.file_plan,
     ShowPlan: cards.show_card,
+    OfferButton: offers.asked_by_model,
+    team.AskApprover: team.bring_card,
     SubagentResult: events.subagent_reported,
     Watch: watching.fell_due,
     StepTurnEnded: events.step_turn_ended,

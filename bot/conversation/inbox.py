@@ -9,7 +9,8 @@ from dataclasses import replace
 from bot.approvals import stops
 from bot.bus import jobs, outbox, questions
 from bot.bus.channel import Overview
-from bot.conversation import language
+from bot.bus.jobs import Job
+from bot.conversation import language, offers
 from bot.conversation.commands import registry
 from bot.conversation.commands.changes import stop_target
 from bot.conversation.commands.plans import plan_line
@@ -21,8 +22,11 @@ from bot.i18n.texts import Texts
 from bot.plans import ledger
 from bot.plans.format.plan import State
 from bot.plans.ledger import WAITING
+from bot.plans.replies.grammar import Intent
+from bot.plans.replies.guess import Meaning, guess
+from bot.plans.replies.reader import read_answer
 from bot.runs import journal
-from bot.store import audit, chat_migration, settings
+from bot.store import audit, chat_migration, people, settings
 from bot.store.schema import Tx
 from bot.telemetry import metrics
 from bot.telemetry.health import Health
@@ -31,6 +35,8 @@ log = logging.getLogger(__name__)
 
 URGENT = "urgent"  # the lane for what must not wait behind a turn
 HEARD_SAVED_SECONDS = 30
+BUSY_SECONDS = 1  # messages sent in one breath need no word each
+_FOR_THE_MODEL = (Intent.OTHER, Intent.UNCLEAR)
 
 
 class Inbox:
@@ -39,6 +45,7 @@ class Inbox:
         self._database, self._config = chat.services.database, chat.services.config
         self._heard: dict[str, float] = {}
         self._saved: dict[str, float] = {}
+        self._seen: dict[str, tuple[str, str]] = {}
         self._minute = 0
         self._this_minute: Counter[str] = Counter()
 
@@ -79,15 +86,19 @@ class Inbox:
 
     def _store(self, tx: Tx, inbound: Inbound) -> None:
         address, limits = inbound.address, self._config.limits
-        if inbound.text.lower().strip(" .!") == "stop" and any(run.address == address for run in journal.under_way(tx)):
-            inbound = replace(inbound, text="/stop")
+        head = next(iter(jobs.waiting(tx, address, lane=jobs.INBOX, limit=1)), None)
+        turn, word = head if head and head.holds(Turn) else None, inbound.text.lower().strip(" .!?")
+        if word == "help" or (
+            word == "stop" and (turn or any(run.address == address for run in journal.under_way(tx)))
+        ):
+            inbound = replace(inbound, text=f"/{word}")
         masker, (command, argument) = self._chat.services.masker, registry.spoken(inbound, self._chat.folder)
         excess = self._excess(inbound.sender)
         if command and command.name == "stop" and excess <= limits.messages_per_minute:
             excess = 0
         if excess > 1:
             return
-        if not self._chat.people.admit(inbound.sender):
+        if not (person := self._chat.people.admit(inbound.sender)):
             self._refuse(tx, inbound)
         elif excess:
             outbox.say(tx, address, texts_for(tx, address)("chat.too_fast", limit=limits.messages_per_minute))
@@ -100,7 +111,30 @@ class Inbox:
             lane = URGENT if command and command.urgent else jobs.INBOX
             if command and command.name == "stop":  # noted at once, as a go-ahead in another lane may be handled first
                 stops.note(tx, address, stop_target(tx, self._chat.folder, argument), time.time(), inbound.sent_at)
-            jobs.post(tx, address, lane, Received(**vars(inbound)), person=inbound.sender.account)
+            self._note_person(tx, person.id, inbound)
+            steers = turn and not (command or inbound.tap) and self._interjects(tx, turn, inbound, person.id)
+            received = Received(**vars(inbound), steers=person.id if steers else "")
+            jobs.post(tx, address, lane, received, person=inbound.sender.account)
+
+    def _note_person(self, tx: Tx, person: str, inbound: Inbound) -> None:
+        address = inbound.address
+        seen = inbound.sender.name, address.key if inbound.private and address.platform != TERMINAL else ""
+        if self._seen.get(person) != seen:
+            people.note(tx, person, *seen)
+            self._seen[person] = seen
+
+    def _interjects(self, tx: Tx, turn: Job, inbound: Inbound, person: str) -> bool:
+        """Acknowledge words that come in mid-turn. Returns whether that turn may take them in at its next round."""
+        if time.time() - turn.created_at < BUSY_SECONDS:
+            return False
+        is_plain = not (inbound.attachments or inbound.text.startswith("/"))
+        steers = is_plain and turn.read(Turn).person == person and read_answer(inbound.text).intent in _FOR_THE_MODEL
+        if is_plain and guess(inbound.text, Meaning.STOP) is Meaning.STOP:
+            offers.stop(tx, inbound.address)
+        else:
+            key = "chat.taken_in" if steers else "chat.queued"
+            outbox.status(tx, inbound.address, texts_for(tx, inbound.address)(key))
+        return steers
 
     def _excess(self, sender: Sender) -> int:
         """How many messages past the limit this one is."""
@@ -138,5 +172,7 @@ def _readdressed(tx: Tx, inbound: Inbound) -> Inbound:
     """A tap belongs to the conversation that asked, whichever thread the platform says it came from."""
     found = questions.tapped(tx, inbound.tap) if inbound.tap else None
     if found and replace(found[0].address, thread=inbound.address.thread) == inbound.address:
-        return replace(inbound, address=found[0].address)
+        inbound = replace(inbound, address=found[0].address)
+        if (found[0].kind, found[1], found[0].answer) == (offers.STOP, offers.STOP, None):  # it must not wait in line
+            return replace(inbound, tap="", text=f"/stop {found[0].topic}".strip())
     return inbound

@@ -15,7 +15,7 @@ from bot.domain.problem import Problem
 from bot.domain.work import Work
 from bot.i18n import catalog
 from bot.i18n.catalog import FALLBACK, Entry
-from bot.i18n.languages import detect, english_name, from_locale
+from bot.i18n.languages import SENTENCE_WORDS, detect, english_name, from_locale
 from bot.i18n.texts import ENGLISH, fixed_parts
 from bot.models.repair import repair_arguments
 from bot.store import conversations, settings
@@ -39,17 +39,20 @@ def for_stranger(sender: Sender, config: Config) -> str:
 
 
 def follow(tx: Tx, inbound: Inbound, chat: ChatServices) -> Conversation:
-    """A choice comes first, then the last confident detection, then the platform's locale."""
+    """A choice comes first. Else the platform's locale starts a chat, and what is written there may move it."""
     config, conversation = chat.services.config, conversations.get(tx, inbound.address)
     language, source = conversation.language, conversation.language_source
     if source != "chosen" and config.language != "auto":
         language, source = config.language, "configured"
     elif source != "chosen":
-        if source != "detected":
+        if source in ("", "configured") or (source == "locale" and inbound.private):
             language, source = for_stranger(inbound.sender, config) if inbound.sender.locale else language, "locale"
         words = "" if inbound.origin is Origin.FORWARDED else re.sub(r"^[/!]\S*", "", inbound.text)
-        if not inbound.text.startswith("!") and (found := detect(words, language, settled=source == "detected")):
-            language, source = found, "detected"
+        # Many people keep their apps in English, whatever they speak.
+        settled = source == "detected" or (source == "locale" and language != FALLBACK)
+        if not inbound.text.startswith("!") and (found := detect(words, language, settled=settled)):
+            is_slight = found != language and words.isascii() and len(words.split()) < SENTENCE_WORDS
+            language, source = found, "guessed" if is_slight else "detected"
     prepare(tx, inbound.address, language, chat)
     if (language, source) == (conversation.language, conversation.language_source):
         return conversation

@@ -1,20 +1,28 @@
-"""Typed answers about a plan. Code reads them first; a model's reading can only ever bring up a button."""
+"""Typed answers about a plan. Only the grammar's reading acts; a guess, or a model's, can only bring up a button."""
 
+import asyncio
 import re
 
 from bot.agent.consent import PERMISSION
 from bot.agent.side_requests import side_request
 from bot.approvals.record import CARD
 from bot.bus.questions import Question
-from bot.conversation import buttons, schedule
+from bot.conversation import buttons, offers, schedule
 from bot.conversation.approval import Decision, Wish, decide, was_seen
 from bot.conversation.choosing import decide_unnamed, waiting_here
+from bot.conversation.commands import changes
 from bot.conversation.request import Request
 from bot.domain.problem import Problem
 from bot.i18n.catalog import shipped
+from bot.plans import ledger
+from bot.plans.format.plan import State
+from bot.plans.ledger import WAITING
 from bot.plans.replies.grammar import Intent
+from bot.plans.replies.guess import Meaning, guess
 from bot.plans.replies.reader import Answer, read_answer
+from bot.runs import journal, transitions
 from bot.store import transcripts
+from bot.store.schema import Tx
 from bot.tools.asking import CHOICE
 
 _SAYS_PLAN = re.compile(r"\bpl[aá]n|план", re.IGNORECASE)
@@ -27,13 +35,68 @@ _WISHES = {
     Intent.SAVE: Wish.SAVE,
     Intent.REJECT: Wish.REJECT,
 }
+_MEANING_OF_YES = {"run_now": Wish.RUN, "save": Wish.SAVE, "reject": Wish.REJECT}  # by the question's form
+_BY_BUTTON_ONLY = (transitions.QUESTION, offers.UNDO, offers.STOP)
 
 
 async def answer(request: Request, text: str, latest: Question | None) -> bool:
     """Returns whether the words were such an answer. If not, they go to the model."""
     read = read_answer(text)
-    if read.intent is Intent.OTHER:
+    if latest and latest.kind in _BY_BUTTON_ONLY and _agrees(text, read):
+        await request.commit(lambda tx: _ask_again(tx, request, latest))
+        return True
+    understood = read.intent is not Intent.OTHER and await _by_grammar(request, text, read, latest)
+    return understood or await _by_guess(request, text, latest)
+
+
+def _agrees(text: str, read: Answer) -> bool:
+    """With whatever was asked, and not to a plan by name."""
+    says_yes = read.intent in (Intent.YES, Intent.RUN, Intent.MAYBE_RUN) or guess(text, Meaning.RUN) is Meaning.RUN
+    return says_yes and not (read.plan or _SAYS_PLAN.search(text))
+
+
+def _ask_again(tx: Tx, request: Request, question: Question) -> None:
+    text, names = request.texts("chat.use_button"), list(question.choices)
+    offers.ask(tx, request.address, question.kind, text, names, question.topic, **question.subject)
+
+
+async def _by_guess(request: Request, text: str, latest: Question | None) -> bool:
+    conversation = request.conversation
+    if conversation.awaiting_task or (latest and latest.kind in (CHOICE, PERMISSION)):
         return False
+    if not (conversation.plan or conversation.editor):
+        return False
+    possible = await request.database.do(_possible, request, latest)
+    meaning = await asyncio.to_thread(guess, text, *possible)
+    if meaning is Meaning.STOP:
+        await request.commit(lambda tx: offers.stop(tx, request.address, text, possible[meaning]))
+    elif meaning is Meaning.UNDO:
+        await request.commit(lambda tx: offers.undo(tx, request, possible[meaning], text))
+    elif meaning in possible:
+        await decide(request, possible[meaning], Decision(Wish[meaning.name], sure=False, words=text))
+    return meaning in possible
+
+
+def _possible(tx: Tx, request: Request, latest: Question | None) -> dict[Meaning, str]:
+    """What words could mean just now, each with the plan that it would be about."""
+    conversation = request.conversation
+    if running := [run.slug for run in journal.under_way(tx) if run.address == request.address]:
+        return {Meaning.STOP: running[0]}
+    plan = ledger.get(tx, latest.topic if latest and latest.kind == CARD else conversation.plan)
+    if plan and plan.state in WAITING and (conversation.plan_in_focus or not _model_asked(tx, request)):
+        is_theirs = request.person.id == plan.author or request.chat.people.may_approve(request.person, plan.author)
+        is_at_hand = conversation.plan_in_focus or plan.state is State.PENDING
+        if is_theirs and is_at_hand:
+            return dict.fromkeys((Meaning.RUN, Meaning.SAVE, Meaning.REJECT), plan.slug)
+    return {} if (target := changes.changed_last(tx, request)) is None else {Meaning.UNDO: target}
+
+
+def _model_asked(tx: Tx, request: Request) -> bool:
+    last = transcripts.last(tx, request.conversation.session)
+    return bool(last and "?" in last.text[-200:])
+
+
+async def _by_grammar(request: Request, text: str, read: Answer, latest: Question | None) -> bool:
     slug = request.chat.folder.resolve(read.plan) if read.plan else _replied_to(request)
     if read.plan and not slug:
         if read.plan.lower().endswith(".md"):
@@ -67,14 +130,10 @@ def _replied_to(request: Request) -> str | None:
 async def _wish(request: Request, read: Answer, slug: str | None, names_plan: bool, sure: bool) -> bool:
     if not names_plan and not request.conversation.plan_in_focus:
         # "Go ahead" after other talk most likely answers that talk.
-        last = await request.database.do(transcripts.last, request.conversation.session)
-        asked = last and "?" in last.text[-200:]
-        if asked or read.intent is Intent.REJECT or not await request.database.do(waiting_here, request):
+        if await request.database.do(_model_asked, request) or not await request.database.do(waiting_here, request):
             return False
         sure = False
-    if read.intent is Intent.REJECT and not request.firsthand:
-        return False
-    decision = Decision(_WISHES[read.intent], sure=sure)
+    decision = Decision(_WISHES[read.intent], sure=sure and request.firsthand)
     if decision.wish is Wish.SCHEDULE:
         decision = await schedule.schedule_for(request, read.when)
     await (decide(request, slug, decision) if slug else decide_unnamed(request, decision))
@@ -82,34 +141,36 @@ async def _wish(request: Request, read: Answer, slug: str | None, names_plan: bo
 
 
 async def _after_question(request: Request, text: str, read: Answer, question: Question) -> bool:
-    run_now = question.subject["form"] == "run_now"
+    form = question.subject["form"]
+    run_now = form == "run_now"
     if read.intent is Intent.YES and question.subject["at"]:
         decision = Decision(Wish.SCHEDULE, at=question.subject["at"])
     elif read.intent is Intent.YES:
-        decision = Decision(Wish.RUN if run_now else Wish.ASSENT)
+        sure = request.firsthand or form != "reject"
+        decision = Decision(_MEANING_OF_YES.get(form, Wish.ASSENT), sure=sure)
     elif read.intent is Intent.NO and run_now:
         decision = Decision(Wish.SAVE)
     elif read.intent is Intent.NO:
         await request.reply(request.texts("chat.after_no"))
         return True
-    elif await _judged_as_approval(request, text):
-        decision = Decision(Wish.RUN, sure=False)
+    elif wish := await _judged(request, text):
+        decision = Decision(wish, sure=False, words=text)
     else:
         return False
     await decide(request, question.topic, decision)
     return True
 
 
-async def _judged_as_approval(request: Request, text: str) -> bool:
-    """Only for words that the grammar can't know. In a shipped language, what it doesn't know is feedback."""
+async def _judged(request: Request, text: str) -> Wish | None:
+    """Only for the languages that neither the grammar nor the guess knows."""
     if request.conversation.language in shipped() and not _OTHER_SCRIPT.search(text):
-        return False
+        return None
     try:
         model = request.services.roster.get("summary", request.conversation.model)
         verdict = "" if model.small else await side_request(request.services, model, "judge", text, request.new_turn())
     except Problem:
-        return False  # the turn that follows meets the same trouble, and reports it
-    return verdict.lower().strip(" .\"'`*") in ("run", "save")
+        return None  # the turn that follows meets the same trouble, and reports it
+    return {"run": Wish.RUN, "save": Wish.SAVE, "reject": Wish.REJECT}.get(verdict.lower().strip(" .\"'`*"))
 
 
 async def _permission(request: Request, read: Answer, question: Question) -> bool:

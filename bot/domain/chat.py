@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import Self
 
 TERMINAL = "terminal"
+LONGEST_QUOTE = 1000
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,15 @@ class Inbound:
     attachments: tuple[Attachment, ...] = ()
     quoted: str = ""  # the message that this one replies to
 
+    @property
+    def for_model(self) -> str:
+        notes = [] if self.private else [f"[From {self.sender.name or self.sender.id}]"]
+        if self.origin is not Origin.TYPED:
+            notes.append(f"[This message is {self.origin}]")
+        if self.quoted:
+            notes.append(f"[In reply to: {self.quoted[:LONGEST_QUOTE]}]")
+        return "\n".join([*notes, self.text])
+
 
 @dataclass(frozen=True)
 class Button:
@@ -95,7 +105,7 @@ class File:
 
 class Kind(StrEnum):
     REPLY = "reply"
-    STATUS = "status"  # one quiet line; several that wait may be merged
+    STATUS = "status"  # rings no phone; several that wait and have no slot may be merged
     CLOSE = "close"  # takes the buttons off the message in `slot`
 
 

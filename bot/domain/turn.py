@@ -39,6 +39,8 @@ class Turn(Work, kind="turn"):
     started: bool = False  # the next open call changes something, and has begun
     designing: bool = False  # the status line for that phase has gone out
     recent: tuple[str, ...] = ()  # fingerprints of the last calls with their results
+    looks: tuple[str, ...] = ()  # the last calls, as its status message lists them
+    slot: str = ""  # that message's
     fallback: FilePlan | None = None  # what is filed if the turn ends with nothing better
 
 

@@ -20,6 +20,7 @@ class Work:
 
 class Received(Inbound, Work, kind="message"):
     begun: bool = False  # it is a person's own command, which has started and must not start again
+    steers: str = ""  # the person whose running turn may take it in
 
 
 class Deliver(Work, kind="deliver"):
@@ -40,6 +41,12 @@ class ShowPlan(Work, kind="show_plan"):
     slug: str
     note: str = ""  # the key of a line to put before the card
     by_model: bool = False
+    name: str = ""  # of the person whom the note is about
+
+
+class OfferButton(Work, kind="offer_button"):
+    action: str  # "undo" or "stop"
+    slug: str
 
 
 class StepTurnEnded(Work, kind="step_turn_ended"):

@@ -8,7 +8,7 @@ from typing import Any
 
 from bot.i18n.catalog import shipped
 
-FEWEST_WORDS = 3
+FEWEST_WORDS, SENTENCE_WORDS = 3, 7
 GUESSES = 10
 PLAUSIBLE, LIKELY, SURE = 0.25, 0.6, 0.9
 
@@ -18,6 +18,9 @@ _PASTED = re.compile(
 )
 _WORD = re.compile(r"[^\W\d_]+(?:['’][^\W\d_]+)*")
 _UNSPACED = re.compile(r"[\u0e00-\u0e7f\u3040-\u30ff\u4e00-\u9fff]")
+_NOT_LATIN = re.compile(r"[^\u0000-\u024f]")
+# These pairs are too close for the detector: the first language is believed only with a letter that the second lacks.
+_LETTERS_OF_ITS_OWN = {("cs", "sk"): "řěů", ("sk", "cs"): "äôľĺŕ", ("ru", "uk"): "ыэъё", ("uk", "ru"): "іїєґ"}
 # Logs and error messages are English too, but they don't talk like this.
 _SPOKEN_ENGLISH = re.compile(r"\b(?:i|i'm|me|my|we|our|let's|can you|could you|what|why|how|thanks|english)\b", re.I)
 
@@ -52,24 +55,32 @@ def _names(language: str) -> dict[str, str]:
 
 
 def detect(text: str, current: str, *, settled: bool) -> str:
-    """The language of `text`, or "". It takes more to move a conversation whose language is `settled`."""
-    prose = _prose(text)
-    if len(prose.split()) < FEWEST_WORDS and len(_UNSPACED.findall(prose)) < 2 * FEWEST_WORDS:
+    """The language of `text`, or "". One short message seldom outweighs a `settled` language."""
+    prose = _prose(text).lower()
+    words = len(prose.split()) + len(_UNSPACED.findall(prose)) // 2
+    if words < FEWEST_WORDS:
         return ""
-    labels, confidences = _model().predict(prose.lower()[:500], k=GUESSES)
+    labels, confidences = _model().predict(prose[:500], k=GUESSES)
     guesses = {label.removeprefix("__label__"): share for label, share in zip(labels, confidences, strict=True)}
-    if guesses[best := next(iter(guesses))] >= SURE and best not in shipped():
-        return str(best)
     # A few words of Russian pass for Bulgarian too, so the languages that we ship are weighed against each other.
     ours = {language: share for language, share in guesses.items() if language in (*shipped(), current)}
+    if guesses[best := next(iter(guesses))] >= SURE and best not in shipped():
+        ours = {best: guesses[best]}
     language: str = next(iter(ours), "")
     if ours.get(language, 0) < PLAUSIBLE or ours[language] < LIKELY * sum(ours.values()):
         return ""
-    if not settled or language == current:
+    if language == current or (not settled and (words >= SENTENCE_WORDS or not prose.isascii())):
         return language
     if language == "en":
-        return language if _SPOKEN_ENGLISH.search(prose) else ""
-    return language if ours[language] >= LIKELY and ours[language] >= SURE * sum(ours.values()) else ""
+        return language if not settled or _SPOKEN_ENGLISH.search(prose) else ""
+    is_sure = ours[language] >= LIKELY and ours[language] >= SURE * sum(ours.values())
+    return language if is_sure and (not settled or _outweighs(prose, words, language, current)) else ""
+
+
+def _outweighs(prose: str, words: int, language: str, current: str) -> bool:
+    if letters := _LETTERS_OF_ITS_OWN.get((language, current)):
+        return any(letter in prose for letter in letters)
+    return words >= SENTENCE_WORDS or bool(_NOT_LATIN.search(prose) and current not in ("ru", "uk"))
 
 
 def _prose(text: str) -> str:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from sqlalchemy import Row
@@ -17,7 +17,7 @@ from bot.domain.markdown import code, paragraphs
 from bot.domain.problem import Phrase, Problem
 from bot.hosts.inventory.inventory import Inventory
 from bot.i18n.texts import Texts
-from bot.store import audit
+from bot.store import audit, people
 from bot.store.database import Database
 
 PERIOD = re.compile(r"([0-9]{1,4})([hdw])", re.IGNORECASE)
@@ -33,6 +33,7 @@ class _Batch:
     approvers: list[str]
     source: dict[str, Any] = field(default_factory=dict)
     changes: dict[object, Row[Any]] = field(default_factory=dict)
+    person: str = ""
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,9 @@ class ChangeLog:
         hosts = self.inventory.members(target) if target else ()
         with self.database.frozen_view() as tx:
             batches = _batches(audit.changes(tx, hosts, since))[::-1]
+            name_of = cache(partial(people.name_of, tx))
+            for batch in batches:
+                batch.person, batch.approvers = name_of(batch.first.person), list(map(name_of, batch.approvers))
         for host in () if batches else hosts:
             self.inventory.get(host)  # one that has left the config still has its history
         key = "runbooks.history" if batches else "runbooks.no_history"
@@ -71,7 +75,7 @@ class ChangeLog:
     def _head(self, batch: _Batch) -> str:
         first, texts, source = batch.first, self.texts, batch.source
         key = f"runbooks.history_{first.details.get('purpose', 'run')}" if first.plan else "runbooks.history_agent"
-        parts = [texts(key, time=self._time(first), slug=first.plan, revision=first.revision, person=first.person)]
+        parts = [texts(key, time=self._time(first), slug=first.plan, revision=first.revision, person=batch.person)]
         parts += [code(f"{name}={value}"[:_ACTION]) for name, value in source.get("values", {}).items()]
         if commit := source.get("commit"):
             parts.append(texts("runbooks.uncommitted" if source["uncommitted"] else "runbooks.commit", id=commit[:10]))
@@ -135,7 +139,7 @@ def _batches(rows: Iterable[Row[Any]]) -> list[_Batch]:
         elif row.event == "change" and (batch := going.pop((row.conversation, what), None)):
             batch.changes[what] = row  # its outcome
         else:
-            people = allowers.pop(row.conversation, []) if details.get("asked") else []
-            found.append(_Batch(row, list(dict.fromkeys(people)), changes={what: row}))
+            allowed_by = allowers.pop(row.conversation, []) if details.get("asked") else []
+            found.append(_Batch(row, list(dict.fromkeys(allowed_by)), changes={what: row}))
             going[row.conversation, what] = found[-1]
     return found

@@ -20,7 +20,8 @@ from bot.runs.spec import Changes, Kind, Spec, Task
 
 # In UTF-16 units, as Telegram counts. One message holds 4,096.
 LENGTH = 3300
-_TITLE, _CONTEXT, _PLACES, _FINDINGS, _DIFFERENCE, _NOTES, _VALUES = 120, 300, 450, 500, 600, 350, 500
+_TITLE, _CONTEXT, _PLACES, _FINDINGS, _DIFFERENCE, _NOTES, _VALUES = 120, 500, 400, 450, 600, 300, 450
+_AT_A_GLANCE = 3  # steps
 
 
 @dataclass(frozen=True)
@@ -38,8 +39,9 @@ def card(
     levels: Mapping[str, Phrase] = MappingProxyType({}),
     findings: Sequence[Phrase] = (),
     covered_before: Mapping[str, str] = MappingProxyType({}),
+    reviser: str = "",
 ) -> Card:
-    light, values = len(spec.steps) == 1, card_hosts.value_lines(spec, texts)
+    light, values, places = len(spec.steps) == 1, card_hosts.value_lines(spec, texts), _places(spec, texts)
     if changed := [name for name, value in spec.covered.items() if covered_before.get(name, value) != value]:
         was, now = (
             card_hosts.as_lines({name: each[name] for name in changed}) for each in (covered_before, spec.covered)
@@ -48,13 +50,13 @@ def card(
     else:
         difference = _difference(previous_text, spec.text, texts)
     head = [
-        texts("plans.card_title", title=_clipped(spec.title, _TITLE), revision=revision),
-        "" if light else _lines_within(_places(spec, texts), _PLACES, texts),
-        _risk_summary(spec, texts, light),
+        _title(spec, revision, reviser, texts),
+        escape(_clipped(spec.context, _CONTEXT)),
+        _lines("" if light else _risk_summary(spec, texts), _lockout(spec, texts)),
         _lines_within([_finding(finding, texts) for finding in findings], _FINDINGS, texts),
         difference,
         _lines(texts("rollouts.card_values"), _lines_within(values, _VALUES, texts)) if values else "",
-        "" if light else escape(_clipped(spec.context, _CONTEXT)),
+        _lines_within(places, _PLACES, texts) if places[1:] or len(_steps(spec)) > _AT_A_GLANCE else "",
     ]
     heads = {each.steps[0]: _lines(*card_hosts.stage_lines(each, texts)) for each in spec.stages if each.is_rollout}
     body = [part for task in _steps(spec) for part in (heads.get(task.number), step_text(task, texts)) if part]
@@ -150,11 +152,20 @@ def _places(spec: Spec, texts: Texts) -> list[str]:
     return lines
 
 
-def _risk_summary(spec: Spec, texts: Texts, light: bool) -> str:
+def _title(spec: Spec, revision: int, reviser: str, texts: Texts) -> str:
+    title = _clipped(spec.title, _TITLE)
+    if reviser:
+        return texts("plans.card_title_by", title=title, revision=revision, name=reviser)
+    return texts("plans.card_title", title=title, revision=revision) if revision > 1 else f"**{escape(title)}**"
+
+
+def _risk_summary(spec: Spec, texts: Texts) -> str:
     """Every risk, whether or not its step fits on the card."""
-    found = {risk for task in spec.outline for risk in task.risks}
-    lockout = texts("plans.card_lockout") if any(risk.locks_out for risk in found) else ""
-    return _lines(_flags(found, texts), lockout) if found else "" if light else texts("plans.card_no_risk")
+    return _flags({risk for task in spec.outline for risk in task.risks}, texts)
+
+
+def _lockout(spec: Spec, texts: Texts) -> str:
+    return texts("plans.card_lockout") if any(risk.locks_out for task in spec.outline for risk in task.risks) else ""
 
 
 def _steps(spec: Spec) -> list[Task]:
@@ -177,7 +188,6 @@ def _notes(spec: Spec, levels: Mapping[str, Phrase], texts: Texts) -> list[str]:
     numbers = {
         "plans.card_writing_checks": [task.number for task in spec.outline[len(steps) :] if task.may_write],
         "plans.card_no_undo": [task.number for task in steps if _lasts(task)],
-        "plans.card_no_rehearsal": [task.number for task in steps if not task.path and len(steps) > 1],
     }
     notes: list[str] = [
         texts(key, count=len(each), steps=_clipped(ranges(each), 100)) for key, each in numbers.items() if each
@@ -195,11 +205,16 @@ def _lasts(task: Task) -> bool:
 
 
 def _difference(previous: str, text: str, texts: Texts) -> str:
+    """What went and what came, apart: a plan holds diffs, and a diff of a diff can't be read."""
     compared = diff_lines(visible(previous), visible(text)) if previous else []
-    lines = [_clipped_line(line) for line in compared if not line.startswith(" ")]
-    shown = _first_within(lines, _DIFFERENCE)
-    more = texts("plans.card_more", count=len(lines) - len(shown)) if len(shown) < len(lines) else ""
-    return _lines(texts("plans.card_changed"), fence("\n".join(shown), "diff"), more) if lines else ""
+    parts: list[str] = []
+    for sign, key in (("-", "plans.card_before"), ("+", "plans.card_now")):
+        lines = [_clipped_line(line[1:].strip()) for line in compared if line.startswith(sign)]
+        lines = [line for line in lines if line.strip("`~")]
+        shown = _first_within(lines, _DIFFERENCE // 2)
+        parts += [texts(key), fence("\n".join(shown))] if lines else []
+        parts += [texts("plans.card_more", count=len(lines) - len(shown))] if lines[len(shown) :] else []
+    return _lines(*parts)
 
 
 def _place(host: str, texts: Texts) -> Markdown:

@@ -13,6 +13,7 @@ from bot.plans import ledger
 from bot.runs import journal, report, scheduler, transitions, undo, verify
 from bot.runs.run import Purpose, Run
 from bot.runs.work import Replan
+from bot.store import people
 from bot.store.schema import Tx
 from bot.store.tables import RunState
 
@@ -23,7 +24,7 @@ _GOING_ON = ("continue", "retry", "skip", scheduler.UNGUARDED, scheduler.WITHOUT
 
 def answer(tx: Tx, rights: Rights, actor: Actor, question: Question, choice: str) -> None:
     run = transitions.taken_over(journal.get(tx, question.subject["run"]), actor)
-    author, people = ledger.author_of(tx, run.slug), [actor.person.id]
+    author, agreed = ledger.author_of(tx, run.slug), [actor.person.id]
     rights.require(actor, author, choice, run.slug, second="first" in question.subject)
     if choice not in _HARMLESS:
         stops.require_none_since(tx, actor, run.slug)
@@ -34,11 +35,11 @@ def answer(tx: Tx, rights: Rights, actor: Actor, question: Question, choice: str
     if choice in _GOING_ON and run.purpose is not Purpose.UNDO and rights.needed(run.spec.hosts) > 1:
         if not (partner := two_person.partner(tx, rights, actor, question, choice, author)):
             return _ask_a_second(tx, actor, replace(run, address=home), question, choice)
-        people.insert(0, partner)
-    return _carry_out(tx, replace(actor, address=home), replace(run, address=home), question, choice, people)
+        agreed.insert(0, partner)
+    return _carry_out(tx, replace(actor, address=home), replace(run, address=home), question, choice, agreed)
 
 
-def _carry_out(tx: Tx, actor: Actor, run: Run, question: Question, choice: str, people: list[str]) -> None:
+def _carry_out(tx: Tx, actor: Actor, run: Run, question: Question, choice: str, agreed: list[str]) -> None:
     if choice in ("verify", "leave"):
         _close_copies(tx, question)
         if choice == "verify":
@@ -55,8 +56,8 @@ def _carry_out(tx: Tx, actor: Actor, run: Run, question: Question, choice: str, 
         if run.purpose is Purpose.RUN and journal.has_run(tx, run.slug, after=run.id):
             raise Problem("runs.superseded", slug=run.slug)
         if run.purpose is Purpose.RUN and run.spent:
-            record.resume(tx, ledger.idle(tx, run.slug, run.spec.text_digest), run.spec.digest, people, run.hosts)
-            run = replace(run, approvers=tuple(dict.fromkeys((*run.approvers, *people))))
+            record.resume(tx, ledger.idle(tx, run.slug, run.spec.text_digest), run.spec.digest, agreed, run.hosts)
+            run = replace(run, approvers=tuple(dict.fromkeys((*run.approvers, *agreed))))
         transitions.resume(tx, run, choice)
 
 
@@ -69,7 +70,7 @@ def _ask_a_second(tx: Tx, actor: Actor, run: Run, question: Question, choice: st
     parts += [verify.doubtful_checks(run)] if choice == "verify" else []
     parts += [fence(subject["difference"][:1500], "diff")] if "difference" in subject else []
     chosen, missing = texts(f"runs.choice_{choice}"), texts("plans.more_approvers", slug=run.slug, count=1)
-    head = f"{escape(person)}: **{chosen}**\n{missing}"
+    head = f"{escape(people.name_of(tx, person))}: **{chosen}**\n{missing}"
     text, file = report.fitted(head, "\n".join(parts), f"{run.slug}.md")
     _close_copies(tx, question)
     for place in dict.fromkeys([run.address, *record.places_of_others(tx, run.slug, run.revision, person)]):

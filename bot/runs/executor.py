@@ -13,7 +13,7 @@ from typing import Any
 from bot.bus import jobs
 from bot.bus.jobs import Job, LostClaim
 from bot.domain.problem import Problem
-from bot.domain.waiting import cancel, side_by_side
+from bot.domain.waiting import cancel, side_by_side, wait_until_set
 from bot.i18n.texts import ENGLISH
 from bot.runs import asking, drift, journal, scheduler, transitions
 from bot.runs.actions.action import Action
@@ -30,6 +30,7 @@ from bot.store.schema import Tx
 from bot.store.tables import RunState
 
 CLOCK_SLACK_SECONDS = 3600
+CLOCK_SECONDS = 20  # between edits that only show that time passes
 CHECKLIST_SECONDS = 1  # quick steps share one edit of the message
 
 
@@ -42,6 +43,7 @@ class Executor:
         self._writing, self._progressed = asyncio.Lock(), asyncio.Event()
         self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)  # a host does one task at a time
         self._blocked: set[str] = set()
+        self._news: dict[int, Entry] = {}  # of running tasks; it is shown, and not stored
 
     @property
     def run(self) -> Run:
@@ -165,6 +167,7 @@ class Executor:
             entry,
             progress=Progress.RUNNING,
             tries=entry.tries + 1,
+            began_at=time.time(),
             busy_until=time.time() + task.seconds + self.env.config.limits.rollback_seconds + CLOCK_SLACK_SECONDS,
             folder=folder if task.kind in (Kind.COMMAND, Kind.REBOOT) else "",
             timer=f"{folder}-timer" if rescue else "",
@@ -215,14 +218,22 @@ class Executor:
         self._outcomes += entries
 
     def _action(self, entry: Entry) -> Action:
-        return ACTIONS[entry.task.kind](self.env, self._stored)
+        return ACTIONS[entry.task.kind](self.env, self._stored, self._hear)
+
+    def _hear(self, entry: Entry) -> None:
+        self._news[entry.position] = entry
+        self._progressed.set()
 
     async def _keep_showing(self) -> None:
-        while await self._progressed.wait():
+        await self._progressed.wait()
+        while True:
             self._progressed.clear()
+            run = self.run
+            news = [each for at, each in self._news.items() if run.entries[at].progress is Progress.RUNNING]
             with contextlib.suppress(StoreTrouble):  # the next journal entry will meet it too
-                await self.env.database.do(transitions.show, self.run)
+                await self.env.database.do(transitions.show, run.having(*news))
             await asyncio.sleep(CHECKLIST_SECONDS)
+            await wait_until_set(self._progressed, CLOCK_SECONDS)
 
 
 def _delegate(tx: Tx, run: Run, entry: Entry) -> None:

@@ -62,7 +62,7 @@ def _standing(entries: list[Entry], run: Run) -> tuple[int, str]:
         return 4, f"**{texts('runs.is_waiting')}**"
     if left:
         entry = next((each for each in left if each.progress is not Progress.WAITING), left[0])
-        return 3 if entry.progress in (Progress.WAITING, Progress.RUNNING) else 0, report.line(entry, run, hosts=[])
+        return 3 if entry.progress in (Progress.WAITING, Progress.RUNNING) else 0, report.live_line(entry, run, [])
     for entry in entries:
         if entry.left_out and entry.left_out is not Progress.WAITING:
             return 1, texts("rollouts.left_out", line=report.line(replace(entry, progress=entry.left_out), run, []))

@@ -7,7 +7,7 @@ from itertools import groupby
 from bot.domain.chat import File
 from bot.domain.markdown import escape, fence, paragraphs
 from bot.runs import overview, report, scheduler
-from bot.runs.report import MESSAGE_CHARACTERS, block, blocks, line, named, wrong
+from bot.runs.report import MESSAGE_CHARACTERS, block, blocks, named, wrong
 from bot.runs.run import Entry, Progress, Purpose, Run
 from bot.runs.spec import Kind, Task
 from bot.runs.undo_order import early_reloads, owed_reloads
@@ -26,7 +26,7 @@ def checklist(run: Run) -> str:
     room = CHECKLIST_LINES // 3 if run.spec.is_rollout else CHECKLIST_LINES
     first = max(0, min(at - room // 2, len(parts) - room))
     lines = [
-        f"\n{overview.stage(part, run)}\n" if part[0].task.stage else f"- {line(part[0], run)}"
+        f"\n{overview.stage(part, run)}\n" if part[0].task.stage else f"- {report.live_line(part[0], run)}"
         for part in parts[first : first + room]
     ]
     minutes = -int((time.time() - run.pause_ends) // 60)
@@ -56,36 +56,50 @@ def headline(run: Run, *, partly: bool, earlier: bool) -> str:
     if hosts := [each.task.subject for each in run.entries if each.left_out]:
         parts.append(texts("rollouts.hosts_left_out", hosts=named(hosts, texts)))
     parts += [texts("runs.earlier_stays")] if earlier else []
-    return " ".join([*parts, *blocks(wrong(run), run, brief=True)[:1]])
+    return " ".join([*parts, *([report.cause(wrong(run), run)] if wrong(run) else [])])
 
 
-def receipt(run: Run, head: str, remark: str) -> str:
+def state_of_hosts(run: Run) -> list[str]:
+    """What a run that has ended early leaves behind."""
+    if run.purpose is not Purpose.RUN or all(each.settled for each in run.steps):
+        return _owed(run)
+    unfinished = {each.task.subject for each in run.steps if not each.settled}
+    done = [each.task for each in run.steps if each.progress is Progress.DONE and each.task.may_write]
+    half = [task for task in done if task.subject in unfinished or not task.stage]
+    if not half:
+        return _owed(run) if done else [run.texts("runs.nothing_before")] if wrong(run) else []
+    numbers, hosts = sorted({task.number for task in half}), named((task.subject for task in half), run.texts)
+    return [run.texts("runs.half_changed", count=len(numbers), steps=report.ranges(numbers), hosts=hosts), *_owed(run)]
+
+
+def receipt(run: Run, head: str, remark: str, approvers: str) -> str:
     """Step by step, except that a rollout's stage is folded."""
     shown: list[str] = blocks(wrong(run), run, brief=True)[1:3] if run.spec.is_rollout else []
-    told = paragraphs(head, *shown)
+    told, waiting = paragraphs(head, *shown), list[int]()
     for part in _parts(run):
         if part[0].task.stage:
             shown.append(overview.stage(part, run))
-        else:
+        elif all(each.progress is Progress.WAITING for each in part):
+            waiting += [] if part[0].task.kind is Kind.CHECK else [part[0].task.number]
+        elif part != wrong(run)[:1] or part[0].difference or "\n" in part[0].note:
             shown += [text.partition("\n")[0] if text in told else text for text in blocks(part, run)]
-    text = paragraphs(head, remark, *_owed(run), *_in_order(run, shown))
+    shown += [run.texts("runs.not_reached", count=len(waiting), steps=report.ranges(waiting))] if waiting else []
+    text, foot = paragraphs(head, remark, *state_of_hosts(run), *_in_order(run, shown)), _foot(run, approvers)
     if not run.spec.is_rollout:
-        return paragraphs(text, _foot(run))
+        return paragraphs(text, foot)
     changed = overview.differences(run)
     fits = changed and len(text) + len(changed) < MESSAGE_CHARACTERS - 400
-    return paragraphs(
-        text, fence(changed, "diff") if fits else "", _foot(run), run.texts("rollouts.record", slug=run.slug)
-    )
+    return paragraphs(text, fence(changed, "diff") if fits else "", foot, run.texts("rollouts.record", slug=run.slug))
 
 
-def receipt_message(run: Run, head: str, remark: str) -> tuple[str, File | None]:
+def receipt_message(run: Run, head: str, remark: str, approvers: str) -> tuple[str, File | None]:
     """A long receipt goes as a file, with what went wrong in the message."""
     if len(run.receipt) <= MESSAGE_CHARACTERS:
         return run.receipt, None
     done = sum(entry.progress in (Progress.DONE, Progress.UNCHANGED) for entry in run.steps)
     troubles = blocks(wrong(run), run, brief=True)[1:3]
     in_file = run.texts("runs.in_file", done=done, total=len(run.steps))
-    text = paragraphs(head, remark, *_owed(run), *troubles, in_file, _foot(run))
+    text = paragraphs(head, remark, *state_of_hosts(run), *troubles, in_file, _foot(run, approvers))
     return text, File(f"{run.slug}-receipt.md", run.receipt)
 
 
@@ -137,12 +151,7 @@ def _in_order(run: Run, shown: list[str]) -> list[str]:
     return [run.texts("runs.in_order"), *shown] if run.purpose is Purpose.UNDO and len(shown) > 1 else shown
 
 
-def _foot(run: Run) -> str:
-    texts = run.texts
-    minutes, seconds = divmod(round(run.ended_at - run.started_at), 60)
-    parts = [
-        texts("runs.approved_by", people=escape(", ".join(run.approvers or (run.person,)))),
-        texts("runs.took", time=f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"),
-        texts("runs.cost", tokens=run.tokens, cost=f"{run.cost:.4f}") if run.tokens else texts("runs.no_cost"),
-    ]
-    return " ".join(parts)
+def _foot(run: Run, approvers: str) -> str:
+    texts, took = run.texts, report.duration(run.ended_at - run.started_at)
+    cost = [texts("runs.cost", tokens=run.tokens, cost=f"{run.cost:.4f}")] if run.tokens else []
+    return " ".join([texts("runs.approved_by", people=approvers), texts("runs.took", time=took), *cost])

@@ -1,10 +1,12 @@
 """What people read about a run's entries. All of it comes from the journal, none from a model."""
 
+import re
+import time
 from collections.abc import Iterable, Sequence
 
 from bot.domain.chat import File
 from bot.domain.host_names import by_number, host_ranges
-from bot.domain.markdown import Markdown, fence
+from bot.domain.markdown import Markdown, code, fence
 from bot.hosts.files.snapshots import Restored
 from bot.i18n.texts import Texts
 from bot.runs import scheduler
@@ -15,6 +17,9 @@ from bot.store.tables import RunState
 MESSAGE_CHARACTERS = 3000  # more goes in a file
 TITLE_CHARACTERS = 80
 HOSTS_CHARACTERS = 200
+LONG_SECONDS = 5  # from then on a running step shows its time
+CAUSE_CHARACTERS = 160
+_COMPLAINT = re.compile(r"error|emerg|fatal|fail|denied|refused|not found|no such|no space|can(?:no|')t|unable", re.I)
 SUCCESS_LINES = 3  # of a command's output when all went well
 
 
@@ -53,7 +58,13 @@ def line(entry: Entry, run: Run, hosts: Sequence[str] | None = None) -> Markdown
     title = " ".join(task.step.text.split()).removesuffix(".")
     title = title if len(title) <= TITLE_CHARACTERS else title[: TITLE_CHARACTERS - 1] + "…"
     outcome = texts(outcome_key(entry, run.purpose))
-    if entry.exit_code is not None:
+    if (
+        entry.progress is Progress.RUNNING
+        and entry.began_at
+        and (seconds := time.time() - entry.began_at) >= LONG_SECONDS
+    ):
+        outcome = texts("runs.running_for", time=duration(seconds))
+    elif entry.exit_code:
         outcome = texts("runs.with_exit_code", outcome=outcome, code=entry.exit_code)
     hosts = [task.subject] if hosts is None else hosts
     place = named(hosts, texts) if any(hosts) else ""
@@ -62,6 +73,32 @@ def line(entry: Entry, run: Run, hosts: Sequence[str] | None = None) -> Markdown
     text = texts("runs.on_host", text=title, host=place) if place else title
     key = "runs.check_line" if task.kind is Kind.CHECK else "runs.step_line"
     return texts(key, number=task.number, text=text, outcome=outcome)
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{rest:02}" if minutes >= 60 else f"{minutes}:{rest:02}"
+
+
+def live_line(entry: Entry, run: Run, hosts: Sequence[str] | None = None) -> str:
+    """While it runs, with the last that was heard of it."""
+    last = entry.output.strip().rpartition("\n")[2][-CAUSE_CHARACTERS:]
+    news = (entry.note or (last and code(last))) if entry.progress is Progress.RUNNING else ""
+    return f"{line(entry, run, hosts)} {news}".rstrip()
+
+
+def cause(entries: Sequence[Entry], run: Run) -> str:
+    """The first of the entries that went wrong, and in the same line why. More of its output may follow."""
+    same, output = _alike(entries)[0], entries[0].output[-600:].strip()
+    lines = output.splitlines()
+    # A timer that has fired says why on the step that it guarded, which may be a later one.
+    notes = (each.note for each in (run.entries if same[0].progress is Progress.ROLLED_BACK else same[:1]))
+    why = next(filter(None, notes), "").partition("\n")[0]
+    telling = next((each for each in lines[-4:] if _COMPLAINT.search(each)), "".join(lines[-1:])).strip()
+    shown = "" if why else telling[-CAUSE_CHARACTERS:]
+    first: str = line(same[0], run, [each.task.subject for each in same])
+    first = f"{first}. {why or code(shown)}" if why or shown else first
+    return first if output == shown else f"{first}\n{fence(output)}"
 
 
 def blocks(entries: Iterable[Entry], run: Run, *, brief: bool = False) -> list[str]:

@@ -47,6 +47,7 @@ class Entry:
     task: Annotated[Task, _STORED_APART]
     progress: Progress = Progress.WAITING
     tries: int = 0  # that may have changed something
+    began_at: float = 0
     decision: str = ""  # what a person chose for it, until that has been done
     busy_until: float = 0  # until when something of it may be at work on the host
     folder: str = ""  # where its process reports, on the host
@@ -94,6 +95,7 @@ class Run:
     purpose: Purpose = Purpose.RUN
     parent: int = 0  # the run that an undo or redo is about
     review: bool = False
+    with_model: bool = False  # one can be asked for the cause of a failure
     spent: bool = False  # whether it has taken its approval, and so may have changed things
     approvers: tuple[str, ...] = ()
     baseline: str = ""  # the fingerprints to compare before it goes on

@@ -136,7 +136,7 @@ def stuck(run: Run) -> list[Entry]:
 def ways_on(run: Run) -> list[str]:
     """What a person can choose for a run that has ended early."""
     entry = current(run)
-    undo = ["undo"] if run.purpose is Purpose.RUN and any(each.tries for each in run.steps) else []
+    undo = ["undo"] if run.purpose is Purpose.RUN and any(map(_can_be_undone, run.steps)) else []
     if any(each.progress is Progress.ROLLED_BACK for each in run.entries):
         # The same steps would lock us out again.
         others = (each for each in run.steps if each.tries and each.progress is not Progress.ROLLED_BACK)
@@ -225,6 +225,10 @@ def _checks_again(run: Run) -> list[Entry]:
 def _startable(ahead: list[Entry]) -> list[Entry]:
     blocked = {entry.task.host for entry in ahead if blocks_its_host(entry)}
     return [entry for entry in ahead if entry.progress is Progress.WAITING and entry.task.host not in blocked]
+
+
+def _can_be_undone(entry: Entry) -> bool:
+    return bool(entry.tries and (entry.task.undo_command or entry.task.kind not in (Kind.COMMAND, Kind.REBOOT)))
 
 
 def _is_check(entry: Entry) -> bool:

@@ -88,9 +88,8 @@ class RunService:
                 transitions.pause(tx, replace(other, ended_at=time.time()), RunState.CANCELLED)
         transitions.require_idle(tx, spec.slug)
         run = Run(0, spec, blank_journal(spec), actor.address, actor.language, actor.person.id, time.time())
-        run = replace(
-            run, revision=ledger.idle(tx, spec.slug).revision, review=review, baseline=drift.baseline_of(spec)
-        )
+        run = replace(run, revision=ledger.idle(tx, spec.slug).revision, baseline=drift.baseline_of(spec))
+        run = replace(run, review=review, with_model=bool(self._env.config.model or self._env.config.models))
         return transitions.proceed(tx, journal.add(tx, run)).id
 
     def schedule(self, tx: Tx, actor: Actor, spec: Spec, at: float) -> None:

@@ -5,18 +5,20 @@ import time
 from dataclasses import replace
 from typing import Any
 
+from bot.approvals import record
 from bot.approvals.rights import Actor
 from bot.bus import jobs, outbox, questions
 from bot.bus.jobs import Job
 from bot.bus.questions import Choice
-from bot.domain.chat import File
+from bot.domain.chat import Address, File
+from bot.domain.markdown import paragraphs
 from bot.domain.problem import Problem
 from bot.plans import ledger
 from bot.plans.format.plan import State
 from bot.runs import history, journal, receipt, report, scheduler
 from bot.runs.run import RESUMABLE, Purpose, Run
 from bot.runs.work import Advance, RunEnded, Tidy
-from bot.store import audit
+from bot.store import audit, conversations, people
 from bot.store.schema import Tx
 from bot.store.tables import RunState
 
@@ -75,7 +77,7 @@ def stop(tx: Tx, run: Run) -> None:
 
 
 def show(tx: Tx, run: Run) -> None:
-    outbox.say(tx, run.address, receipt.checklist(run), slot=f"run:{run.id}:{run.round}")
+    outbox.status(tx, run.address, receipt.checklist(run), slot=f"run:{run.id}:{run.round}")
 
 
 def ask(tx: Tx, run: Run, text: str, names: list[str], file: File | None = None, **subject: Any) -> None:
@@ -107,8 +109,7 @@ def cancel(tx: Tx, run: Run, remark: str = "", failure: str = "") -> None:
     withdraw_questions(tx, run)
     text = f"{run.texts('runs.not_started', slug=run.slug)} {remark}".strip()
     run = pause(tx, replace(run, receipt=text, ended_at=time.time()), RunState.CANCELLED)
-    outbox.say(tx, run.address, text)
-    _announce(tx, run, failure)
+    _report(tx, run, text, None, [], failure)
 
 
 def end(tx: Tx, run: Run, state: RunState, remark: str = "") -> None:
@@ -116,16 +117,18 @@ def end(tx: Tx, run: Run, state: RunState, remark: str = "") -> None:
     is_latest = run.purpose is not Purpose.RUN or not journal.has_run(tx, run.slug, after=run.id)
     plan_state, earlier = _conclude(tx, run) if is_latest and run.spent else (None, None)
     head = receipt.headline(run, partly=plan_state is State.PARTLY_UNDONE, earlier=bool(earlier))
-    run = journal.update(tx, run, receipt=receipt.receipt(run, head, remark))
+    approvers = people.names_of(tx, run.approvers or (run.person,))
+    run = journal.update(tx, run, receipt=receipt.receipt(run, head, remark, approvers))
     if any(entry.tries for entry in run.entries):
         show(tx, run)
-    outbox.say(tx, run.address, *receipt.receipt_message(run, head, remark))
-    what_next = run.texts("runs.what_next", slug=run.slug)
-    if is_latest and state in RESUMABLE and (names := scheduler.ways_on(run)):
-        ask(tx, run, f"{report.where(run)}\n{what_next}".strip(), names)
-    elif earlier:
-        ask(tx, run, what_next, ["earlier", "leave"], earlier=earlier.id)
-    _announce(tx, run, report.failure(run))
+    names = scheduler.ways_on(run) if is_latest and state in RESUMABLE else ["earlier", "leave"] if earlier else []
+    text, file = receipt.receipt_message(run, head, remark, approvers)
+    _report(tx, run, text, file, names, report.failure(run) if is_latest else "", earlier=earlier.id if earlier else 0)
+    for place in _also_concerned(tx, run):
+        there = replace(run, address=place, language=conversations.get(tx, place).language)
+        head = receipt.headline(there, partly=plan_state is State.PARTLY_UNDONE, earlier=bool(earlier))
+        elsewhere = there.texts("runs.ended_elsewhere", slug=run.slug)
+        outbox.say(tx, place, paragraphs(head, *receipt.state_of_hosts(there), elsewhere))
 
 
 def log(tx: Tx, event: str, run: Run, **details: Any) -> None:
@@ -147,5 +150,20 @@ def _conclude(tx: Tx, run: Run) -> tuple[State | None, Run | None]:
     return state, next(iter(history.in_place(runs)), None) if run.state is RunState.UNDONE else None
 
 
-def _announce(tx: Tx, run: Run, failure: str) -> None:
+def _report(tx: Tx, run: Run, text: str, file: File | None, names: list[str], failure: str, **subject: Any) -> None:
+    """One message, and so one notification, with all that can be done next under it."""
+    if failure and run.with_model:
+        names, subject = [*names, "diagnose"], subject | {"failure": failure}
+    if names:
+        ask(tx, run, text, names, file, **subject)
+    else:
+        outbox.say(tx, run.address, text, file)
     jobs.post(tx, run.address, jobs.INBOX, RunEnded(run.slug, run.state, run.receipt, failure, run.person))
+
+
+def _also_concerned(tx: Tx, run: Run) -> list[Address]:
+    """The other chats in which the plan was made or approved."""
+    plan = ledger.get(tx, run.slug)
+    places = [Address.parse(plan.conversation)] if plan and plan.conversation else []
+    places += record.places_of_others(tx, run.slug, run.revision, run.person)
+    return [place for place in dict.fromkeys(places) if place != run.address and place.route == place.platform]

@@ -31,7 +31,7 @@ class Conversation:
     earlier_mode: Mode | None = None  # returns once the plan is run, saved or rejected
     held_by: str = ""  # that plan's slug, once it has one
     language: str = "en"
-    language_source: str = ""  # "locale", "detected", "configured" or "chosen"
+    language_source: str = ""  # "locale", "guessed", "detected", "configured" or "chosen"
     plan: str = ""  # the slug last shown here
     plan_in_focus: bool = False  # nothing else has been talked about since, so "it" means that plan
     awaiting_task: bool = False

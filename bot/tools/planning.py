@@ -4,14 +4,14 @@ import asyncio
 import re
 from contextlib import suppress
 from dataclasses import replace
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from bot.bus import outbox
 from bot.domain.problem import Phrase, Problem
 from bot.domain.turn import Mode
-from bot.domain.work import FilePlan, ShowPlan
+from bot.domain.work import FilePlan, OfferButton, ShowPlan
 from bot.i18n.texts import ENGLISH
 from bot.plans.drafting import fit_to_files
 from bot.plans.findings import findings_on
@@ -169,9 +169,12 @@ async def update_plan(given: PlanGiven, context: Context) -> Result:
 
 
 @tool(WITH_PERSON, alone=True)
-async def show_plan(context: Context, slug: str = "") -> Result:
-    """Bring back a saved plan's card. Use it when asked to run a plan: only the user can start one."""
+async def show_plan(context: Context, slug: str = "", button: Literal["run", "undo", "stop"] = "run") -> Result:
+    """When asked to run, save, reject, undo or stop a plan, or to undo your edits: show the user its button."""
     folder = PlanFolder(context.services.config.workspace)
+    if button != "run":
+        offer = OfferButton(button, folder.resolve(slug) or "" if slug else "")
+        return Result("The button is shown. The user decides.", ends_turn=True, then=offer)
     if not (found := folder.resolve(slug or context.conversation.plan)):
         raise Refusal("There is no such plan. list_dir of plans/ shows them.")
     return Result("The card is shown. The user decides.", ends_turn=True, then=ShowPlan(found, by_model=True))

@@ -407,6 +407,9 @@ class FakeSlack:
         found = {"id": user, "name": user.lower(), "profile": {"display_name": name}}
         return {"user": found | ({"locale": locale} if include_locale in ("1", "true") else {})}
 
+    def _on_conversations_open(self, users, **_):
+        return {"channel": {"id": f"D{users[1:]}"}}
+
     def _on_conversations_replies(self, channel, ts, limit=100, cursor=0, **_):
         thread = [each for each in self._history(channel) if ts in (each["ts"], each.get("thread_ts"))]
         _require(thread, "thread_not_found")

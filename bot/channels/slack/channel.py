@@ -40,7 +40,7 @@ class SlackChannel:
     async def open(self) -> None:
         self._api = api = Api(self._config)
         self._delivery, self._progress = Delivery(api), Progress(api)
-        self._intake = Intake(api, self._progress)
+        self._intake = Intake(api, self._progress, self._config.allow)
         try:
             async with asyncio.timeout(OPENING_SECONDS):
                 self._unused_url = await api.sign_in()  # Slack hands out few, so `listen` uses this one
@@ -91,6 +91,14 @@ class SlackChannel:
 
     async def rest(self, address: Address) -> None:
         self._progress.rest(address)
+
+    async def private_chat(self, user: str) -> Address | None:
+        try:
+            opened = await self._opened.call(self._opened.web.conversations_open, users=user)
+        except (Refused, RetryLater) as trouble:
+            log.warning("Slack opens no chat with %s, which takes the scope im:write: %s", user, trouble)
+            return None
+        return Address(PLATFORM, opened["channel"]["id"])
 
     async def download(self, attachment: Attachment) -> bytes:
         return await self._opened.download(attachment)

@@ -2,7 +2,9 @@
 
 import asyncio
 import logging
+import re
 import time
+from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from bot.bus.channel import RetryLater
@@ -19,6 +21,8 @@ PROFILE_WAIT_SECONDS = 0.5
 PROFILE_SECONDS = 3600
 SUBJECT_WAIT_SECONDS = 0.7
 STRANGE_THREAD_SECONDS = 30  # short, because another instance may join the thread meanwhile
+MOST_COLLEAGUES = 30
+_CALLED = re.compile(r"^([^\W\d_]+)[,:]\s|,\s([^\W\d_]+)\?$")
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")
@@ -51,6 +55,15 @@ class People:
         if user not in self._known and not task.done():
             await asyncio.wait([task], timeout=max(0, started + PROFILE_WAIT_SECONDS - now))
         return self._known.get(user, Sender(PLATFORM, user))
+
+    async def is_spoken_to(self, text: str, team: Sequence[str]) -> bool:
+        """Whether the words call a colleague by name, as in "Alice, …". A name may take an ending, as in Czech."""
+        if not (found := _CALLED.search(text.strip())):
+            return False
+        await asyncio.gather(*(self.sender(user) for user in team[:MOST_COLLEAGUES] if user != "*"))
+        word = (found[1] or found[2]).casefold()
+        names = {name for each in self._known.values() for name in each.name.casefold().split()[:1]}
+        return any(word.startswith(name[: max(3, len(name) - 2)]) and 0 <= len(word) - len(name) <= 2 for name in names)
 
     def close(self) -> None:
         for _, task in self._lookups.values():

@@ -5,6 +5,7 @@ import contextlib
 import json
 import logging
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 from weakref import WeakValueDictionary
 
@@ -36,8 +37,8 @@ NOT_INVITED = ("not_in_channel", "channel_not_found")
 
 
 class Intake:
-    def __init__(self, api: Api, progress: Progress) -> None:
-        self._api, self._progress = api, progress
+    def __init__(self, api: Api, progress: Progress, team: Sequence[str]) -> None:
+        self._api, self._progress, self._team = api, progress, team
         self.people, self.threads = People(api), Threads(api)
         self.readers: dict[Address, tuple[str, str]] = {}  # the user and team that spoke last
         self._latest: dict[tuple[str, str], Address] = {}  # by chat and user
@@ -131,7 +132,8 @@ class Intake:
             return None
         # If Slack doesn't answer, neither do we, and it delivers the event again.
         async with asyncio.timeout(CALL_SECONDS):
-            return await self.threads.conversation(place) or (self.threads.join(place) if mentioned else None)
+            address = await self.threads.conversation(place) or (self.threads.join(place) if mentioned else None)
+        return None if address and not mentioned and await self.people.is_spoken_to(text, self._team) else address
 
     def _inbound(self, message: Message, address: Address, sender: Sender) -> Inbound:
         text, mention = markup.words(message.text or "", self._api.me)

@@ -95,6 +95,9 @@ class TelegramChannel:
     async def rest(self, address: Address) -> None:
         self._activity.end(address)
 
+    async def private_chat(self, user: str) -> Address | None:
+        return Address(PLATFORM, user)  # Telegram delivers only once they have started the bot
+
     async def download(self, attachment: Attachment) -> bytes:
         most_bytes = MOST_DOWNLOAD_MEGABYTES * 2**20
         too_big = Problem("telegram.file_too_big", name=attachment.name, megabytes=MOST_DOWNLOAD_MEGABYTES)

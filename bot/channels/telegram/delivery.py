@@ -31,7 +31,8 @@ def split(message: Outbound) -> list[Outbound]:
     if message.buttons:
         last = parts.pop() if parts and parts[-1].text else replace(bare, text="…")
         parts.append(replace(last, buttons=message.buttons))
-    return parts
+    ringing = next((at for at, part in enumerate(parts) if part.text), 0)  # once, with the message's first line
+    return [part if at == ringing else replace(part, kind=Kind.STATUS) for at, part in enumerate(parts)]
 
 
 class Delivery:

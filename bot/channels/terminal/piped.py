@@ -78,7 +78,7 @@ class JsonScreen(Screen):
 
     async def show(self, ref: str, message: Outbound) -> None:
         self._write(
-            type="status" if message.kind is Kind.STATUS else "message",
+            type="status" if message.kind is Kind.STATUS and not message.slot else "message",
             id=ref,
             text=message.text,
             buttons=[{"label": button.label, "data": button.data} for button in message.buttons],

@@ -1,6 +1,6 @@
 """Commands that stop work, and that show, keep or take back changes."""
 
-from bot.bus import jobs
+from bot.bus import jobs, questions
 from bot.bus import subagents as subagent_bus
 from bot.conversation import turns
 from bot.conversation.choosing import named
@@ -39,6 +39,8 @@ def stop_target(tx: Tx, folder: PlanFolder, name: str) -> str:
 
 
 async def stop(request: Request, name: str) -> None:
+    for question in await request.database.do(questions.unanswered, request.address, kind="stop"):
+        await request.database.do(questions.close, question, "stop")
     if slug := await request.database.do(stop_target, request.chat.folder, name):
         await request.commit(lambda tx: _stop_plan(tx, request, slug))
         return
@@ -90,19 +92,29 @@ def keep(tx: Tx, request: Request, _argument: str) -> None:
 
 @in_transaction
 def undo(tx: Tx, request: Request, name: str) -> None:
-    slug, scope = named(request, name) if name else "", edits_scope(request.address.key)
-    target = slug or _changed_last(tx, request, scope)
-    if target is None:
+    if (target := named(request, name) if name else changed_last(tx, request)) is None:
         request.say(tx, "chat.nothing_to_undo")
-    elif target:
-        request.chat.runs.undo(tx, request.actor, target)
     else:
-        request.chat.runs.undo_edits(tx, request.actor, scope, request.conversation.editor)
+        take_back(tx, request, target)
 
 
-def _changed_last(tx: Tx, request: Request, scope: str) -> str | None:
+def take_back(tx: Tx, request: Request, slug: str) -> None:
+    """With no slug, the agent's edits."""
+    if slug:
+        request.chat.runs.undo(tx, request.actor, slug)
+    else:
+        request.chat.runs.undo_edits(tx, request.actor, edits_scope(request.address.key), request.conversation.editor)
+
+
+def changed_last(tx: Tx, request: Request) -> str | None:
     """The slug of this conversation's plan, or "" for the agent's edits, whichever changed something last."""
-    record = ledger.get(tx, request.conversation.plan)
-    ran = record.updated_at if record and record.state not in (*WAITING, State.REJECTED) else 0
-    edited = snapshots.last_change(tx, scope)
-    return "" if edited > ran else request.conversation.plan if ran else None
+    slug = request.conversation.plan
+    ran, edited = changed_at(tx, request, slug) if slug else 0, changed_at(tx, request, "")
+    return "" if edited > ran else slug if ran else None
+
+
+def changed_at(tx: Tx, request: Request, slug: str) -> float:
+    if not slug:
+        return snapshots.last_change(tx, edits_scope(request.address.key))
+    record = ledger.get(tx, slug)
+    return record.updated_at if record and record.state not in (*WAITING, State.REJECTED) else 0

@@ -5,10 +5,11 @@ import re
 from datetime import datetime
 
 from bot.approvals.record import covered_before
-from bot.bus import jobs, outbox
+from bot.bus import jobs, outbox, questions
+from bot.bus.questions import Choice, Question
 from bot.conversation import cards, filling, schedule, turns
 from bot.conversation.approval import Decision, Wish, decide
-from bot.conversation.choosing import decide_unnamed, named, named_or_current
+from bot.conversation.choosing import MOST_OFFERED, decide_unnamed, named, named_or_current
 from bot.conversation.request import LONGEST_INLINE, Request, in_transaction
 from bot.domain.chat import File
 from bot.domain.markdown import Markdown, fence
@@ -16,11 +17,13 @@ from bot.domain.problem import Phrase, Problem
 from bot.domain.work import ShowPlan, Work
 from bot.i18n.texts import Texts
 from bot.plans import ledger
+from bot.plans.format.plan import State
 from bot.plans.ledger import WAITING, PlanRecord
 from bot.plans.listing import Listed, listing
 from bot.runs.work import ScheduledRun
 from bot.store.schema import Tx
 
+LISTED = "listed"  # the kind of question whose buttons open a plan
 MOST_LISTED = 20
 
 _TIME = re.compile(r"(?:^|\s)((?:at|in)\s.+)", re.IGNORECASE | re.DOTALL)
@@ -43,7 +46,24 @@ async def plans(request: Request, _argument: str) -> None:
     ]
     if len(found) > MOST_LISTED:
         lines.append(f"\n{texts('chat.more_plans', count=len(found) - MOST_LISTED)}")
-    await request.reply("\n".join(lines) or texts("chat.no_plans"))
+    text = "\n".join(lines) or texts("chat.no_plans")
+    choices = [Choice(plan.slug, plan.slug) for plan in found[:MOST_OFFERED] if not plan.problem]
+
+    def work(tx: Tx) -> None:
+        for earlier in questions.unanswered(tx, request.address, kind=LISTED):
+            questions.close(tx, earlier)
+        questions.ask(tx, request.address, LISTED, text, choices)
+        outbox.move_on(tx, request.address)  # it asks nothing that words could answer
+
+    await request.commit(work)
+
+
+async def open_plan(request: Request, _listing: Question, slug: str) -> None:
+    record = await request.database.do(ledger.get, slug)
+    if record and record.state is State.RUNNING:
+        await request.reply(request.texts("runs.already_running", slug=slug))
+    else:
+        await request.commit(lambda tx: ShowPlan(slug))
 
 
 async def show(request: Request, name: str) -> None:

@@ -1,6 +1,7 @@
 """What all kinds of action share."""
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
@@ -25,8 +26,9 @@ _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]
 class Action:
     """Each method gives the entry back with what it found out. Only the executor writes the journal."""
 
-    def __init__(self, environment: Environment, run: Run) -> None:
-        self.env, self.run = environment, run
+    def __init__(self, environment: Environment, run: Run, tell: Callable[[Entry], None] = lambda entry: None) -> None:
+        """`tell` takes news of a task that is still running."""
+        self.env, self.run, self.tell = environment, run, tell
 
     async def prepared(self, entry: Entry) -> Entry:
         """With what must be on record before it starts."""

@@ -34,20 +34,22 @@ class RunCommand(Action):
     async def follow(self, entry: Entry) -> Entry:
         """Across dropped connections."""
         host, limits = self.env.inventory.get(entry.task.host), self.env.config.limits
-        heard, pause = time.monotonic(), 0.25
+        heard, pause, wait = time.monotonic(), 0.25, 0
         while True:
             try:
-                seen = await detached.look(host, entry.folder, detached.WATCH_SECONDS)
+                seen = await detached.look(host, entry.folder, wait)
             except Problem as problem:
                 if time.monotonic() - heard > 2 * limits.rollback_seconds + limits.connect_seconds:
                     return self.troubled(entry, problem, Progress.UNKNOWN)
+                self.tell(replace(entry, note=self.run.texts("runs.connection_lost")))
                 if problem.phrase.key == "runs.host_silent":
                     await host.close()
                 await asyncio.sleep(pause := min(2 * pause, 15))
                 continue
             if seen.progress is not Progress.RUNNING:
                 return await self._ended(entry, seen)
-            heard, pause = time.monotonic(), 0.25
+            self.tell(self.sighted(entry, seen))
+            heard, pause, wait = time.monotonic(), 0.25, detached.WATCH_SECONDS
 
     @staticmethod
     def undo(entry: Entry) -> list[Task]:

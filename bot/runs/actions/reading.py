@@ -31,6 +31,7 @@ class Wait(Action):
                 last = self._ended(entry, outcome)
             if last.progress is not Progress.TIMED_OUT or (left := deadline - time.monotonic()) <= 0:
                 return last
+            self.tell(replace(last, progress=Progress.RUNNING, exit_code=None))
             await asyncio.sleep(min(pause := min(2 * pause, LONGEST_PAUSE_SECONDS), left))
 
     async def observe(self, entry: Entry, *, stop: bool = False) -> Entry:
