@@ -18,6 +18,7 @@ class Risk(StrEnum):
     WIPES_DISK = "wipes_disk"
     DELETES_RECURSIVELY = "deletes_recursively"
     DROPS_DATA = "drops_data"
+    MIGRATES_DATABASE = "migrates_database"
     REBOOTS = "reboots"
     CHANGES_LOGIN = "changes_login"
     CHANGES_FIREWALL = "changes_firewall"
@@ -58,8 +59,7 @@ def command_risks(command: str) -> tuple[Risk, ...]:
         risks |= {Risk(risk) for risk, start in _PATTERNS["commands"].items() if re.match(f"(?:{start})(?: |$)", text)}
     if any(re.match(r"/dev/(?:[shv]d|xvd|nvme|mmcblk|md\d|mapper/)", target) for target in found.targets):
         risks.add(Risk.WIPES_DISK)
-    if _drops_rows(found, changing):
-        risks.add(Risk.DROPS_DATA)
+    risks |= _sql_risks(found, changing)
     if re.search(_PATTERNS["download_run"], command.replace("\\\n", " ")):
         risks.add(Risk.RUNS_DOWNLOAD)
     if {"sudo", "doas", "su", "pkexec"} & {*found.wrappers, *(base_name(words[0]) for words in found.commands)}:
@@ -118,8 +118,8 @@ def _is_script(words: list[str], word: str) -> bool:
     return base_name(words[0]) in ("sed", "awk") and bool(re.match(r"s/.*/.*/|/.*/ ?(?:[dp]?$|\{|s/)", word))
 
 
-def _drops_rows(found: Outline, changing: list[list[str]]) -> bool:
+def _sql_risks(found: Outline, changing: list[list[str]]) -> set[Risk]:
     if not any(re.fullmatch(_PATTERNS["database_client"], base_name(word)) for words in changing for word in words):
-        return False
-    texts = [*found.input_texts, *(word for words in found.commands for word in words[1:])]
-    return any(re.search(_PATTERNS["destructive_sql"], text) for text in texts)
+        return set()
+    texts = [*found.input_texts, *found.sources, *(word for words in found.commands for word in words[1:])]
+    return {Risk(risk) for risk, pattern in _PATTERNS["sql"].items() if any(re.search(pattern, text) for text in texts)}

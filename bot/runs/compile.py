@@ -31,6 +31,8 @@ _SYSTEM_FOLDER = re.compile(r"^(?:/usr(?:/local)?)?/s?bin/")
 _PLACES_FILES = {"ln", "cp", "install", "sed", "a2ensite", "a2enmod", "a2dissite", "a2dismod"}
 _MOVES_FILES = {"mv", "rm", "unlink", "mkdir", "rmdir", "chmod", "chown"}
 _KINDS = {Command: Kind.COMMAND, Write: Kind.FILE, Edit: Kind.FILE, Copy: Kind.COPY, Reboot: Kind.REBOOT}
+# Whatever starts or installs something is undone by these, and is not itself to be labelled so.
+_USUAL_IN_AN_UNDO = {Risk.STOPS_SERVICE, Risk.KILLS_PROCESSES, Risk.REMOVES_PACKAGES}
 REBOOT_SECONDS = 600
 
 
@@ -117,7 +119,8 @@ def _dependencies(plan: Plan, unrolled: Unrolled, config: Config, inventory: Inv
 
 
 def _risks(step: Step) -> tuple[Risk, ...]:
-    risks = {risk for command in (step.undo, step.command) if command for risk in command_risks(command)}
+    risks = set(command_risks(step.undo)) - _USUAL_IN_AN_UNDO if step.undo else set()
+    risks |= set(command_risks(step.command)) if step.command else set()
     risks |= set(path_risks(step.path)) if step.path else set()
     risks |= set(command_risks("reboot")) if isinstance(step.action, Reboot) else set()
     return tuple(risk for risk in Risk if risk in risks)

@@ -5,9 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bot.i18n.texts import Texts
+from bot.plans.format.plan import Command, Step
 from bot.policy.commands.loose import outline
 from bot.policy.commands.rules import load_rules
 from bot.policy.risks import Risk, command_risks, is_validation, named_paths, path_risks, programs, syntax_error
+from bot.runs.compile import step_task
 
 
 @pytest.mark.parametrize(
@@ -36,6 +38,14 @@ from bot.policy.risks import Risk, command_risks, is_validation, named_paths, pa
         ("netplan apply", "changes_network"),
         ("apt-get -y purge nginx", "removes_packages"),
         ("chmod -R 755 /srv", "changes_permissions"),
+        ("systemctl start shop; systemctl enable --now auto-restart; service shop start", ""),
+        ("docker run -d --restart always shop; docker update --restart no shop", ""),
+        ("systemctl --user try-restart shop", "stops_service"),
+        ("docker compose -f a.yml exec web supervisorctl restart shop", "stops_service"),
+        ("psql -c 'ALTER TABLE a DROP COLUMN b'", "drops_data migrates_database"),
+        ("alembic current; ./manage.py migrate --plan; rails db:migrate:status; flyway info; prisma generate", ""),
+        ("pip install alembic; git commit -m 'alembic upgrade'; grep 'ALTER TABLE' a.sql; pg_dump a > a.sql", ""),
+        ("mysql -e 'SHOW CREATE TABLE a' > a.sql", ""),
         ("pkill gunicorn", "kills_processes"),
         ("ufw status; iptables -L; fdisk -l; grep Port /etc/ssh/sshd_config; wc -l < /etc/passwd", ""),
         ("echo 'rm -rf /'; git commit -m 'push --force'; rm a; systemctl reload nginx", ""),
@@ -44,6 +54,42 @@ from bot.policy.risks import Risk, command_risks, is_validation, named_paths, pa
 )
 def test_a_command_is_labelled(line, risks):
     assert list(command_risks(line)) == risks.split()
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "cd /srv/shop && .venv/bin/alembic -c a.ini upgrade head",
+        "docker compose run --rm web python manage.py migrate --noinput",
+        "RAILS_ENV=production bundle exec rails db:migrate",
+        "flyway -url=jdbc:postgresql:shop migrate",
+        "npx prisma migrate deploy",
+        "php artisan migrate --force",
+        "liquibase update",
+        "npm run migrate",
+        "psql -d shop -f changes",
+        "mysql shop < 002.sql",
+        "cat 002.sql | docker exec -i db psql shop",
+        "psql shop <<E\nalter table a add b int;\nE",
+        "sqlite3 a.db 'CREATE UNIQUE INDEX i ON a (b)'",
+    ],
+)
+def test_a_migration_is_labelled(line):
+    assert command_risks(line) == (Risk.MIGRATES_DATABASE,)
+
+
+@pytest.mark.parametrize(
+    ("command", "undo", "risks"),
+    [
+        ("systemctl start shop", "systemctl stop shop", ""),
+        ("apt-get install -y nginx", "apt-get purge -y nginx", ""),
+        ("systemctl stop shop", "systemctl start shop", "stops_service"),
+        ("createdb shop", "systemctl stop shop; dropdb shop", "drops_data"),
+    ],
+)
+def test_a_step_takes_only_grave_risks_from_its_undo(command, undo, risks):
+    step = Step("Do it.", action=Command(command), undo=undo)
+    assert list(step_task(1, step, 60, load_rules()).risks) == risks.split()
 
 
 LINES = ["a | b | c", "d | e | f | g # note", "rm x > f", "cd y && h 2>&1", "i \\\n j", "", "X=1 k", "l | m | n >g"]
