@@ -23,6 +23,11 @@ PROBE_SECONDS = 5
 
 # Alone and without --fail, curl exits 0 on a 502.
 _BLIND_CURL = re.compile(r"\s*+curl(?!.*\s(?:-[a-zA-Z]*f|--fail))\s[^|;&\n]*")
+# But where the connection is what is tested, any status will do, and other protocols have none.
+_ABOUT_TLS = re.compile(r"(?i)\b(?:m?tls|ssl|handshake)\b|[cz]ert[iy]f|сертиф")
+_TESTS_CONNECTION = re.compile(
+    r"\s--(?:tls|cert-status|pinnedpubkey|ciphers)|\b(?:smtp|imap|pop3|s?ftp|ldap|telnet)s?://"
+)
 # Not Go's `{{.Names}}`, `{{json .}}` and `{{end}}`, GitHub's `${{ x }}` or awk's `{{print}}`.
 _PLACEHOLDER = re.compile(
     r"(?<!\$)\{\{ *+(?!(?i:secret|param|host|output) *:|(?:end|else|nil|break|continue|print|println|next|exit) *\})"
@@ -60,7 +65,7 @@ async def findings_on(plan: Plan, config: Config, inventory: Inventory) -> list[
 def lint(plan: Plan, hosts: Collection[str] | None, secrets: Collection[str] | None) -> list[Finding]:
     """What the text alone shows. Without `hosts` or `secrets`, any such name passes."""
     unclear = [Finding("plans.unclear_section", detail=str(line)) for line in plan.unclear_lists]
-    found = [*_alternatives(plan), *_split_stages(plan), *_of_commands(plan)]
+    found = [*_alternatives(plan), *_split_stages(plan), *_of_commands(plan), *_blind_curls(plan)]
     return list(dict.fromkeys([*unclear, *found, *_of_names(plan, hosts, secrets)]))
 
 
@@ -116,12 +121,20 @@ def _of_commands(plan: Plan) -> Iterator[Finding]:
             found += session.read(command, host, is_step=is_step, is_last=number == len(plan.steps))
             found += [("syntax", error)] if (error := syntax_error(command)) else []
             found += [("mask", "")] if has_mask(command) else []
-            found += [("blind_curl", "")] if (not number or step.wait) and _BLIND_CURL.fullmatch(command) else []
             if is_step and not (step.undo or step.no_undo or step.reload or step.wait) and _needs_undo(command):
                 found.append(("no_undo", ""))
         yield from (Finding(f"drafts.{key}", number, " ".join(detail[:100].split())) for key, detail in found)
     if len(plan.steps) > 1 and not any(check.command for check in plan.checks):
         yield Finding("drafts.no_verification")
+
+
+def _blind_curls(plan: Plan) -> Iterator[Finding]:
+    waits = [(number, step) for number, step in enumerate(plan.steps, 1) if step.wait]
+    for number, step in (*waits, *((0, check.as_step) for check in plan.checks)):
+        command = values.PLACEHOLDER.sub("/value", step.command)
+        only_tls = "https://" in command and _ABOUT_TLS.search(step.text)
+        if _BLIND_CURL.fullmatch(command) and not (only_tls or _TESTS_CONNECTION.search(command)):
+            yield Finding("drafts.blind_curl", number)
 
 
 def _of_names(plan: Plan, hosts: Collection[str] | None, secrets: Collection[str] | None) -> Iterator[Finding]:

@@ -238,3 +238,22 @@ def test_a_step_for_another_host_between_draining_and_enabling_is_found():
 
 def test_a_links_target_and_a_value_do_not_rely_on_an_earlier_cd():
     assert found("cd /srv && make", "ln -sfn releases/2 /srv/now", "rm {{host:dir}}/old") == []
+
+
+@pytest.mark.parametrize(
+    ("text", "command", "blind"),
+    [
+        ("The site answers.", "curl -sS https://shop.example/health", True),
+        ("The certificate is valid.", "curl -sS http://shop.example", True),
+        ("The certificate is valid.", "curl -sS -o /dev/null https://shop.example", False),
+        ("Certifikát platí.", "curl -sSI https://shop.example", False),
+        ("TLS works.", "curl -sS https://shop.example", False),
+        ("It connects.", "curl -sS --tlsv1.3 https://shop.example", False),
+        ("Mail answers.", "curl -sS smtps://mail.example", False),
+    ],
+)
+def test_curl_needs_no_fail_flag_where_only_the_connection_is_tested(text, command, blind):
+    checked = Plan("Title", "", (Step("Do it."),), (Check(text, command=command),))
+    waited = Plan("Title", "", (Step(text, action=Command(command), wait=60),), ())
+    for plan in (checked, waited):
+        assert [each.key for each in lint(plan, None, None)] == ["drafts.blind_curl"] * blind
