@@ -22,7 +22,7 @@ def bundled(name: str) -> Path:
 
 
 class SkillCatalog:
-    """A broken skill is reported in `problems` and skipped. Edits take effect at the next turn."""
+    """A flawed skill is reported in `problems`, and skipped if it is of no use. Edits take effect at the next turn."""
 
     def __init__(self, workspace: Path) -> None:
         self._workspace = workspace
@@ -35,7 +35,7 @@ class SkillCatalog:
         return self._bundled | {skill.name: skill for skill in self._own() if isinstance(skill, Skill)}
 
     def problems(self) -> list[Problem]:
-        return [found for found in self._own() if isinstance(found, Problem)]
+        return [problem for found in self._own() for problem in _faults(found)]
 
     def instructions(self) -> str:
         file = self._workspace / "AGENTS.md"
@@ -59,9 +59,14 @@ class SkillCatalog:
             try:
                 self._read[file] = changed, read_skill(file)
             except Problem as problem:
-                log.warning("%s", ENGLISH.tell_plain(problem))
                 self._read[file] = changed, problem
+            for fault in _faults(self._read[file][1]):
+                log.warning("%s", ENGLISH.tell_plain(fault))
         return self._read[file][1]
+
+
+def _faults(found: Skill | Problem) -> tuple[Problem, ...]:
+    return found.warnings if isinstance(found, Skill) else (found,)
 
 
 def _skill_files(folder: Path) -> list[Path]:

@@ -12,10 +12,11 @@ from bot.domain.text import NotUtf8, decode_text
 MAX_BYTES = 200_000
 MAX_FRONTMATTER = 8_000
 MAX_NESTING = 100
+MAX_DESCRIPTION = 1024
 
 _FRONTMATTER = re.compile(r"\s*---[ \t]*\n(.*?)\n---[ \t]*(?:\n|$)", re.DOTALL)
 _ENTRY = re.compile(r"^([\w-]+)[ \t]*:(.*(?:\n+[ \t].*)*)", re.MULTILINE)
-_NAME = re.compile(r"[a-z0-9]+(-[a-z0-9]+)*")
+_NAME = re.compile(r"(?!.{65})[a-z0-9]+(-[a-z0-9]+)*")
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Skill:
     description: str
     body: str
     folder: Path
+    warnings: tuple[Problem, ...] = ()  # where it departs from the format
 
 
 def read_text(file: Path) -> str:
@@ -49,11 +51,21 @@ def read_skill(file: Path) -> Skill:
         raise Problem("skills.no_frontmatter", path=str(file), limit=MAX_FRONTMATTER)
     fields = _fields(found[1])
     name, description = fields.get("name", "").lower(), " ".join(fields.get("description", "").split())
-    if not _NAME.fullmatch(name) or len(name) > 64:
+    body, warnings = text[found.end() :].strip(), []
+    if not _NAME.fullmatch(name):
+        name = re.sub(r"[ _.]+", "-", file.parent.name.lower())
+        warnings.append(Problem("skills.stand_in", path=str(file), field="name", value=name))
+    if not description:
+        description = body.partition("\n")[0].strip("# ")[:200]
+        warnings.append(Problem("skills.stand_in", path=str(file), field="description", value=description))
+    if len(description) > MAX_DESCRIPTION:
+        description = description[: MAX_DESCRIPTION - 1] + "…"
+        warnings.append(Problem("skills.clipped", path=str(file), limit=MAX_DESCRIPTION))
+    if not _NAME.fullmatch(name):
         raise Problem("skills.bad_name", path=str(file))
-    if not 0 < len(description) <= 1024:
+    if not description:
         raise Problem("skills.bad_description", path=str(file))
-    return Skill(name, description, text[found.end() :].strip(), file.parent)
+    return Skill(name, description, body, file.parent, tuple(warnings))
 
 
 def _fields(frontmatter: str) -> dict[str, str]:

@@ -67,10 +67,7 @@ BROKEN = {
     "unclosed": ("---\nname: deploy\n", "no_frontmatter"),
     "long header": (CLEAN.replace("name:", f"note: {'x' * MAX_FRONTMATTER}\nname:"), "no_frontmatter"),
     "deep header": (CLEAN.replace("name:", f"note: {'[' * 5000}\nname:"), "no_frontmatter"),
-    "path as name": (CLEAN.replace("deploy", "../deploy"), "bad_name"),
-    "long name": (CLEAN.replace("deploy", "x" * 65), "bad_name"),
     "no description": ("---\nname: deploy\n---\n", "bad_description"),
-    "long description": (CLEAN.replace("Ship", "x" * 1024), "bad_description"),
     "large": (CLEAN + "x" * MAX_BYTES, "too_large"),
     "other encoding": (CLEAN.encode("cp1252"), "not_utf8"),
 }
@@ -87,6 +84,33 @@ def test_a_broken_skill_is_reported_and_skipped_until_it_is_mended(tmp_path, for
 
     os.utime(put(tmp_path, CLEAN), (1, 1))
     assert ("deploy" in catalog.skills(), catalog.problems()) == (True, [])
+
+
+@pytest.mark.parametrize(
+    ("text", "description", "warning"),
+    [
+        (CLEAN.replace("Ship", "x" * 1050), "x" * 1023 + "…", "cut to 1024"),
+        (CLEAN.replace("description", "about"), "First this.", "no valid description"),
+        *(
+            (CLEAN.replace("deploy", name), "Ship the café's site.", "no valid name")
+            for name in ("Deploy the Site", "../deploy", "x" * 65, "")
+        ),
+    ],
+)
+def test_a_skill_that_bends_the_format_loads_with_a_warning(tmp_path, text, description, warning):
+    put(tmp_path, text)
+    catalog = SkillCatalog(tmp_path)
+    assert catalog.skills()["deploy"].description == description
+    assert warning in ENGLISH.tell_plain(*catalog.problems())
+
+
+def test_a_skill_is_skipped_when_its_folder_gives_no_name_either(tmp_path):
+    put(tmp_path, CLEAN.replace("deploy", "!"), folder="!")
+    assert [problem.phrase.key for problem in SkillCatalog(tmp_path).problems()] == ["skills.bad_name"]
+
+
+def test_bundled_skills_keep_to_the_format(tmp_path):
+    assert not any(skill.warnings for skill in SkillCatalog(tmp_path).skills().values())
 
 
 def test_a_bad_byte_is_named_by_its_line(tmp_path):
