@@ -15,6 +15,7 @@ NESTED_SHELL = {"SHLVL": "2"}  # else, under sshd, every `bash -c` reads ~/.bash
 # A shell gets its script in this variable. In an argument, `pgrep -f name` would find the name in its own command.
 SCRIPT = "_pb"
 RUN_SCRIPT = f'eval "unset {SCRIPT};${SCRIPT}"'
+IN_ORDER = "exec 2>&1; "  # before a script: two streams, once apart, can't be put back in order
 END_FAMILY = data_script("hosts/family.sh", "hosts/end_family.sh")
 _SECRET_NAME = re.compile(
     r"TOKEN(?!IZER)|SECRET|PASSW|PASSPHRASE|CREDENTIAL|APIKEY|(^|_)(KEYS?|PASS|AUTH|PAT|DSN|COOKIE)(_|$)|_PWD$", re.I

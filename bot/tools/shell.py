@@ -7,7 +7,7 @@ from pydantic import Field
 
 from bot.domain.problem import Phrase, Problem
 from bot.domain.turn import Mode
-from bot.hosts.commands import Outcome
+from bot.hosts.commands import IN_ORDER, Outcome
 from bot.i18n.texts import ENGLISH
 from bot.policy.commands.classify import classify
 from bot.policy.permissions import Effect
@@ -44,8 +44,12 @@ async def command_effect(given: RunCommand, context: Context) -> Effect:
 async def execute(given: RunCommand, context: Context, seconds: float, sink: Callable[[bytes], None] | None) -> Outcome:
     command, keep = context.in_folder(given.host, given.command), context.characters
     if _is_confined(given, context):  # `cd` is a read, so the line is classified the same with it
-        return await context.services.shell.run(given.host, command, seconds=seconds, sink=sink, keep=keep)
-    return await context.services.inventory.get(given.host).run(command, seconds=seconds, sink=sink, keep=keep)
+        return await context.services.shell.run(
+            given.host, command, seconds=seconds, sink=sink, keep=keep, in_order=True
+        )
+    return await context.services.inventory.get(given.host).run(
+        IN_ORDER + command, seconds=seconds, sink=sink, keep=keep
+    )
 
 
 @also_for_groups
@@ -69,6 +73,6 @@ async def run_command(given: RunCommand, context: Context) -> Result:
         lines.append(f"[Ended at the {seconds} s limit. This is the output so far.]")
     elif outcome.exit_code:
         lines.append(f"[Exit code {outcome.exit_code}]")
-    if _is_confined(given, context) and (hint := context.services.shell.hint(given.command, outcome)):
+    if _is_confined(given, context) and (hint := context.services.shell.caveat(given.command, outcome)):
         lines.append(f"[{hint}]")
     return Result("\n".join(lines), failed=not outcome.ok)

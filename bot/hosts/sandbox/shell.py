@@ -9,16 +9,18 @@ from dataclasses import replace
 from functools import partial
 
 from bot.domain.problem import Problem
-from bot.hosts.commands import Outcome, check_command
+from bot.hosts.commands import IN_ORDER, Outcome, check_command
 from bot.hosts.host import Host
 from bot.hosts.inventory.inventory import Inventory
 from bot.hosts.sandbox.by_path import refuse_hidden_paths
 from bot.hosts.sandbox.launch import Landlock, run_script
 from bot.hosts.sandbox.probe import Abilities, Level, may_sudo, probe
-from bot.hosts.sandbox.script import ScriptWriter
+from bot.hosts.sandbox.script import ScriptWriter, split_pieces
+from bot.i18n.texts import ENGLISH
 from bot.policy.commands.classify import classify
+from bot.policy.commands.loose import outline
 from bot.policy.commands.rules import Rules
-from bot.policy.commands.verdict import Verdict
+from bot.policy.commands.verdict import Access, Verdict
 
 IN_THE_PLAN = "If it changes something, put it in the plan as a step. Don't look for another way to do it now."
 _DENIED = re.compile(
@@ -27,6 +29,8 @@ _DENIED = re.compile(
     r"|(?:cannot|failed to|unable to|can't) (?:connect|create)|name resolution|must be root",
     re.IGNORECASE | re.MULTILINE,
 )
+# A program's own words amid its output, unlike a line of a log, which has a time.
+_COMPLAINT = re.compile(rb"(?im)^(?!.*\d\d:\d\d)(?:[\w./-]+: \S|permission|failed|can|could|unable|error).*")
 
 
 class ReadOnlyShell:
@@ -53,8 +57,9 @@ class ReadOnlyShell:
         keep: int = 64_000,
         env: Mapping[str, str] | None = None,
         strictly: bool = False,
+        in_order: bool = False,
     ) -> Outcome:
-        """With `strictly`, any failing line or part of a pipe fails the command."""
+        """With `strictly`, any failing line or part of a pipe fails the command. `in_order` joins stderr to stdout."""
         check_command(command, {})
         host = self._inventory.get(host_name)
         abilities = await self._abilities(host)
@@ -66,12 +71,31 @@ class ReadOnlyShell:
         script = await writer.write(command)
         if script.exposed:
             await refuse_hidden_paths(host, command, script.exposed, hidden)
-        outcome = await run_script(host, script.text, seconds=seconds, keep=keep, sink=marker.feed, env=env)
+        text = IN_ORDER + script.text if in_order else script.text
+        outcome = await run_script(host, text, seconds=seconds, keep=keep, sink=marker.feed, env=env)
         return marker.checked(outcome)
 
     def hint(self, command: str, outcome: Outcome | None = None) -> str:
         """English advice for the model, or "". Without an outcome, for a command that `run` refused."""
         return advice(classify(command, self._rules), outcome)
+
+    def caveat(self, command: str, outcome: Outcome) -> str:
+        """As `hint`, but a line that ran with less access than it asked for is told so even if nothing complained."""
+        if (verdict := classify(command, self._rules)).read_only or verdict.reason.key == "policy.too_long":
+            return advice(verdict, outcome)
+        pieces = {text: classify(text, self._rules) for text, runs in split_pieces(command) if runs}
+        if "sudo" in outline(command).wrappers:
+            lost = "sudo and sockets"
+        elif any(each.access is not Access.FILES for each in pieces.values()):
+            lost = "sockets and privileged reads"
+        else:
+            return advice(verdict, outcome)
+        unlisted = ", ".join([f"`{text[:80]}`" for text, each in pieces.items() if not each.read_only][:3])
+        return (
+            f"The whole line ran without {lost}, because of {unlisted or 'its syntax'}: "
+            f"{ENGLISH.tell_plain(verdict.reason)} So a denial or an empty answer here says nothing about the host. "
+            f"Run the listed commands in a call of their own. {verdict.hint or IN_THE_PLAN}"
+        )
 
     async def _abilities(self, host: Host) -> Abilities:
         async with self._probing[host.name]:
@@ -101,19 +125,21 @@ class _ReadyMarker:
 
     def checked(self, outcome: Outcome) -> Outcome:
         if self._seen:
-            stderr = outcome.stderr.replace(self.text.encode(), b"", 1)
-            return replace(outcome, stderr=stderr, total_bytes=outcome.total_bytes - len(self.text))
+            stdout, stderr = (each.replace(self.text.encode(), b"", 1) for each in (outcome.stdout, outcome.stderr))
+            return replace(outcome, stdout=stdout, stderr=stderr, total_bytes=outcome.total_bytes - len(self.text))
         if outcome.exit_code is None:
             return outcome
-        said = outcome.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        said = outcome.text.strip().rpartition("\n")[2]
         raise Problem("sandbox.cannot_start", reason=said[-200:] or f"exit {outcome.exit_code}")
 
 
 def advice(verdict: Verdict, outcome: Outcome | None) -> str:
     if outcome is None:
         return verdict.hint
-    # After `;` or `|` the exit code is the last command's, so a complaint on stderr counts by itself.
-    said = outcome.stderr if outcome.ok else outcome.stdout[-2000:] + outcome.stderr
+    # After `;` or `|` the exit code is the last command's, so a complaint counts by itself.
+    said = b"\n".join(
+        [*_COMPLAINT.findall(outcome.stdout), b"" if outcome.ok else outcome.stdout[-2000:], outcome.stderr]
+    )
     if not _DENIED.search(said.decode(errors="replace")):
         return ""
     if verdict.read_only and verdict.sudo:
@@ -126,5 +152,5 @@ def advice(verdict: Verdict, outcome: Outcome | None) -> str:
     return (
         "This shell is read-only: it can write only in $TMPDIR, and can't change metadata, signal processes, "
         "open sockets or use sudo. A line gets sockets or sudo only if all of it is on the allow-list. "
-        f"{verdict.hint} {IN_THE_PLAN}"
+        f"{ENGLISH.tell_plain(verdict.reason)} {verdict.hint} {IN_THE_PLAN}"
     )
