@@ -1,36 +1,60 @@
 """A watch that has fallen due, and what the chat hears of it."""
 
-from bot.bus import jobs, watches
+import re
+import time
+from datetime import datetime
+
+from bot.bus import jobs, outbox, watches
 from bot.bus import subagents as subagent_bus
+from bot.bus.watches import Purpose
 from bot.conversation import turns
-from bot.conversation.request import Request
+from bot.conversation.request import FRESH_SECONDS, Request
 from bot.domain.turn import Mode
 from bot.store.schema import Tx
 
 ALL_CLEAR = "ALL_CLEAR"
+_ENDS_CLEAR = re.compile(rf"(?m)^[ *`]*{ALL_CLEAR}[\s.*`]*\Z")
+_REPORT = "Report: "  # starts the brief, of which `tell` gets the first line back
+_BRIEFS = {
+    Purpose.CHECK: (
+        "{task}\n\nThis is a routine check. If nothing needs attention, answer exactly {clear}. "
+        "Otherwise tell the user, in their language and in two sentences, what is wrong, with the figures."
+    ),
+    Purpose.REPORT: (
+        _REPORT + "{task}\n\nThis is a routine report. Tell the user, in their language and in a few lines, "
+        "what you found, with the figures. If nothing needs attention, add {clear} as a last line."
+    ),
+}
 
 
 async def fell_due(request: Request, watch: watches.Watch) -> None:
     if request.job.stopped or not request.chat.people.find(watch.person):
         return
+    zone, job = request.config.zone, request.job
 
     def work(tx: Tx) -> None:
-        brief = (
-            f"{watch.task}\n\nThis is a routine check. If nothing needs attention, answer exactly {ALL_CLEAR}. "
-            "Otherwise tell the user, in their language and in two sentences, what is wrong, with the figures."
-        )
-        subagent_bus.spawn(tx, request.new_turn(), brief, Mode.READER, report_to_parent=False)
-        due = watches.next_time(watch.cron, request.config.zone).timestamp()
-        jobs.become(tx, request.job, watch, due=due)
+        if watch.purpose is Purpose.REMINDER:
+            key = "watches.late_reminder" if time.time() - job.due > FRESH_SECONDS else "watches.reminder"
+            request.say(tx, key, task=watch.task, time=datetime.fromtimestamp(job.due, zone))
+        else:
+            brief = _BRIEFS[watch.purpose].format(task=watch.task, clear=ALL_CLEAR)
+            subagent_bus.spawn(tx, request.new_turn(), brief, Mode.READER, report_to_parent=False)
+        if watch.cron:
+            jobs.become(tx, job, watch, due=watches.next_time(watch.cron, datetime.now(zone)).timestamp())
+        else:
+            jobs.finish(tx, job)
 
     await request.database.do(work)
 
 
 def tell(tx: Tx, request: Request, task: str, text: str, ok: bool) -> None:
+    is_report, task, texts = task.startswith(_REPORT), task.removeprefix(_REPORT), request.texts
+    heading = texts("watches.report" if is_report else "watches.found", task=task)
+    found, all_clear = _ENDS_CLEAR.subn("", text)
     if not ok:
-        request.say(tx, "chat.watch_failed", task=task, reason=text)
-    elif text.strip(" .*`\n").splitlines()[-1:] != [ALL_CLEAR]:
-        message = f"{request.texts('chat.watch_found', task=task)}\n\n{text}"
-        turns.offer_planning(
-            tx, request, message, "chat.button_plan_fix", f"Plan a fix for this.\n[A routine check found:]\n{text}"
-        )
+        request.say(tx, "watches.failed", task=task, reason=text)
+    elif not all_clear:
+        fix = f"Plan a fix for this.\n[A routine check found:]\n{text}"
+        turns.offer_planning(tx, request, f"{heading}\n\n{text}", "chat.button_plan_fix", fix)
+    elif is_report:
+        outbox.say(tx, request.address, f"{heading}\n\n{found.strip() or texts('watches.all_clear')}")

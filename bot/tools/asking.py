@@ -21,7 +21,6 @@ LONGEST_LABEL = 30
 
 Status = Literal["pending", "in_progress", "done"]
 _MARKS = {"pending": "☐", "in_progress": "▸", "done": "✓"}
-FAMILIES = {"todos": "a checklist for long tasks"}
 
 
 class TodoGiven(Arguments):
@@ -49,13 +48,13 @@ async def ask_user(
     return Result("Asked. The answer will be the user's next message.", commit=ask, ends_turn=True)
 
 
-@tool(ACTING, family="todos", alone=True)
+@tool(ACTING, family="todos", gist="a checklist for long tasks", alone=True)
 async def update_todos(context: Context, todos: list[TodoGiven] = Field(max_length=50)) -> Result:
     """Replace the checklist that the user sees for a long task."""
     return Result("Updated.", commit=lambda tx: _show(tx, context, tuple(Todo(t.text, t.status) for t in todos)))
 
 
-@tool(PLANNING, family="todos", alone=True)
+@tool(PLANNING, family="todos", gist="tick a plan's steps", alone=True)
 async def update_plan_todo(context: Context, step: int, status: Status) -> Result:
     """Mark a step of the current plan on the checklist. It changes neither the plan nor its receipt."""
     record = await context.services.database.do(ledger.get, context.conversation.plan)

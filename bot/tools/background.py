@@ -16,7 +16,6 @@ from bot.tools.shell import RunCommand, command_effect, execute
 from bot.tools.tool import Refusal, Result, tool
 
 FIRST_LOOK_SECONDS = 0.5  # long enough for a typo to show
-FAMILIES = {"background": "start, follow, stop long commands"}
 
 
 def stop_all(services: Services, conversation_key: str) -> bool:
@@ -51,7 +50,7 @@ async def _report(command: Command, context: Context) -> Result:
     elif (outcome := task.result()).exit_code is None:
         state = f"was ended at the {context.services.config.limits.step_seconds} s limit."
     else:
-        hint = context.services.shell.hint(command.text, outcome) if command.confined else ""
+        hint = context.services.shell.caveat(command.text, outcome) if command.confined else ""
         state, failed = f"ended with exit code {outcome.exit_code}. {hint}".strip(), not outcome.ok
     return Result(f"{output.rstrip() or '(no new output)'}\n[Command {command.id} {state}]", failed=failed)
 
@@ -67,7 +66,7 @@ async def _starting(given: RunCommand, context: Context) -> Effect:
     return await command_effect(given, context)
 
 
-@tool(effect=_starting, family="background")
+@tool(effect=_starting, family="background", gist="long commands")
 async def start_command(given: RunCommand, context: Context) -> Result:
     """Start a long shell command, such as a build or a server, and get its id."""
     confined = not (await command_effect(given, context)).changes

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import shutil
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -9,6 +10,8 @@ from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field
 
+from bot.config.schema import Config
+from bot.domain.package_data import data_table
 from bot.domain.problem import Phrase, Problem
 from bot.hosts.files import reading
 from bot.hosts.sandbox.probe import Level
@@ -25,10 +28,9 @@ log = logging.getLogger(__name__)
 AFTER_EDIT_SECONDS = 4
 AFTER_EDIT_LINES = 10
 MOST_SOURCE_LINES = 80
-FAMILIES = {"code": "symbols, callers, impact, language servers"}
 
 
-@tool(family="code")
+@tool(family="code", gist="symbols, callers, impact")
 async def code_graph(
     context: Context,
     action: Literal["explore", "symbols", "impact", "status"],
@@ -58,6 +60,11 @@ async def code_graph(
         mask=context.services.masker.mask,
     )
     return f"{answer.text}\n\n{source}"
+
+
+def _has_server(config: Config) -> bool:
+    known = (command.split()[0] for each in data_table("integrations/lsp/servers.toml").values() for command in each)
+    return bool(config.language_servers) or any(map(shutil.which, known))
 
 
 def _servers(context: Context) -> "LanguageServers":
@@ -91,7 +98,7 @@ async def _serving(context: Context, path: str, **_: object) -> Effect:
     return Effect(("terminal",), True, summary, preview=choice.command, preview_language="sh")
 
 
-@tool(effect=_serving, family="code")
+@tool(effect=_serving, family="code", gist="language servers", usable=_has_server)
 async def lsp(
     context: Context,
     action: Literal["definition", "references", "hover", "symbols", "diagnostics"],

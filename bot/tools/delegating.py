@@ -11,8 +11,6 @@ from bot.store.schema import Tx
 from bot.tools.context import Context
 from bot.tools.tool import WITH_PERSON, Refusal, Result, tool
 
-FAMILIES = {"agents": "steer subagents, list models"}
-
 
 def _as_one_word(given: Any) -> Any:
     words = [str(word).lower() for word in (given if isinstance(given, list) else [given])]
@@ -45,7 +43,7 @@ async def spawn_subagent(
     return Result("", commit=spawn)
 
 
-@tool(WITH_PERSON, family="agents", alone=True)
+@tool(WITH_PERSON, family="agents", gist="steer", alone=True)
 async def steer_subagent(context: Context, id: str, message: str) -> Result:
     """Send a working subagent a correction."""
     working = await context.services.database.do(subagents.find, context.turn.address, (subagents.State.WORKING,))
@@ -57,7 +55,7 @@ async def steer_subagent(context: Context, id: str, message: str) -> Result:
     return Result("Sent.", commit=lambda tx: transcripts.post_mail(tx, id, text))
 
 
-@tool(WITH_PERSON, family="agents")
+@tool(WITH_PERSON, family="agents", gist="list models")
 async def resolve_models(context: Context) -> str:
     """List the models that spawn_subagent can name, and each role's default."""
     config = context.services.config

@@ -2,6 +2,7 @@
 
 import asyncio
 import shlex
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from bot.config.schema import Config
 from bot.domain.problem import Phrase
 from bot.policy.permissions import Effect
 from bot.tools.context import Context
@@ -20,7 +22,10 @@ if TYPE_CHECKING:
     from bot.integrations.git import Repository
 
 _PLAIN = ("--no-color", "--no-ext-diff", "--no-textconv")
-FAMILIES = {"git": "status, diff, log, blame, branches, commits"}
+
+
+def _has_git(config: Config) -> bool:
+    return bool(config.hosts or shutil.which("git"))
 
 
 def _not_an_option(ref: str) -> str:
@@ -83,7 +88,7 @@ def _question(given: GitInspect) -> list[str]:
     }[given.action]
 
 
-@tool(family="git")
+@tool(family="git", gist="status, diff, log, blame", usable=_has_git)
 async def git_inspect(given: GitInspect, context: Context) -> Result:
     """Read a Git repository's state or history."""
     host, folder = context.locate(given.host, given.repo)
@@ -159,7 +164,7 @@ async def _changing(given: GitChange, context: Context) -> Effect:
     return replace(effect, paths=tuple(dict.fromkeys([*effect.paths, *altered])), preview=shown, preview_language="")
 
 
-@tool(EDITING, effect=_changing, family="git")
+@tool(EDITING, effect=_changing, family="git", gist="branch, commit", usable=_has_git)
 async def git_change(given: GitChange, context: Context) -> str:
     """Check out a ref, start and switch to a new branch, or commit exactly the given paths."""
     with _explained(context):

@@ -9,10 +9,8 @@ from bot.plans.change_log import ChangeLog
 from bot.tools.context import Context
 from bot.tools.tool import tool
 
-FAMILIES = {"history": "who changed what"}
 
-
-@tool(family="history")
+@tool(family="history", gist="who changed what")
 async def change_history(
     context: Context,
     host: str = Field("", description="A host or group; default: all"),

@@ -52,7 +52,7 @@ async def _moving(context: Context, path: str) -> Effect:
     return Effect(("terminal",), True, Phrase("agent.move_workspace", path=str(folder)))
 
 
-@tool(ACTING, effect=_moving, family="files", alone=True)
+@tool(ACTING, effect=_moving, family="files", gist="change folder", alone=True)
 async def move_workspace(context: Context, path: str) -> Result:
     """Make local paths and commands in this conversation start in another folder, such as a repository."""
     folder = await _real_folder(context, path)

@@ -15,9 +15,10 @@ from bot.policy.secrets import has_mask
 from bot.tools import extensions, toolbox
 from bot.tools.context import Context, Services
 from bot.tools.tool import EVERY_MODE, Arguments, Refusal, Result, Tool, tool
+from bot.tools.web import online
 
 LONGEST_DESCRIPTION = 1024
-FAMILIES = {"mcp": "the owner's MCP servers"}
+FAMILY = "mcp"
 
 
 class Listing(Arguments):
@@ -44,7 +45,7 @@ async def discover(services: Services) -> list[Tool]:
 
 async def prepare(services: Services) -> None:
     """Connect, so that `discover` knows the servers' tools. Only a server's first attempt is waited for."""
-    if services.config.mcp_servers and services.config.permissions.network != "never":
+    if services.config.mcp_servers and online(services.config):
         await services.on_demand(Servers).prepare()
 
 
@@ -66,7 +67,7 @@ def _declare(name: str, server: Server, remote: RemoteTool) -> Tool:
 
     modes = EVERY_MODE if remote.read_only else extensions.CHANGING_MODES
     description = f"({server.name}) {remote.description}"[:LONGEST_DESCRIPTION]
-    return Tool(name, description, AnyArguments, run, modes, effect, "mcp", schema=remote.schema)
+    return Tool(name, description, AnyArguments, run, modes, effect, FAMILY, schema=remote.schema)
 
 
 async def _result(answer: Answer, context: Context) -> Result:
@@ -89,7 +90,13 @@ async def _reading(given: Listing, context: Context) -> Effect:
     return Effect(("network",), summary=summary, preview=given.model_dump_json(indent=2), preview_language="json")
 
 
-@tool(effect=_reading, family="mcp", when=lambda config: config.mcp_servers)
+@tool(
+    effect=_reading,
+    family=FAMILY,
+    gist="the owner's MCP servers",
+    when=lambda config: config.mcp_servers,
+    usable=online,
+)
 async def mcp_list(given: Listing, context: Context) -> Result:
     """List MCP servers' tools, resources and prompts."""
 
@@ -108,13 +115,13 @@ async def mcp_list(given: Listing, context: Context) -> Result:
     return await _result(Answer("\n".join(lines)), context)
 
 
-@tool(effect=_reading, family="mcp", when=lambda config: config.mcp_servers)
+@tool(effect=_reading, family=FAMILY, when=lambda config: config.mcp_servers)
 async def mcp_resource(given: Resource, context: Context) -> Result:
     """Read an MCP server's resource."""
     return await _result(await read_resource(_chosen(given, context)[0], given.uri), context)
 
 
-@tool(effect=_reading, family="mcp", when=lambda config: config.mcp_servers)
+@tool(effect=_reading, family=FAMILY, when=lambda config: config.mcp_servers)
 async def mcp_prompt(given: Prompt, context: Context) -> Result:
     """Get an MCP server's prompt."""
     return await _result(await get_prompt(_chosen(given, context)[0], given.name, given.arguments), context)

@@ -154,7 +154,7 @@ async def _patching(context: Context, patch: str, host: str) -> Effect:
     return replace(effects[0], permissions=tuple(dict.fromkeys(name for e in effects for name in e.permissions)))
 
 
-@tool(EDITING, effect=_patching, family="files")
+@tool(EDITING, effect=_patching, family="files", gist="patch")
 async def apply_patch(context: Context, patch: str = Field(min_length=1, max_length=1_000_000), host: str = "") -> str:
     """Apply a unified diff to one or more files, all or nothing. Each hunk needs context that occurs only once."""
     edits = await _edits(context, patch, host)
@@ -184,7 +184,7 @@ async def _moving(context: Context, path: str, to: str, host: str) -> Effect:
     return await file_effect(context, "delete", host, [path, to], summary)
 
 
-@tool(EDITING, effect=_moving, family="files")
+@tool(EDITING, effect=_moving, family="files", gist="move")
 async def move_file(
     context: Context, path: str, to: str = Field(description="The new path, with the file's name"), host: str = ""
 ) -> str:

@@ -10,8 +10,6 @@ from bot.tools.context import Context
 from bot.tools.groups import also_for_groups
 from bot.tools.tool import Arguments, tool
 
-FAMILIES = {"files": "fetch from a host, patch, move"}
-
 
 class Grep(Arguments):
     path: str = "."
@@ -22,7 +20,7 @@ class Grep(Arguments):
     context: int = Field(0, ge=0, le=50)
 
 
-def _file_or_attachment(context: Context, host: str, path: str) -> tuple[Host, str]:
+def file_or_attachment(context: Context, host: str, path: str) -> tuple[Host, str]:
     attached = attachments.locate(context.services.config, context.turn.address.key, path)
     return attached or context.locate(host, path)
 
@@ -37,7 +35,7 @@ async def read_file(
     limit: int | None = Field(None, gt=0, description="Lines"),
 ) -> str:
     """Read a text file."""
-    file, mask = _file_or_attachment(context, host, path), context.services.masker.mask
+    file, mask = file_or_attachment(context, host, path), context.services.masker.mask
     return await read_excerpt(*file, start_line=offset or 1, lines=limit, characters=context.characters, mask=mask)
 
 
@@ -58,7 +56,7 @@ async def glob(context: Context, *, path: str = ".", host: str = "", pattern: st
 @tool()
 async def grep(given: Grep, context: Context) -> str:
     """Search a file or folder for a regular expression."""
-    host, path = _file_or_attachment(context, given.host, given.path)
+    host, path = file_or_attachment(context, given.host, given.path)
     return await searching.grep(
         host,
         given.pattern,
@@ -72,7 +70,7 @@ async def grep(given: Grep, context: Context) -> str:
     )
 
 
-@tool(family="files")
+@tool(family="files", gist="fetch from a host")
 async def fetch_files(context: Context, path: str = ".", host: str = "") -> str:
     """Copy a host's file or folder to a local scratch area, to study it with local tools."""
     return await context.services.scratch.fetch(*context.locate(host, path))

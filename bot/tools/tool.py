@@ -60,8 +60,10 @@ class Tool:
     modes: frozenset[Mode] = EVERY_MODE
     effect: Callable[[Any, Context], Awaitable[Effect]] = field(default=_reads)
     family: str = ""  # offered only once that family is loaded
+    gist: str = ""  # what the prompt says of it until then
     alone: bool = False  # changes the conversation, so it never runs beside other calls
     when: Callable[[Config], object] | None = None  # the settings that it needs, if any
+    usable: Callable[[Config], object] = lambda _: True  # if not, it isn't offered, and a call says what is missing
     schema: dict[str, Any] | None = None  # where the arguments are defined elsewhere, as MCP's are
 
     @cached_property

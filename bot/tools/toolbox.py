@@ -1,8 +1,7 @@
 """Which tools exist, and which a turn is offered.
 
 A module of this package adds the tools that it declares, and those that its `async def discover(services)` finds
-(after `prepare`, if that takes a connection).
-`FAMILIES` maps the names of its on-demand families to a few words on each.
+(after `prepare`, if that takes a connection; their family is then the module's `FAMILY`).
 """
 
 import importlib
@@ -44,7 +43,7 @@ async def every_tool(services: Services) -> dict[str, Tool]:
 async def connect(services: Services, families: Collection[str] | None = None) -> None:
     """Connect to whatever has tools that `discover` can't know before: for these families, or for all."""
     for module in _modules():
-        if hasattr(module, "prepare") and (families is None or not module.FAMILIES.keys().isdisjoint(families)):
+        if hasattr(module, "prepare") and (families is None or module.FAMILY in families):
             await module.prepare(services)
 
 
@@ -55,11 +54,14 @@ async def offered(context: Context) -> Sequence[Tool]:
 
 
 async def families(context: Context) -> dict[str, str]:
-    """Those that have a tool in this mode."""
-    present = {tool.family for tool in await _of_mode(context)}
-    known = {name: about for module in _modules() for name, about in getattr(module, "FAMILIES", {}).items()}
-    return {name: about for name, about in known.items() if name in present}
+    """Each with a few words on what it can do here, in this mode."""
+    gists: dict[str, list[str]] = {}
+    for tool in await _of_mode(context):
+        if tool.family and tool.gist:
+            gists.setdefault(tool.family, []).append(tool.gist)
+    return {family: ", ".join(words) for family, words in sorted(gists.items())}
 
 
 async def _of_mode(context: Context) -> list[Tool]:
-    return [tool for tool in (await every_tool(context.services)).values() if context.turn.mode in tool.modes]
+    tools = (await every_tool(context.services)).values()
+    return [tool for tool in tools if context.turn.mode in tool.modes and tool.usable(context.services.config)]

@@ -1,11 +1,13 @@
 """Reading, searching and looking at the web."""
 
 import base64
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 from urllib.parse import unquote, unquote_plus
 
 from pydantic import Field
 
+from bot.config.schema import Config
 from bot.domain.problem import Phrase
 from bot.domain.transcript import Image
 from bot.domain.turn import Mode
@@ -16,7 +18,13 @@ from bot.tools.tool import Refusal, Result, tool
 if TYPE_CHECKING:
     from bot.integrations.web.visitor import Visitor
 
-FAMILIES = {"web": "read and search web pages"}
+
+def online(config: Config) -> bool:
+    return config.permissions.network != "never"
+
+
+def _has_browser(config: Config) -> bool:
+    return online(config) and find_spec("playwright") is not None
 
 
 def _sending(text: str, summary: Phrase, context: Context) -> Effect:
@@ -46,7 +54,7 @@ def _visitor(context: Context) -> "Visitor":
     return context.services.on_demand(Visitor)
 
 
-@tool(effect=_fetching, family="web")
+@tool(effect=_fetching, family="web", gist="read pages", usable=online)
 async def web_fetch(
     context: Context, url: str = Field(max_length=8000), offset: int = Field(0, ge=0, description="First character")
 ) -> Result:
@@ -61,7 +69,13 @@ async def web_fetch(
     return Result("\n".join(lines), failed=page.status >= 400)
 
 
-@tool(effect=_searching, family="web", when=lambda config: config.web.searxng_url or config.web.brave_api_key)
+@tool(
+    effect=_searching,
+    family="web",
+    gist="search",
+    usable=online,
+    when=lambda config: config.web.searxng_url or config.web.brave_api_key,
+)
 async def web_search(context: Context, query: str = Field(min_length=1, max_length=400)) -> str:
     """Search the web."""
     from bot.integrations.web.search import search
@@ -69,7 +83,7 @@ async def web_search(context: Context, query: str = Field(min_length=1, max_leng
     return await search(query, context.services.config.web, _visitor(context).seconds)
 
 
-@tool(frozenset({Mode.AGENT}), effect=_looking, family="web")
+@tool(frozenset({Mode.AGENT}), effect=_looking, family="web", gist="screenshot", usable=_has_browser)
 async def screenshot(context: Context, url: str = Field(max_length=8000), full_page: bool = False) -> Result:
     """See a web page as a browser shows it."""
     shot = await _visitor(context).screenshot(url, whole=full_page)

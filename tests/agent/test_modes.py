@@ -24,17 +24,19 @@ TABLE = {
     "git_inspect code_graph lsp web_fetch web_search change_history": "yyyyyy",
     "git_change write_file edit_file apply_patch delete_file move_file": "--y--y",
     "screenshot": "--y---",
-    "ask_user resolve_models spawn_subagent steer_subagent show_plan": "yyyy--",
+    "ask_user resolve_models spawn_subagent steer_subagent show_plan send_file": "yyyy--",
     "create_plan update_plan update_plan_todo": "-yyy--",
-    "enter_plan_mode update_todos move_workspace save_note add_watch": "--yy--",
+    "enter_plan_mode update_todos move_workspace save_note add_watch add_reminder": "--yy--",
 }
 ALWAYS_OFFERED = {"read_file", "write_file", "edit_file", "delete_file", "run_command", "spawn_subagent", "ask_user"}
 ALWAYS_OFFERED |= {"create_plan", "update_plan"}
 
 
 @pytest.mark.parametrize("mode", COLUMNS)
-async def test_a_tool_is_offered_only_in_its_modes_and_refused_in_the_others(bot, mode):
-    await bot.start(permissions=ALWAYS, web={"searxng_url": bot.model.url})
+async def test_a_tool_is_offered_only_in_its_modes_and_refused_in_the_others(bot, mode, monkeypatch):
+    monkeypatch.setattr("bot.tools.web.find_spec", lambda name: name)
+    servers = {"x": {"command": ["true"], "extensions": ["x"]}}
+    await bot.start(permissions=ALWAYS, web={"searxng_url": bot.model.url}, language_servers=servers)
     turn = Turn(Address("telegram", "1"), "session", mode, "telegram:1", "task")
     fresh = Context(bot.app.services, turn, Conversation("session", yolo=turn.person))
     loaded = replace(fresh, conversation=replace(fresh.conversation, families=tuple(await toolbox.families(fresh))))
@@ -56,6 +58,23 @@ async def test_the_prompt_and_the_schemas_stay_under_12000_characters(bot, mode)
     first, second = bot.model.requests
     assert len(first.system) + len(json.dumps(first.body["tools"], separators=(",", ":"))) < 12_000
     assert (first.system, first.body["tools"]) == (second.system, second.body["tools"])
+
+
+async def test_the_prompt_names_only_what_is_configured_installed_and_in_the_mode(bot, monkeypatch):
+    async def families():
+        await bot.say("hello")
+        return next(line for line in bot.model.requests[-1].system.splitlines() if "through load_tools" in line)
+
+    monkeypatch.setattr("bot.tools.web.find_spec", lambda name: None)
+    monkeypatch.setattr("bot.tools.code.data_table", lambda path: {"py": ["no-such-server"]})
+    await bot.start()
+    line = await families()
+    assert all(words in line for words in ("web (read pages)", "commit", "send one to the user", "reminders"))
+    assert "language servers" not in line and "mcp" not in line
+    await bot.restart(permissions={"network": "never"}, mcp_servers={"own": {"command": "true"}})
+    await bot.say("/mode ask")
+    line = await families()
+    assert not any(words in line for words in ("web", "mcp", "commit", "patch")) and "send one to the user" in line
 
 
 async def test_hosted_search_is_for_agent_mode_alone(bot):

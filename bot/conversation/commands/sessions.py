@@ -108,9 +108,9 @@ def forget(tx: Tx, request: Request, argument: str) -> None:
 async def list_watches(request: Request, _argument: str) -> None:
     texts, lines = request.texts, []
     for number, (job, watch) in enumerate(await request.database.do(watches.listed, request.address), 1):
-        time = datetime.fromtimestamp(job.due, request.config.zone)
-        lines.append(f"{number}. {texts('chat.watch_line', task=watch.task, cron=watch.cron, time=time)}")
-    await request.reply("\n".join([*lines, "", texts("chat.watches_usage")]) if lines else texts("chat.no_watches"))
+        when = watches.in_words(watch, datetime.fromtimestamp(job.due, request.config.zone), texts)
+        lines.append(f"{number}. {texts(f'watches.{watch.purpose}', task=watch.task)}\n   {escape(when)}")
+    await request.reply("\n".join([*lines, "", texts("watches.usage")]) if lines else texts("watches.none"))
 
 
 @in_transaction

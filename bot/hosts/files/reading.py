@@ -1,4 +1,4 @@
-"""A bounded excerpt of a file, in words for the model."""
+"""A bounded excerpt of a file: in words for the model, or its end for a person."""
 
 import asyncio
 import time
@@ -42,6 +42,15 @@ async def read_excerpt(
         notes.append(_position(document, first, count, whole, more=found[count - 1].end < document.size))
         return f"{text}\n[{' '.join(filter(None, notes))}]"
     return text + "\n"
+
+
+async def read_end(document: Document, lines: int | None, most_bytes: int, mask: Mask) -> tuple[list[str], bool]:
+    """The last lines, masked, and whether `most_bytes` left out any that were wanted."""
+    offset = max(document.size - most_bytes, 0)
+    window = await document.window(offset, most_bytes)
+    found = (await asyncio.to_thread(window.lines, mask))[1]
+    wanted = found[-lines:] if lines else found
+    return [line.text for line in wanted if line.text is not None], bool(offset) and len(wanted) == len(found)
 
 
 def _unseen(window: Window) -> list[str]:
