@@ -27,7 +27,7 @@ async def test_a_line_that_loses_its_access_says_so_and_names_the_command_to_bla
     await bot.say("/mode ask")
     text = await told(bot, "sudo -n cat a 2>/dev/null; perl -e 1; echo done")
     assert "without sudo and sockets, because of `perl -e 1`: -e is not listed for perl" in text
-    assert "without sockets and privileged reads, because of `perl -e 1`" in await told(bot, "ss -l; perl -e 1")
+    assert "without sockets and privileged reads, because of `perl -e 1`" in await told(bot, "ss -ltnp; perl -e 1")
     assert await told(bot, "cat a; perl -e 1") == "text"
 
 
