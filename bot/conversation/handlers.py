@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from bot.approvals.rights import Refused
@@ -95,7 +94,14 @@ def handlers(chat: ChatServices) -> Handlers:
     async def handle(job: Job, work: Work) -> None:
         await _EVENTS[type(work)](await chat.request(job, work), work)
 
-    return {Received: partial(handle_message, chat), **dict.fromkeys(_EVENTS, handle)}
+    async def receive(job: Job, inbound: Received) -> None:
+        try:
+            await handle_message(chat, job, inbound)
+        except Problem as problem:
+            if not await attachments.offer_to_mend(await chat.request(job, inbound), problem):
+                raise
+
+    return {Received: receive, **dict.fromkeys(_EVENTS, handle)}
 
 
 def report_failure(tx: Tx, job: Job, error: Exception) -> None:

@@ -121,7 +121,10 @@ def block(
 
 
 def restored(result: Restored, texts: Texts) -> str:
-    lines = [texts("runs.file_restored", file=name) for name in result.restored]
+    lines = [
+        texts("runs.file_removed" if name in result.removed else "runs.file_restored", file=name)
+        for name in result.restored
+    ]
     lines += [texts("runs.file_kept", file=name) for name in result.kept]
     lines += [texts("runs.file_not_revertible", file=name, reason=why) for name, why in result.not_revertible]
     return "\n".join(lines)

@@ -9,6 +9,7 @@ from bot.domain.chat import File
 from bot.domain.markdown import escape, fence
 from bot.domain.problem import Problem
 from bot.domain.work import Received
+from bot.hosts.commands import IN_ORDER
 from bot.policy.secrets import has_mask
 from bot.skills.catalog import MODE_SKILLS
 from bot.skills.templates import Templates
@@ -75,7 +76,7 @@ async def shell(request: Request, command: str) -> None:
     await _begin_once(request)
     limits = services.config.limits
     line = Context(services, request.new_turn(), request.conversation).in_folder("", command)
-    outcome = await services.inventory.get("").run(line, seconds=limits.command_seconds, keep=200_000)
+    outcome = await services.inventory.get("").run(IN_ORDER + line, seconds=limits.command_seconds, keep=200_000)
     output = services.masker.mask(outcome.text.rstrip())
     ending = texts("chat.shell_exit", code=outcome.exit_code)
     if outcome.exit_code is None:

@@ -39,6 +39,7 @@ class Restored:
     """Files are named `path` on this machine and `host:path` elsewhere."""
 
     restored: list[str] = field(default_factory=list)
+    removed: list[str] = field(default_factory=list)  # those of the restored that had not been there before
     kept: list[str] = field(default_factory=list)  # edited by someone else since
     not_revertible: list[tuple[str, Phrase]] = field(default_factory=list)  # with the reason
 
@@ -165,6 +166,8 @@ class Snapshots:
                 result.not_revertible.append((label(host, path), problem.phrase))
                 continue
             (result.restored if whole else result.kept).append(label(host, path))
+            if whole and chain[0].before == ABSENT:
+                result.removed.append(label(host, path))
         return result
 
     async def landed(self, scope: str) -> bool | None:
