@@ -1,4 +1,4 @@
-# Every planbot setting. All are optional; `planbot init` writes a short config for you.
+# Every planbot setting. All are optional; `planbot init` writes a short config, or changes one part.
 # Copy this to config.yaml, `chmod 600` it, and take the `#` off what you need.
 # `#key: value` is a setting, shown with its default unless it has none; `# text` explains.
 # ${NAME} in a value reads the environment. Relative paths start at this file's folder.

@@ -22,13 +22,9 @@ class People:
             for name, accounts in config.people.items()
             for platform, account in accounts.model_dump(exclude_none=True).items()
         }
-        platforms = {name: part for name, part in (("telegram", config.telegram), ("slack", config.slack)) if part}
+        platforms = config.platforms
         self._allowed = {f"{name}:{account}" for name, part in platforms.items() for account in part.allow}
-        self._owners = {
-            self._id(f"{name}:{account}")
-            for name, part in platforms.items()
-            for account in ([a for a in part.allow if a != "*"][:1] if part.owners is None else part.owners)
-        }
+        self._owners = {self._id(f"{name}:{a}") for name, part in platforms.items() for a in part.owner_ids}
         named = {name: part.approvers for name, part in platforms.items() if part.approvers is not None}
         # One list for all platforms, or an author could get round it by changing to another.
         self._approvers = {self._id(f"{name}:{a}") for name, ids in named.items() for a in ids} if named else None
@@ -46,6 +42,11 @@ class People:
         accounts = [account for account, name in self._names.items() if name == person] or [person]
         admitted = (self.admit(Sender(*account.split(":", 1))) for account in accounts if ":" in account)
         return max(filter(None, admitted), key=lambda each: each.at_terminal, default=None)
+
+    def everyone(self) -> set[Person]:
+        """All the admitted whom the config mentions. An id that ends in `:*` stands for any number."""
+        mentioned = {*map(self._id, self._allowed), *self._names.values(), *self._owners, *(self._approvers or ())}
+        return set(filter(None, map(self.find, mentioned)))
 
     def may_approve(self, person: Person, author: str, *, second: bool = False) -> bool:
         """`second` is for a plan that needs two people, which its author alone could never give it."""

@@ -8,7 +8,7 @@ from bot.domain.transcript import Message, Prompt, Role
 from bot.hosts.inventory.inventory import Inventory
 from bot.hosts.sandbox.probe import Level
 from bot.hosts.sandbox.shell import ReadOnlyShell
-from bot.i18n.texts import ENGLISH
+from bot.i18n.texts import ENGLISH, Texts
 from bot.models.roster import Roster
 from bot.policy.commands.rules import rules_for
 
@@ -20,8 +20,8 @@ class Fault(Exception):
     """Like a Problem, for texts that only a shell shows."""
 
 
-def explained(error: Fault | Problem) -> str:
-    return ENGLISH.tell_plain(error) if isinstance(error, Problem) else str(error)
+def explained(error: Fault | Problem, texts: Texts = ENGLISH) -> str:
+    return texts.tell_plain(error) if isinstance(error, Problem) else str(error)
 
 
 async def check_model(config: Config, name: str = "") -> str:
@@ -31,7 +31,7 @@ async def check_model(config: Config, name: str = "") -> str:
         async with asyncio.timeout(MODEL_SECONDS):
             await model.complete(Prompt("Answer in one word.", (Message(Role.USER, "Say OK."),)))
     except TimeoutError:
-        raise Fault(f"No answer in {MODEL_SECONDS} seconds. Check base_url and the server's load.") from None
+        raise Problem("setup.model_silent", seconds=MODEL_SECONDS) from None
     finally:
         await roster.close()
     return f"{model.name} answers"
@@ -86,6 +86,6 @@ async def read_only_level(config: Config, host: str) -> Level:
         await inventory.close()
 
 
-def _unreachable(platform: str, error: Exception) -> Fault:
-    reason = str(error) or "no answer in time"
-    return Fault(f"Can't reach {platform.title()} ({reason}). Check the network and {platform}.api_url.")
+def _unreachable(platform: str, error: Exception) -> Problem:
+    reason = str(error) or type(error).__name__
+    return Problem("setup.unreachable", platform=platform.title(), reason=reason, setting=f"{platform}.api_url")

@@ -13,6 +13,7 @@ from pathlib import Path
 import click
 
 from bot.app import services_for
+from bot.approvals.rights import People
 from bot.channels.terminal.text import harmless
 from bot.cli.checks import Fault, check_model, check_slack, check_telegram, explained, read_only_level
 from bot.config.load import ConfigError, load_config
@@ -64,10 +65,11 @@ def _parts(config: Config) -> Iterator[tuple[str, Awaitable[str]]]:
         yield "model" if name == DEFAULT else f"model {name}", _model(config, name, entry)
     if not models:
         yield "model", _discovered_model(config)
-    for name, platform in (("telegram", config.telegram), ("slack", config.slack)):
-        if platform:
-            yield name, _platform(platform)
-            yield f"{name}.allow", _admission(name, platform)
+    for name, platform in config.platforms.items():
+        yield name, _platform(platform)
+        yield f"{name}.allow", _admission(name, platform)
+    if guarded := [name for name, host in config.hosts.items() if host.two_person]:
+        yield f"two_person on {host_ranges(guarded, 400)}", _second_person(config)
     yield "skills", _skills(config)
     if config.inventory:
         yield "inventory", _inventory(config)
@@ -171,6 +173,18 @@ async def _admission(name: str, config: TelegramConfig | SlackConfig) -> str:
     if shut_out := sorted({*(config.owners or ()), *(config.approvers or ())} - {"*", *config.allow}):
         raise Fault(f"It lacks {', '.join(shut_out)}, named in owners or approvers. Add them.")
     return f"{len(config.allow)} admitted"
+
+
+async def _second_person(config: Config) -> str:
+    everyone = (people := People(config)).everyone()
+    seconds = sorted(each.id for each in everyone if people.may_approve(each, "", second=True))
+    if len(seconds) > 1 or any(each.endswith(":*") for each in seconds):
+        return f"the second approval can come from {', '.join(seconds)}"
+    fix = "As an owner, send `/addperson ID approver`, or add the person with `planbot init`."
+    if seconds and len(everyone) > 1 and all(part.approvers is None for part in config.platforms.values()):
+        return Note(f"only {seconds[0]} can be the second person, so nobody in a chat can second their plans. {fix}")
+    able = f"only {seconds[0]}" if seconds else "nobody"
+    raise Fault(f"A change there needs two people, and {able} can approve it in a chat. {fix}")
 
 
 async def _inventory(config: Config) -> str:

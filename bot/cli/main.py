@@ -93,7 +93,7 @@ def chat(as_json: bool) -> None:
 @click.option("--telegram-api-url", metavar="URL", help="For a self-hosted Bot API server.")
 @click.option("--slack-api-url", metavar="URL", help="For another Slack API address, such as GovSlack's.")
 def init(telegram_api_url: str | None, slack_api_url: str | None) -> None:
-    """Set up a model, Telegram, Slack and servers, testing each, and write a private config."""
+    """Set up a model, Telegram, Slack and servers, testing each. With a config, add or change one part."""
     from bot.cli.init import Wizard
     from bot.config.load import default_file, found_file
 

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from bot.bus.channel import Channel, Reception, RetryLater, Undeliverable
 from bot.cli.checks import Fault
 from bot.domain.chat import Inbound, Origin, Outbound, Sender
+from bot.domain.problem import Problem
 from bot.domain.waiting import cancel
 from bot.i18n.catalog import FALLBACK
 from bot.i18n.languages import from_locale
@@ -28,7 +29,7 @@ async def pair(channel: Channel, show_code: Callable[[str], None]) -> Sender:
         show_code(reception.code)
         await asyncio.wait([reception.answer], timeout=WAIT_SECONDS)
         if not reception.answer.done():
-            raise Fault(f"The code did not arrive in {WAIT_SECONDS // 60} minutes. Send it in a direct message.")
+            raise Problem("setup.no_code")
         inbound = reception.answer.result()
         greeting = Texts(from_locale(inbound.sender.locale) or FALLBACK)("terminal.paired")
         with contextlib.suppress(RetryLater, Undeliverable):

@@ -29,7 +29,9 @@ KeyPath = tuple[str | int, ...]
 
 
 class ConfigError(Exception):
-    pass
+    def __init__(self, message: str, path: KeyPath = ()) -> None:
+        super().__init__(message)
+        self.path = path
 
 
 def default_file() -> Path:
@@ -45,11 +47,19 @@ def load_config(file: Path | None = None) -> Config:
     file = file or found_file()
     if file is None:
         return _Reader(Path("config.yaml")).validate({})
+    return parse_config(config_text(file), file)
+
+
+def config_text(file: Path) -> str:
     try:
-        text = read_text(file, "`planbot init` writes a new one.")
+        return read_text(file, "`planbot init` writes a new one.")
     except ValueError as error:
         raise ConfigError(str(error)) from None
-    return parse_config(text, file)
+
+
+def read_values(text: str, file: Path) -> Any:
+    """What the text says, with no defaults and no checks."""
+    return _Reader(file).read(text)
 
 
 def parse_config(text: str, file: Path) -> Config:
@@ -139,7 +149,7 @@ class _Reader:
         for key_node, value_node in node.value:
             if not isinstance(key_node, yaml.ScalarNode):
                 raise self._error(path, "a key must be a name. Quote a value that starts with {")
-            key = _spelled_as_known(key_node.value, path)
+            key = spelled_as_known(key_node.value, path)
             self.lines[*path, key] = key_node.start_mark.line + 1
             if key_node.tag.endswith(":merge"):
                 for part in value_node.value if isinstance(value_node, yaml.SequenceNode) else [value_node]:
@@ -164,7 +174,7 @@ class _Reader:
         known = next((path[:end] for end in range(len(path), 0, -1) if path[:end] in self.lines), None)
         place = f"{self.file}, line {self.lines[known]}" if known else str(self.file)
         key = ".".join(part for part in path if isinstance(part, str))
-        return ConfigError(f"{place}: {key + ': ' if key else ''}{reason}.")
+        return ConfigError(f"{place}: {key + ': ' if key else ''}{reason}.", path)
 
 
 def _doubt(node: Any, is_script: bool = False) -> str:
@@ -194,7 +204,7 @@ def _explain(kind: str, message: str, value: Any, path: KeyPath) -> str:
     return message.removeprefix("Value error, ").replace("Input should", "it should")
 
 
-def _spelled_as_known(key: str, path: KeyPath) -> str:
+def spelled_as_known(key: str, path: KeyPath) -> str:
     def fold(name: str) -> str:
         return re.sub(r"[\s_-]", "", name.lower())
 

@@ -109,7 +109,17 @@ class Webhook(Section):
     secret: Token
 
 
-class TelegramConfig(Section):
+class Platform(Section):
+    allow: tuple[str, ...] = ()
+    owners: tuple[str, ...] | None = None
+    approvers: tuple[str, ...] | None = None
+
+    @property
+    def owner_ids(self) -> tuple[str, ...]:
+        return tuple(each for each in self.allow if each != "*")[:1] if self.owners is None else self.owners
+
+
+class TelegramConfig(Platform):
     token: Token
     api_url: Url = "https://api.telegram.org"
     library: Annotated[Literal["python-telegram-bot", "aiogram"], Word] = "python-telegram-bot"
@@ -120,7 +130,7 @@ class TelegramConfig(Section):
     webhook: Webhook | None = None
 
 
-class SlackConfig(Section):
+class SlackConfig(Platform):
     bot_token: Token
     app_token: Token = ""
     signing_secret: Token = ""
@@ -306,12 +316,20 @@ class Config(Section):
         return self._inventory_notes
 
     @property
+    def platforms(self) -> dict[str, TelegramConfig | SlackConfig]:
+        return {name: part for name, part in (("telegram", self.telegram), ("slack", self.slack)) if part}
+
+    @property
     def zone(self) -> tzinfo:
         if self.timezone:
             return ZoneInfo(self.timezone)
         from tzlocal import get_localzone
 
         return get_localzone()
+
+    def add_host(self, name: str, host: HostConfig) -> None:
+        """The one change to a config in use. It makes a new dict, since a thread may be going through the old."""
+        vars(self)["hosts"] = self.hosts | {name: host}
 
     def approvals_needed(self, hosts: Iterable[str]) -> int:
         """How many different people must approve work on these hosts."""

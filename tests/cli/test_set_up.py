@@ -33,23 +33,10 @@ async def test_init_tries_each_part_pairs_the_owner_and_leaves_doctor_nothing_to
     planbot, model, telegram, slack, sshd
 ):
     process = await planbot.start("init", "--telegram-api-url", telegram.url, "--slack-api-url", f"{slack.url}/api/")
-    provider = ["openai-compatible", f"{model.url}/v1", "fake"]
-    answers = [
-        "",
-        *provider,
-        "wrong-key",
-        "y",
-        *provider,
-        KEY,
-        "y",
-        "4242:wrong",
-        "y",
-        TOKEN,
-        "y",
-        BOT_TOKEN,
-        APP_TOKEN,
-    ]
-    answers += ["y", "web1", sshd.address, str(sshd.port), sshd.user, str(sshd.key_file), "", "y", "n", ""]
+    answers = ["", "prague", "", "openai-compatible", f"{model.url}/v1", "fake", "wrong-key", "y", KEY]
+    answers += ["y", "4242:wrong", "y", TOKEN, "y", BOT_TOKEN, "xapp-wrong", "y", APP_TOKEN]
+    answers += ["y", "web1", "web1:port", f"{sshd.user}@{sshd.address}:{sshd.port}", "n", str(sshd.key_file)]
+    answers += ["y", "n", ""]
     process.stdin.write("\n".join(answers).encode())
 
     async def next_code():
@@ -71,6 +58,7 @@ async def test_init_tries_each_part_pairs_the_owner_and_leaves_doctor_nothing_to
     config = load_config(file := planbot.folder / "home/.config/planbot/config.yaml")
     assert file.stat().st_mode & 0o777 == 0o600
     assert (config.telegram.allow, config.slack.allow, config.model.api_key) == (("7",), ("U9",), KEY)
+    assert (config.timezone, config.people["owner"].slack) == ("Europe/Prague", "U9")
     assert "owner" in telegram.messages(7)[0].text
     assert not telegram.pending
     checked = await planbot("doctor")
@@ -78,14 +66,94 @@ async def test_init_tries_each_part_pairs_the_owner_and_leaves_doctor_nothing_to
     assert "host web1: read-only level" in checked.out
 
 
-async def test_init_replaces_a_config_only_when_told_to_and_keeps_the_old_one(planbot):
-    planbot.configure(state_dir="state", language="cs")
-    old = (file := planbot.folder / "config.yaml").read_text()
-    assert ((await planbot("init", typed="\n")).code, file.read_text()) == (1, old)
-    assert (await planbot("init", typed="y\n\nnone\nn\nn\nn\n")).code == 0
-    (backup,) = (planbot.folder / "state").glob("config-*.yaml")
-    assert (backup.read_text(), backup.stat().st_mode & 0o777) == (old, 0o600)
-    assert (load_config(file).state_dir, load_config(file).language) == (planbot.folder / "state", "auto")
+OLD = """\
+# Ours.
+state_dir: state
+model:
+  provider: openai-compatible  # in the cellar
+  base_url: ${URL}
+  name: old
+  api_key: ${KEY}
+  context_tokens: 9000
+
+# Chat
+telegram:
+  token: ${TOKEN}
+  allow: [1]
+"""
+
+
+@pytest.fixture
+def old(planbot, model):
+    planbot.environment |= {"URL": f"{model.url}/v1", "KEY": KEY, "TOKEN": TOKEN}
+    (file := planbot.folder / "config.yaml").write_text(OLD)
+    return file
+
+
+@pytest.mark.parametrize(
+    ("typed", "wanted"),
+    [
+        ("7\n1\n\n\nfake\n\n", OLD.replace("name: old", "name: fake")),
+        ("5\n@jana\n9\nn\ntwo words\n\n\n", OLD.replace("[1]", "[1, 9]")),
+        ("6\nklingonish\nCzech\nMars\nnew york\n", OLD + "language: cs\ntimezone: America/New_York\n"),
+        ("6\n\n\n", OLD),
+        ("6\ncs\n", OLD),
+    ],
+    ids=["model", "person", "language", "nothing", "broken off"],
+)
+async def test_init_changes_one_part_and_keeps_the_rest(planbot, old, typed, wanted):
+    ended = await planbot("init", typed=typed)
+    assert old.read_text() == wanted, ended.out
+
+
+async def test_another_provider_inherits_no_key(planbot, old, model):
+    old.write_text(OLD.replace("openai-compatible", "openai"))
+    ended = await planbot("init", typed=f"1\nopenai-compatible\nno url\nfake\n{KEY}\ny\n{model.url}/v1\n")
+    assert ended.code == 0 and "${KEY}" not in old.read_text() and "9000" not in old.read_text(), ended.out
+    assert "# Chat\ntelegram:" in old.read_text()
+
+
+async def test_a_new_token_keeps_the_people_and_disturbs_no_running_bot(planbot, old, telegram):
+    ended = await planbot("init", "--telegram-api-url", telegram.url, typed=f"2\n{TOKEN}\n")
+    assert "allow: [1]" in old.read_text() and not telegram.called("getUpdates"), ended.out
+
+
+async def test_init_makes_a_key_for_a_server_and_speaks_the_users_language(planbot, old, tmp_path):
+    planbot.environment["LANG"] = "cs_CZ.UTF-8"
+    with Sshd(tmp_path / "sshd") as server:
+        process = await planbot.start("init")
+        process.stdin.write(f"4\nweb2\n{server.user}@127.0.0.1:{server.port}\nano\n".encode())
+        said = (await process.stdout.readuntil(b"stiskni Enter")).decode()
+        server.authorized_keys.write_text(re.search(r"^ssh-ed25519 .*", said, re.MULTILINE)[0])
+        ended = await planbot.finish(process, "\na\n")
+    assert "Přihlášení na web2 funguje" in ended.out, ended.out
+    assert old.read_text().startswith(OLD) and "state/id_ed25519" in old.read_text()
+
+
+async def test_init_asks_nothing_about_a_config_that_is_read_only_or_broken(planbot, old):
+    old.chmod(0o400)
+    assert "can't write" in (await planbot("init")).out
+    del planbot.environment["KEY"]
+    ended = await planbot("init")
+    assert (ended.code, "KEY is not set" in ended.out, old.read_text()) == (1, True, OLD)
+
+
+@pytest.mark.parametrize(
+    ("people", "verdict"),
+    [
+        ({"allow": [1]}, "FAIL"),
+        ({"allow": [1, 2], "approvers": [2]}, "FAIL"),
+        ({"allow": [1, 2], "owners": []}, "FAIL"),
+        ({"allow": [1, 2]}, "note"),
+        ({"allow": [1, 2], "owners": [1, 2]}, "ok"),
+        ({"allow": ["*"], "approvers": [1, 2]}, "ok"),
+    ],
+)
+async def test_doctor_looks_for_a_second_person(planbot, model, telegram, sshd, people, verdict):
+    hosts = {"db": sshd.config | {"two_person": True}}
+    planbot.configure(model=model.config(), telegram=telegram.config(**people), hosts=hosts)
+    found = re.search(r"^(\w+) +two_person on db: (.*)", (await planbot("doctor")).out, re.MULTILINE)
+    assert (found[1], "/addperson" in found[2]) == (verdict, verdict != "ok")
 
 
 async def test_doctor_folds_a_fleet_and_says_what_the_inventory_left_out(planbot, model):

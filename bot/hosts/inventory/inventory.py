@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from bot.config.names import spellings
-from bot.config.schema import Config
+from bot.config.schema import Config, HostConfig
 from bot.domain.host_names import host_ranges
 from bot.domain.problem import Problem
 from bot.hosts.files.protection import Survey
@@ -30,6 +30,11 @@ class Inventory:
     def names(self) -> tuple[str, ...]:
         """The SSH hosts."""
         return tuple(self._config.hosts)
+
+    def add(self, name: str, host: HostConfig) -> None:
+        self._config.add_host(name, host)
+        self._spellings.setdefault(name.casefold(), []).append(name)
+        vars(self).pop("protected", None)
 
     def get(self, name: str) -> Host:
         if (
