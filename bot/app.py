@@ -15,6 +15,7 @@ from bot.bus.delivery import Delivery
 from bot.bus.typing import Typing
 from bot.bus.worker import Handlers, Worker
 from bot.config.schema import Config
+from bot.conversation.commands import adding
 from bot.conversation.commands.registry import menu
 from bot.conversation.handlers import handlers, report_failure
 from bot.conversation.housekeeping import keep_house
@@ -119,6 +120,7 @@ class App:
             self._working = asyncio.create_task(self._worker.run())
             stack.push_async_callback(cancel, self._working)
             stack.push_async_callback(cancel, asyncio.create_task(keep_house(self.services)))
+            stack.push_async_callback(cancel, asyncio.create_task(adding.follow(self.chat)))
             yield
             await self._worker.drain(DRAIN_SECONDS)
 

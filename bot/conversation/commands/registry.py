@@ -6,7 +6,19 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from bot.conversation.commands import changes, history, hosts, modes, own, plans, runbooks, sessions, settings, status
+from bot.conversation.commands import (
+    adding,
+    changes,
+    history,
+    hosts,
+    modes,
+    own,
+    plans,
+    runbooks,
+    sessions,
+    settings,
+    status,
+)
 from bot.conversation.request import Request
 from bot.domain.chat import TERMINAL, Inbound
 from bot.domain.markdown import escape
@@ -86,6 +98,8 @@ _LISTED = (
     Command("unwatch", sessions.unwatch, "word", firsthand=True),
     Command("status", status.status, urgent=True, essential=True),
     Command("hosts", hosts.hosts, "word", essential=True),
+    Command("addhost", adding.add_host, "text", firsthand=True, owner_only=True),
+    Command("addperson", adding.add_person, "text", firsthand=True, owner_only=True),
     Command("agents", status.agents, "text", urgent=True),
     Command("model", settings.model, "word"),
     Command("provider", settings.provider, "word"),
