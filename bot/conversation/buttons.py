@@ -10,6 +10,7 @@ from bot.bus.questions import Question
 from bot.conversation import filling, offers, turns
 from bot.conversation.approval import Decision, Wish, decide
 from bot.conversation.choosing import WHICH
+from bot.conversation.commands import adding
 from bot.conversation.commands.plans import LISTED, open_plan, rehearse_plan, show_plan
 from bot.conversation.request import Request, in_transaction
 from bot.conversation.turns import OFFER
@@ -147,4 +148,5 @@ _HANDLERS = {
     offers.UNDO: offers.undo_tapped,
     LISTED: open_plan,
     turns.VALUE: filling.tapped,
+    adding.ADDITION: adding.tapped,
 }
