@@ -58,8 +58,8 @@ async def test_a_backup_and_a_reload_stop_pass_repeat_and_undo(bot, web1, shop_d
     postgres.stop()
     said = await bot.tap(card, "Run now")
     receipt = next(message.text for message in said if "Approved by" in message.text)
-    assert receipt.splitlines()[0] == "shop (revision 1) failed. Step 1, Dump the database (web1): failed, exit code 1"
-    assert "Connection refused" in receipt.splitlines()[1]
+    assert receipt.startswith("shop (revision 1) failed. Step 1, Dump the database (web1): failed, exit code 1")
+    assert "Connection refused" in receipt.splitlines()[0]
     assert ((folder / "last.sql.gz").read_bytes(), conf.read_bytes()) == (last_backup, original)
 
     postgres.start()

@@ -47,7 +47,7 @@ async def tell_the_story(bot, ini, say, restart):
     report = await say("execute the plan")
     assert (ini.read_text(), bot.count()) == ("name = shop\nport = 8081\n", 1)
     assert "is done" in report
-    assert "passed, exit code 0" in report
+    assert "(web1): passed" in report.replace("*", "")
     assert (file.read_text(), len(bot.model.requests)) == (text, requests)
 
 

@@ -84,9 +84,9 @@ def _approve(tx: Tx, request: Request, found: OnDisk, decision: Decision) -> Wor
     elif runs.approve(tx, request.actor, found.spec):
         _carry_out(tx, request, record, found.spec, decision)
     else:
-        names = team.ask_approvers(tx, request, record, "chat.be_second", second=True)
+        sent = team.ask_approvers(tx, request, record, "chat.be_second", second=True)
         text = request.texts("chat.second_books" if decision.at else "chat.second_approver", slug=slug)
-        outbox.say(tx, request.address, f"{text} {request.texts('chat.card_sent', names=names)}" if names else text)
+        outbox.say(tx, request.address, f"{text} {sent}".strip())
         release(tx, request, record, "has one of the two approvals that it needs")
     return None
 
@@ -96,10 +96,10 @@ def _passed_to_approvers(tx: Tx, request: Request, record: PlanRecord, spec: Spe
     person, second = request.person, request.rights.needed(spec.hosts) > 1
     if person.id != record.author or request.chat.people.may_approve(person, record.author, second=second):
         return False
-    names = record.state in WAITING and team.ask_approvers(tx, request, record, "chat.please_approve", second=second)
-    if names:
-        request.say(tx, "chat.sent_to_approvers", names=names)
-    return bool(names)
+    sent = record.state in WAITING and team.ask_approvers(tx, request, record, "chat.please_approve", second=second)
+    if sent:
+        outbox.say(tx, request.address, f"{request.texts('chat.needs_an_approver')} {sent}")
+    return bool(sent)
 
 
 def _carry_out(tx: Tx, request: Request, record: PlanRecord, spec: Spec, decision: Decision) -> None:

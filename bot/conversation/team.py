@@ -22,7 +22,7 @@ class AskApprover(Work, kind="ask_approver"):
 
 
 def ask_approvers(tx: Tx, request: Request, plan: PlanRecord, note: str, *, second: bool) -> str:
-    """Send the card to everyone else who may approve. Returns their names."""
+    """Send the card to everyone else who may approve. Returns what to say about that, or "" if there is nobody."""
     team, asked = request.chat.people, dict[str, Sender]()
     for platform in (name for name in ("telegram", "slack") if getattr(request.config, name)):
         for sender in (Sender(platform, each) for each in getattr(request.config, platform).allow if each != "*"):
@@ -34,7 +34,9 @@ def ask_approvers(tx: Tx, request: Request, plan: PlanRecord, note: str, *, seco
             # On their platform, whose workers may be others than ours.
             asking = AskApprover(plan.slug, sender.account, note, request.person.id)
             jobs.post(tx, Address(sender.platform, sender.id), AskApprover.KIND, asking)
-    return people.names_of(tx, list(asked))
+    known = [name for name in asked if people.get(tx, name).place]
+    groups = {"chat.card_sent": known, "chat.card_may_not_arrive": [name for name in asked if name not in known]}
+    return " ".join(request.texts(key, names=people.names_of(tx, each)) for key, each in groups.items() if each)
 
 
 async def bring_card(request: Request, asking: AskApprover) -> None:

@@ -57,7 +57,7 @@ def _names(language: str) -> dict[str, str]:
 def detect(text: str, current: str, *, settled: bool) -> str:
     """The language of `text`, or "". One short message seldom outweighs a `settled` language."""
     prose = _prose(text).lower()
-    words = len(prose.split()) + len(_UNSPACED.findall(prose)) // 2
+    words = max(len(prose.split()), len(_UNSPACED.findall(prose)) // 2)
     if words < FEWEST_WORDS:
         return ""
     labels, confidences = _model().predict(prose[:500], k=GUESSES)
@@ -69,18 +69,15 @@ def detect(text: str, current: str, *, settled: bool) -> str:
     language: str = next(iter(ours), "")
     if ours.get(language, 0) < PLAUSIBLE or ours[language] < LIKELY * sum(ours.values()):
         return ""
-    if language == current or (not settled and (words >= SENTENCE_WORDS or not prose.isascii())):
+    if language == current or (not settled and (words > FEWEST_WORDS + 1 or not prose.isascii())):
         return language
     if language == "en":
         return language if not settled or _SPOKEN_ENGLISH.search(prose) else ""
+    if settled and (letters := _LETTERS_OF_ITS_OWN.get((language, current))):
+        return language if any(letter in prose for letter in letters) else ""
     is_sure = ours[language] >= LIKELY and ours[language] >= SURE * sum(ours.values())
-    return language if is_sure and (not settled or _outweighs(prose, words, language, current)) else ""
-
-
-def _outweighs(prose: str, words: int, language: str, current: str) -> bool:
-    if letters := _LETTERS_OF_ITS_OWN.get((language, current)):
-        return any(letter in prose for letter in letters)
-    return words >= SENTENCE_WORDS or bool(_NOT_LATIN.search(prose) and current not in ("ru", "uk"))
+    stands_out = words >= SENTENCE_WORDS or (_NOT_LATIN.search(prose) and current not in ("ru", "uk"))
+    return language if is_sure and (stands_out or not settled) else ""
 
 
 def _prose(text: str) -> str:

@@ -120,7 +120,7 @@ async def test_a_change_cut_short_by_a_restart_is_reported_and_not_repeated(bot)
     await until(bot.count)
     await bot.restart()
     await bot.settle()
-    assert (bot.count(), bot.last_results, bot.chat().text) == (1, [UNKNOWN_OUTCOME], "I am not sure.")
+    assert (bot.count(), bot.last_results, bot.chat().last.text) == (1, [UNKNOWN_OUTCOME], "I am not sure.")
 
 
 async def test_a_masked_file_written_back_whole_keeps_its_secret(bot):
@@ -164,7 +164,7 @@ async def test_a_destructive_command_is_flagged_even_when_it_needs_no_permission
     (bot.workspace / "old").mkdir()
     await bot.start(permissions=ALWAYS)
     said = await bot.say("tidy up", call("run_command", command="rm -rf old"), "Done.")
-    assert said[0].text == "rm -rf old\nRisk: deletes recursively."
+    assert said[1].text == "rm -rf old\nRisk: deletes recursively."
 
 
 async def test_a_change_behind_a_read_in_one_batch_still_asks(bot):

@@ -83,7 +83,7 @@ async def test_a_first_approver_is_warned_about_and_the_owner_still_approves(bot
     await bot.tap(question, "Add")
     assert saved(bot).telegram.approvers == ("1", "2")
     card = await bot.propose(chat=3)
-    assert "not yours to decide" in (await bot.tap(card, "Run now")).text
+    assert "an approver's yes" in (await bot.tap(card, "Run now")).text and bot.count() == 0
     await bot.tap(card, "Run now", user=2)
     assert bot.count() == 1
 

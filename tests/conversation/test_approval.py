@@ -77,7 +77,8 @@ async def test_after_stop_a_question_is_answered_and_the_plan_still_waits(bot):
     await bot.propose()
     await bot.say("/stop")
     said = await bot.say("what does step 2 do?", call("run_command", command=bot.counted()["command"]), "It counts.")
-    assert (said.last.text, await bot.state(), bot.count()) == ("It counts.", "pending", 0)
+    assert said.last.text.startswith("It counts.\n\nrecord still waits for you") and not said.last.buttons
+    assert (await bot.state(), bot.count()) == ("pending", 0)
 
 
 async def test_a_saved_plan_cannot_be_carried_out_on_the_side(bot):
@@ -124,9 +125,7 @@ async def test_with_approvers_set_the_author_cannot_approve(bot):
     await bot.start(telegram=bot.telegram.config(approvers=[3]))
     await bot.tap(await bot.propose(), "Run now")
     assert bot.count() == 0
-    card = (await bot.say("/execute record", chat=3)).last
-    assert bot.count() == 0
-    await bot.tap(card, "Run now")
+    await bot.tap(bot.chat(3).last, "Run now")
     assert bot.count() == 1
 
 
@@ -136,7 +135,7 @@ async def test_a_two_person_host_needs_two_different_people(bot, web1):
     for user in (2, 2, 3):
         await bot.tap(card, "Run now", user=user)
     assert bot.count() == 0
-    assert "Approved by telegram:2, telegram:1" in (await bot.tap(card, "Run now", user=1)).text
+    assert "Approved by User2, User1" in (await bot.tap(card, "Run now", user=1)).text
     assert bot.count() == 1
 
 

@@ -48,7 +48,7 @@ async def test_a_rollout_is_a_few_lines_and_the_rest_is_a_file(bot, sshd):
     await bot.say("/undo roll")
 
     said = await bot.say("/history WEB 2w")
-    order = ["Undo of roll", "Approved by telegram:1", "web1–web4: done", "web4: failed"]
+    order = ["Undo of roll", "Approved by User1", "web1–web4: done", "web4: failed"]
     assert sorted(order, key=said.text.index) == order
     assert said.file[1].count("/mark`") == 8
     one = (await bot.say("/history 12h web2")).text
@@ -75,7 +75,7 @@ async def test_agent_mode_changes_show_who_allowed_them(bot, web1):
     change = call("run_command", host="web1", command=bot.counted()["command"])
     await bot.tap((await bot.say("@ourbot do it", change, chat=-5, user=1)).last, "Allow", user=2)
     text = (await bot.say("/history web1")).text
-    assert "Agent mode, for telegram:1. Approved by telegram:2." in text
+    assert "Agent mode, for User1. Approved by User2." in text
     assert text.count("echo x") == text.count("web1: done") == 1
 
 

@@ -1,7 +1,10 @@
 import json
+from pathlib import Path
 
 import pytest
 
+from bot.conversation.language import follow
+from bot.domain.chat import Address, Inbound, Sender
 from bot.i18n import catalog
 from bot.i18n.languages import detect
 from tests.fakes.model import Reply, call
@@ -96,3 +99,29 @@ async def test_another_language_is_translated_once_checked_and_cached(bot, monke
     assert len(bot.model.requests) == errands
     card = await bot.propose()
     assert (await bot.tap(card, "IT Reject")).text == "Rejected record. Nothing has run."
+
+
+@pytest.mark.parametrize("language", ["cs", "sk"])
+@pytest.mark.parametrize("locale", ["own", "en"])
+async def test_short_everyday_messages_never_move_a_czech_or_slovak_chat(bot, language, locale):
+    await bot.start()
+    lines = map(json.loads, (Path(__file__).parents[1] / "data/czech-slovak.jsonl").read_text().splitlines())
+    opening = {"cs": "podívej se prosím, proč nejede náš obchod", "sk": "pozri sa prosím, prečo nejde náš obchod"}
+    texts = ["/plan dej to do cronu", "koukni do logu"] if locale == "own" else [opening[language], "koukni do logu"]
+    sender = Sender("telegram", "1", locale=language if locale == "own" else locale)
+    for text in (*texts, *(line["text"] for line in lines if line["lang"] == language)):
+        inbound = Inbound("1", Address("telegram", "1"), sender, 0, text)
+        assert (await bot.do(follow, inbound, bot.app.chat)).language == language, text
+
+
+@pytest.mark.parametrize(
+    ("current", "text", "language"),
+    [
+        ("cs", "bitte schau nach, warum der Shop seit heute früh nicht mehr antwortet", "de"),
+        ("cs", "pozri sa prosím, prečo nám obchod ešte stále vôbec nejde", "sk"),
+        ("ru", "перевір, чому не працює магазин", "uk"),
+        ("cs", "посмотри, почему не работает", "ru"),
+    ],
+)
+def test_a_whole_sentence_or_another_alphabet_does_move_it(current, text, language):
+    assert detect(text, current, settled=True) == language

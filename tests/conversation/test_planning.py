@@ -130,7 +130,7 @@ async def test_the_card_comes_from_the_file_whatever_the_model_says(bot):
     await bot.propose()
     await bot.say("add a step", plan("record", bot.counted("a"), bot.counted("b"), tool="update_plan"))
     revised = plan("record", *map(bot.counted, ("a", "b", "hidden")), tool="update_plan")
-    card = (await bot.say("and one more", Reply("Just a and b.", calls=revised.calls))).last
+    card = (await bot.say("add one more step", Reply("Just a and b.", calls=revised.calls))).last
     assert "revision 3" in card.text
     assert f"echo x >> {bot.server}/hidden" in card.text
 

@@ -44,9 +44,15 @@ async def test_fifty_hosts_take_one_card_one_progress_message_and_one_receipt(bo
 @pytest.mark.parametrize(
     ("change", "shown"),
     [
-        (lambda settings: settings["groups"].update(web=["web1", "web2", "lb1"]), "+web: web1, web2, lb1"),
-        (lambda settings: settings["hosts"]["web2"].update(address="localhost"), "+web2: "),
-        (lambda settings: settings["hosts"]["web2"].update(vars={"dir": "/none"}), "+web2.dir: /none"),
+        (
+            lambda settings: settings["groups"].update(web=["web1", "web2", "lb1"]),
+            "New since the last card:\nweb: web1, web2, lb1",
+        ),
+        (lambda settings: settings["hosts"]["web2"].update(address="localhost"), "New since the last card:\nweb2: "),
+        (
+            lambda settings: settings["hosts"]["web2"].update(vars={"dir": "/none"}),
+            "New since the last card:\nweb2.dir: /none",
+        ),
     ],
 )
 async def test_when_a_group_an_address_or_a_variable_changes_the_card_comes_back_with_it(

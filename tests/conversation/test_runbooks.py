@@ -144,7 +144,8 @@ async def test_a_second_person_becomes_the_author_but_not_of_a_waiting_approval(
 async def test_running_a_runbook_makes_nobody_an_approver(bot):
     write(bot, "note: {}")
     await bot.start(telegram=bot.telegram.config(approvers=[1]))
-    assert "not yours" in (await bot.tap((await bot.say("/run deploy note=a", chat=2)).last, "Run now")).text
+    assert "an approver's yes" in (await bot.tap((await bot.say("/run deploy note=a", chat=2)).last, "Run now")).text
+    assert await bot.state("deploy") == "pending"
 
 
 async def test_a_secret_is_no_value(bot):

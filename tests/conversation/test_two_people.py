@@ -49,7 +49,7 @@ async def test_one_person_can_undo_an_edit_but_not_put_it_back(bot):
 
 async def test_the_second_approver_sees_the_card_first(bot):
     await bot.tap(await bot.propose("record", bot.counted() | {"host": "web1"}), "Run now")
-    card = (await bot.say("/execute record", chat=2)).last
+    card = bot.chat(2).last
     assert bot.count() == 0 and bot.counted()["command"] in card.text
     await bot.tap(card, "Run now")
     assert bot.count() == 1
@@ -59,7 +59,7 @@ async def test_the_second_approver_sees_the_card_first(bot):
 async def test_a_stop_covers_the_first_of_two_approvals(bot, stop):
     bot.telegram.tap(await bot.propose("record", bot.counted() | {"host": "web1"}), "Run now")
     await bot.say(stop)
-    said = await bot.tap((await bot.say("/execute record", chat=2)).last, "Run now")
+    said = await bot.tap(bot.chat(2).offering("Run now"), "Run now")
     assert bot.count() == 0 and "second person" in said.text
     await bot.say("/execute record")
     assert bot.count() == 1
@@ -74,7 +74,7 @@ async def test_an_approval_lapses_when_its_giver_is_removed(bot, web1):
     await bot.tap(await bot.propose("record", bot.counted() | {"host": "web1"}), "Run now")
     hosts = {"web1": web1["web1"] | {"two_person": True}}
     await bot.restart(hosts=hosts, telegram=bot.telegram.config(allow=[2, 3], approvers=[1, 2]))
-    said = await bot.tap((await bot.say("/execute record", chat=2)).last, "Run now")
+    said = await bot.tap(bot.chat(2).offering("Run now"), "Run now")
     assert bot.count() == 0 and "second person" in said.text
 
 

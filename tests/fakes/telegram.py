@@ -157,8 +157,9 @@ class FakeTelegram:
             words = {"caption": caption} if caption and number == len(files) else {}
             self.say("", document=self.add_file(content) | {"file_name": name}, media_group_id=group, **words, **fields)
 
-    def tap(self, message, label, *, user=None):
-        query = {"id": str(next(self._ids)), "from": _user(user or abs(message.chat)), "chat_instance": "1"}
+    def tap(self, message, label, *, user=None, name=""):
+        sender = _user(user or abs(message.chat)) | ({"first_name": name} if name else {})
+        query = {"id": str(next(self._ids)), "from": sender, "chat_instance": "1"}
         self.push({"callback_query": {**query, "message": self.wire(message), "data": message.data[label]}})
 
     def push(self, update):

@@ -38,9 +38,10 @@ def blocks_in(markdown):
     return [token.content.removesuffix("\n") for token in MarkdownIt().parse(markdown) if token.type == "fence"]
 
 
-def test_the_card_leads_with_places_and_risks_then_shows_every_action():
+def test_the_card_leads_with_the_finding_and_risks_then_shows_every_action():
     shown = card_of(PLAN, levels={"web1": Phrase("plans.state_done")}, findings=[Phrase("plans.not_writable")])
-    head = shown.text.partition("The port is taken.")[0]
+    head = shown.text.partition("**1.**")[0]
+    assert head.split("\n\n")[1] == "The port is taken."
     risks = [ENGLISH.tell(risk.phrase) for risk in (Risk.RUNS_AS_ROOT, Risk.DELETES_RECURSIVELY)]
     assert all(part in head for part in ("revision 2", "`web1`: `/etc/shop.ini`, 1 command", "**Note:**", *risks))
     assert blocks_in(shown.text) == [
@@ -50,7 +51,7 @@ def test_the_card_leads_with_places_and_risks_then_shows_every_action():
         "moved",
         "curl -fsS localhost:8081",
     ]
-    notes = ("`web2`, open step", "No undo for step 4.", "Steps 2, 4 can't be rehearsed.", "read-only planning: done")
+    notes = ("`web2`, open step", "No undo for step 4.", "read-only planning was only done")
     assert all(note in shown.text for note in notes)
     assert shown.file is None
 
@@ -64,13 +65,12 @@ def test_the_czech_card_ends_with_the_skills_question():
 def test_one_step_gets_the_light_card_with_all_that_runs():
     shown = card_of(replace(PLAN, steps=PLAN.steps[1:2])).text
     assert shown.endswith("Shall I just do it?")
-    assert len(blocks_in(shown)) == 3
+    assert len(blocks_in(shown)) == 3 and "The port is taken." in shown
 
 
 def test_a_revision_shows_what_changed():
-    earlier = text_of(PLAN).replace("reload shop", "restart shop")
-    difference = blocks_in(card_of(PLAN, previous_text=earlier).text)[0]
-    assert difference == "-   sudo systemctl restart shop\n+   sudo systemctl reload shop"
+    earlier = text_of(PLAN).replace("+port = 8081", "+port = 8082")
+    assert blocks_in(card_of(PLAN, previous_text=earlier).text)[:2] == ["+port = 8082", "+port = 8081"]
 
 
 @pytest.mark.parametrize("language", ["en", "cs"])
@@ -108,8 +108,9 @@ def test_the_card_shows_whatever_changes_the_meaning_of_a_step():
         Step("Reload.", "", Command("./reload"), reload=True),
     )
     text = card_of(Plan("T", "", steps)).text
-    attributes = ("strict=no", "undo=none", "eol=crlf", "final-newline=no", "mode=0640", "owner=shop:shop", "eol=lf")
-    assert all(f"`{each}`" in text for each in (*attributes, "reload=yes")) and "No undo" not in text
+    attributes = ("eol=crlf", "final-newline=no", "mode=0640", "owner=shop:shop", "eol=lf")
+    assert all(f"`{each}`" in text for each in attributes) and "No undo" not in text
+    assert all(ENGLISH(f"plans.card_{key}") in text for key in ("not_strict", "undo_none", "reload"))
 
 
 @pytest.mark.parametrize(

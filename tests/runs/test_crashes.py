@@ -11,6 +11,7 @@ import pytest
 
 from bot.plans.format.plan import Check, Edit, Step
 from bot.runs import detached
+from bot.runs.report import ranges
 from bot.store import snapshots as store
 from bot.store.tables import jobs
 from tests.fakes.waiting import until
@@ -55,7 +56,8 @@ async def test_killed_at_every_journal_point_no_step_runs_twice_and_the_report_i
             run = await rig.settled()
             assert [lines(mark).count("x") for mark in marks] == before, "it went on by itself"
             assert progress(run)[:5] == ["done" if count else "waiting" for count in before]
-            assert run.receipt.count("**not started**") == progress(run).count("waiting")
+            waiting = [number for number, count in enumerate(before, 1) if not count]
+            assert not waiting or f" {ranges(waiting)} did not start." in run.receipt
             reports.add(tuple(progress(run)))
             if run.state != "done":
                 assert run.state == "interrupted" and run.receipt in rig.said

@@ -44,7 +44,7 @@ async def test_a_run_does_its_steps_and_checks_and_leaves_a_receipt(rig, remote,
     assert ini.read_bytes() == b"\xef\xbb\xbfport = 81\r\nadmin_port = 80\r\n"
     assert (ini.stat().st_mode & 0o777, (remote / "link").is_symlink()) == (0o640, True)
     assert (progress(run), await rig.state()) == (["done", "done", "done", "manual"], "done")
-    for part in ("+port = 81", "its 42", "exit code 0", "passed", "check it yourself", f"Approved by {AUTHOR}"):
+    for part in ("+port = 81", "its 42", "passed", "check it yourself", f"Approved by {AUTHOR}"):
         assert part in rig.messages[-1].text
     assert len({message.slot for message in rig.messages[:-1]}) == 1
     assert [(each["state"], each["failure"]) for each in rig.told("run_ended")] == [("done", "")]
@@ -68,7 +68,7 @@ async def test_a_failure_ends_the_run_until_a_person_retries_or_skips(rig, remot
     )
     assert (progress(run), lines(ran), await rig.state()) == (["done", "failed", "waiting"], ["1", "2"], "failed")
     assert "exit code 47" in run.receipt and "no room" in rig.told("run_ended")[0]["failure"]
-    assert await rig.choices() == ("retry", "skip", "undo")
+    assert await rig.choices() == ("retry", "skip")  # no step has an undo
     await rig.tap("retry")
     run = await rig.tap("skip")
     assert (progress(run), lines(ran)) == (["done", "skipped", "done"], ["1", "2", "2", "3"])

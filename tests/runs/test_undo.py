@@ -213,7 +213,8 @@ async def test_edits_can_be_shown_undone_and_redone(rig, remote, host):
     await rig.do(rig.runs.undo_edits, rig.actor(), "chat", "")
     await rig.settled()
     assert (link.read_bytes(), link.is_symlink(), script.stat().st_mode & 0o777) == (b"\0\1", True, 0o750)
-    assert folder.is_dir() and not await rig.do(store.of, "chat") and rig.said.count("Restored") == 4
+    assert folder.is_dir() and not await rig.do(store.of, "chat") and rig.said.count("Restored") == 3
+    assert rig.said.count("which was new") == 1
     assert (await rig.snapshots.restore("chat", redo=True)).restored
     assert list(remote.iterdir()) == [remote / "a"]
     await rig.do(store.forget, "chat", *store.Standing)

@@ -12,6 +12,7 @@ SCOPES = {
     **{f"chat_{verb}": {"chat:write"} for verb in ("postMessage", "update", "delete")},
     **{f"chat_{verb}Stream": {"chat:write"} for verb in ("start", "append", "stop")},
     "agents_sessions_setStatus": {"assistant:write"},
+    "conversations_open": {"im:write"},
     "conversations_replies": HISTORY,
     "files_upload_v2": {"files:write"},
     "users_info": {"users:read"},
