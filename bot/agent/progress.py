@@ -16,6 +16,7 @@ from bot.store.conversations import new_id
 from bot.store.schema import Tx
 
 DESIGN_TOOLS = {"ask_user", "create_plan", "update_plan"}
+READING_TOOLS = {"read_file", "list_dir", "grep", "glob", "send_file", "web_fetch", "web_search"}
 SUBJECTS = ("command", "pattern", "path", "url", "query")  # the arguments that say what a call is about
 SHOWN_CALLS, SUBJECT_CHARACTERS = 6, 70
 LONGEST_REMARK = 4000
@@ -29,9 +30,11 @@ def narrate(tx: Tx, turn: Turn, reply: Message, texts: Texts, mask: Callable[[st
         outbox.status(tx, turn.address, reply.text[:LONGEST_REMARK])
     if lines := list(filter(None, (described(call, mask) for call in reply.calls))):
         turn = replace(turn, looks=(*turn.looks, *lines)[-SHOWN_CALLS:], slot=turn.slot or f"looks:{new_id()}")
-        head = texts("agent.looking" if turn.mode.read_only else "agent.working")
+        only_looks = turn.mode.read_only or all(call.name in READING_TOOLS for call in reply.calls)
+        head = texts("agent.looking" if only_looks else "agent.working")
         outbox.status(tx, turn.address, "\n- ".join([head, *turn.looks]), turn.slot)
-    if turn.mode is Mode.PLAN and not turn.designing and any(call.name in DESIGN_TOOLS for call in reply.calls):
+    designs = DESIGN_TOOLS if turn.looks else DESIGN_TOOLS - {"update_plan"}  # a revision may need no exploring
+    if turn.mode is Mode.PLAN and not turn.designing and any(call.name in designs for call in reply.calls):
         outbox.status(tx, turn.address, texts("agent.designing"))
         return replace(turn, designing=True)
     return turn

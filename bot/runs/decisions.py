@@ -7,7 +7,7 @@ from bot.approvals.rights import Actor, Rights
 from bot.bus import jobs, questions
 from bot.bus.questions import Question
 from bot.domain.chat import Address
-from bot.domain.markdown import escape, fence
+from bot.domain.markdown import fence
 from bot.domain.problem import Problem
 from bot.plans import ledger
 from bot.runs import journal, report, scheduler, transitions, undo, verify
@@ -69,8 +69,9 @@ def _ask_a_second(tx: Tx, actor: Actor, run: Run, question: Question, choice: st
     parts = [report.where(run, with_output=True)] if choice not in ("redo", "verify") else []
     parts += [verify.doubtful_checks(run)] if choice == "verify" else []
     parts += [fence(subject["difference"][:1500], "diff")] if "difference" in subject else []
-    chosen, missing = texts(f"runs.choice_{choice}"), texts("plans.more_approvers", slug=run.slug, count=1)
-    head = f"{escape(people.name_of(tx, person))}: **{chosen}**\n{missing}"
+    head = texts(
+        "runs.needs_a_second", name=people.name_of(tx, person), choice=texts(f"runs.choice_{choice}"), slug=run.slug
+    )
     text, file = report.fitted(head, "\n".join(parts), f"{run.slug}.md")
     _close_copies(tx, question)
     for place in dict.fromkeys([run.address, *record.places_of_others(tx, run.slug, run.revision, person)]):

@@ -17,7 +17,10 @@ async def test_a_failed_run_of_five_steps_rings_once_and_leads_with_the_cause(bo
     (ringing,) = [message for message in said if not message.silent]
     first = ringing.text.splitlines()[0]
     assert first.endswith("failed. Step 3, Migrate: failed, exit code 3. ERROR: no space left on device")
-    assert "half changed: steps 1–2 have taken effect" in ringing.text and "Steps 4–5 did not start." in ringing.text
+    assert (
+        "Half changed: this machine. Steps 1–2 have taken effect" in ringing.text
+        and "Steps 4–5 did not start." in ringing.text
+    )
     assert ringing.buttons == ["Retry", "Skip", "Undo", "Find the cause"]
     await bot.tap(ringing, "Find the cause", "The disk is full.")
     assert "no space left" in bot.model.requests[-1].last_user and "Undo" in ringing.buttons

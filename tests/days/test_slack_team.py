@@ -53,7 +53,6 @@ async def test_the_day_reads_as_it_did(bot, web1, transcript):
         await tell("Dev", "Ops, are you fine with this?")
         await tell("Ops", "use 8 workers instead, 16 won't fit in memory", tuning(8, "update_plan"))
         await tell("Dev", "looks right to me now, ship it, thanks")
-        await tap("Dev", "Run now")
         await tap("Ops", "Run now", "D2")
         (web1.home / "run").mkdir()
         await tap("Ops", "Retry", "D2")
