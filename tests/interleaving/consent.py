@@ -96,7 +96,7 @@ def _had_before_them(history, sent, attempt):
 def _covers(stop, go_ahead):
     everywhere = stop.slug and stop.person in APPROVERS
     # A second person's tap resumes a run in the chat of the first.
-    here = not stop.slug and stop.chat == go_ahead.chat and "one more person" not in go_ahead.under
+    here = not stop.slug and stop.chat == go_ahead.chat and "to choose the same" not in go_ahead.under
     return go_ahead.at < stop.at and (everywhere or here)
 
 
