@@ -39,9 +39,12 @@ class People:
 
     def find(self, person: str) -> Person | None:
         """For what a person set up or approved earlier, which lapses if they have been removed since."""
-        accounts = [account for account, name in self._names.items() if name == person] or [person]
-        admitted = (self.admit(Sender(*account.split(":", 1))) for account in accounts if ":" in account)
+        admitted = map(self.admit, self.accounts(person))
         return max(filter(None, admitted), key=lambda each: each.at_terminal, default=None)
+
+    def accounts(self, person: str) -> list[Sender]:
+        accounts = [account for account, name in self._names.items() if name == person] or [person]
+        return [Sender(*account.split(":", 1)) for account in accounts if ":" in account]
 
     def everyone(self) -> set[Person]:
         """All the admitted whom the config mentions. An id that ends in `:*` stands for any number."""

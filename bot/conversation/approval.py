@@ -41,7 +41,7 @@ class Decision:
     tapped: Question | None = None
     sure: bool = True  # False where a model or a guess read the words: then only a button can follow
     at: float = 0
-    words: str = ""  # those whose meaning was guessed
+    words: str = ""  # those whose meaning was guessed, as the model would get them
 
 
 async def decide(request: Request, slug: str, decision: Decision) -> None:
@@ -64,7 +64,7 @@ def _approve(tx: Tx, request: Request, found: OnDisk, decision: Decision) -> Wor
     if decision.wish is Wish.REJECT:
         _confirm(tx, request, record, found.spec, decision)
         return None
-    if _passed_to_approvers(tx, request, record, found.spec):
+    if _passed_to_approvers(tx, request, record, found.spec, decision):
         return None
     runs.require_approver(tx, request.actor, found.spec)
     if record.state is State.RUNNING:
@@ -84,20 +84,23 @@ def _approve(tx: Tx, request: Request, found: OnDisk, decision: Decision) -> Wor
     elif runs.approve(tx, request.actor, found.spec):
         _carry_out(tx, request, record, found.spec, decision)
     else:
-        sent = team.ask_approvers(tx, request, record, "chat.be_second", second=True)
+        sent = team.ask_approvers(tx, request, record, "chat.be_second", decision.at, second=True)
         text = request.texts("chat.second_books" if decision.at else "chat.second_approver", slug=slug)
         outbox.say(tx, request.address, f"{text} {sent}".strip())
         release(tx, request, record, "has one of the two approvals that it needs")
     return None
 
 
-def _passed_to_approvers(tx: Tx, request: Request, record: PlanRecord, spec: Spec) -> bool:
+def _passed_to_approvers(tx: Tx, request: Request, record: PlanRecord, spec: Spec, decision: Decision) -> bool:
     """An author who may not approve asks those who may."""
     person, second = request.person, request.rights.needed(spec.hosts) > 1
-    if person.id != record.author or request.chat.people.may_approve(person, record.author, second=second):
+    may_approve = request.chat.people.may_approve(person, record.author, second=second)
+    if may_approve or person.id != record.author or record.state not in WAITING:
         return False
-    sent = record.state in WAITING and team.ask_approvers(tx, request, record, "chat.please_approve", second=second)
-    if sent:
+    if not (decision.sure and request.firsthand):
+        _confirm(tx, request, record, spec, decision)
+        return True
+    if sent := team.ask_approvers(tx, request, record, "chat.please_approve", decision.at, second=second):
         outbox.say(tx, request.address, f"{request.texts('chat.needs_an_approver')} {sent}")
     return bool(sent)
 
@@ -111,17 +114,17 @@ def _carry_out(tx: Tx, request: Request, record: PlanRecord, spec: Spec, decisio
         saved = "chat.saved_again" if journal.has_run(tx, slug) else "chat.saved"
         request.say(tx, "chat.schedule_cancelled" if runs.hold_back(tx, request.actor, slug) else saved, slug=slug)
         release(tx, request, record, "was approved and saved for later; nothing ran")
-        team.tell_author(tx, request, record, "chat.saved_by")
+        team.tell_others(tx, request, record, "chat.saved_by")
     elif wish is Wish.SCHEDULE:
         runs.schedule(tx, request.actor, spec, decision.at)
         request.say(tx, "chat.scheduled", slug=slug, time=datetime.fromtimestamp(decision.at, request.config.zone))
         release(tx, request, record, "was approved and scheduled")
-        team.tell_author(tx, request, record, "chat.scheduled_by")
+        team.tell_others(tx, request, record, "chat.scheduled_by")
     else:
         conversations.change(tx, request.address, orchestrated=slug if wish is Wish.ORCHESTRATE else "")
         runs.start(tx, request.actor, spec, review=wish is Wish.REVIEW)
         release(tx, request, record, RUNNING)
-        team.tell_author(tx, request, record, "chat.started_by", quietly=True)
+        team.tell_others(tx, request, record, "chat.started_by", quietly=True)
 
 
 def _confirm(tx: Tx, request: Request, record: PlanRecord, spec: Spec, decision: Decision) -> None:
@@ -149,7 +152,7 @@ def _reject(tx: Tx, request: Request, slug: str) -> None:
     request.chat.runs.reject(tx, request.actor, slug)
     request.say(tx, "chat.rejected_again" if journal.has_run(tx, slug) else "chat.rejected", slug=slug)
     release(tx, request, record, "was rejected")
-    team.tell_author(tx, request, record, "chat.rejected_by")
+    team.tell_others(tx, request, record, "chat.rejected_by")
 
 
 def release(tx: Tx, request: Request, record: PlanRecord, news: str) -> None:

@@ -145,6 +145,7 @@ _HANDLERS = {
     WHICH: _which,
     OFFER: _offer,
     "run": _run,
+    offers.STOP: offers.stop_tapped_late,
     offers.UNDO: offers.undo_tapped,
     LISTED: open_plan,
     turns.VALUE: filling.tapped,

@@ -5,6 +5,7 @@ import contextlib
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 
 from bot.approvals.record import CARD, covered_before, note_shown
 from bot.bus import jobs, outbox, questions
@@ -25,7 +26,7 @@ from bot.plans.hosts import as_configured
 from bot.plans.ledger import WAITING, PlanRecord
 from bot.runs.card import card
 from bot.runs.spec import Spec
-from bot.store import archive, audit, conversations, people
+from bot.store import archive, audit, conversations, people, transcripts
 from bot.store.schema import Tx
 
 PROBE_SECONDS = 5
@@ -124,9 +125,16 @@ async def show_card(request: Request, wanted: ShowPlan) -> None:
         note_shown(tx, record, spec.digest, spec.covered)
         archive.keep(tx, "plan", slug, spec.text)
         close_questions(tx, request, spec)
-        ask(
-            tx, request, record, spec, "card", paragraphs(note, shown.text), card_choices(found.plan, texts), shown.file
-        )
+        before, choices = conversations.get(tx, request.address), card_choices(found.plan, texts)
+        if wanted.at:
+            note += " " + texts("chat.wanted_time", time=datetime.fromtimestamp(wanted.at, request.config.zone))
+            choices.insert(2, Choice("schedule", texts.plain("chat.button_schedule")))
+        ask(tx, request, record, spec, "card", paragraphs(note, shown.text), choices, shown.file, wanted.at)
+        if wanted.name:  # what they type next may well be about something of their own
+            outbox.move_on(tx, request.address)
+            own = {"plan": before.plan or slug, "awaiting_task": before.awaiting_task}
+            conversations.change(tx, request.address, plan_in_focus=False, **own)
+            transcripts.post_mail(tx, before.session, f"[The user has been asked to approve the plan {slug}.]")
         return None
 
     await request.commit(work)
@@ -146,6 +154,7 @@ def ask(
 ) -> None:
     """Every such question is tied to one spec of one plan. Its `form` says what a bare "yes" means."""
     subject = {"digest": spec.digest, "revision": record.revision, "form": form, "at": at, "words": words}
+    subject["person"] = request.person.id
     questions.ask(tx, request.address, CARD, text, choices, topic=record.slug, subject=subject, file=file)
     conversations.change(tx, request.address, plan=record.slug, plan_in_focus=True, awaiting_task=False)
 

@@ -36,8 +36,9 @@ def waiting_here(tx: Tx, request: Request) -> list[PlanRecord]:
     if latest and latest.kind == CARD and (record := ledger.get(tx, latest.topic)):
         return [record]
     records = ledger.find(tx, states=WAITING, conversation=request.address.key, limit=MOST_OFFERED)
-    current = ledger.get(tx, request.conversation.plan)
-    return [current, *records] if current and current.state in WAITING and current not in records else records
+    slugs = [request.conversation.plan, *(card.topic for card in questions.unanswered(tx, request.address, kind=CARD))]
+    shown = (record for slug in slugs if (record := ledger.get(tx, slug)) and record.state in WAITING)
+    return [*(record for record in dict.fromkeys(shown) if record not in records), *records][:MOST_OFFERED]
 
 
 async def decide_unnamed(request: Request, decision: Decision) -> None:

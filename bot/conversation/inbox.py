@@ -36,7 +36,7 @@ log = logging.getLogger(__name__)
 URGENT = "urgent"  # the lane for what must not wait behind a turn
 HEARD_SAVED_SECONDS = 30
 BUSY_SECONDS = 1  # messages sent in one breath need no word each
-_FOR_THE_MODEL = (Intent.OTHER, Intent.UNCLEAR)
+_FOR_THE_MODEL = (Intent.OTHER, Intent.UNCLEAR, Intent.NO, Intent.REJECT)
 
 
 class Inbox:
@@ -128,7 +128,9 @@ class Inbox:
         if time.time() - turn.created_at < BUSY_SECONDS:
             return False
         is_plain = not (inbound.attachments or inbound.text.startswith("/"))
-        steers = is_plain and turn.read(Turn).person == person and read_answer(inbound.text).intent in _FOR_THE_MODEL
+        ahead = jobs.waiting(tx, inbound.address, lane=jobs.INBOX, kind=Received)
+        in_line = all(job.read(Received).steers == person for job in ahead) and turn.read(Turn).person == person
+        steers = is_plain and in_line and read_answer(inbound.text).intent in _FOR_THE_MODEL
         if is_plain and guess(inbound.text, Meaning.STOP) is Meaning.STOP:
             offers.stop(tx, inbound.address)
         else:
@@ -173,6 +175,8 @@ def _readdressed(tx: Tx, inbound: Inbound) -> Inbound:
     found = questions.tapped(tx, inbound.tap) if inbound.tap else None
     if found and replace(found[0].address, thread=inbound.address.thread) == inbound.address:
         inbound = replace(inbound, address=found[0].address)
-        if (found[0].kind, found[1], found[0].answer) == (offers.STOP, offers.STOP, None):  # it must not wait in line
-            return replace(inbound, tap="", text=f"/stop {found[0].topic}".strip())
+        question, choice = found
+        is_stop = (question.kind, choice, question.answer) == (offers.STOP, offers.STOP, None)
+        if is_stop and question.subject["work"] == offers.work_in_hand(tx, inbound.address, question.topic):
+            return replace(inbound, tap="", text=f"/stop {question.topic}".strip())  # it must not wait in line
     return inbound

@@ -1,11 +1,13 @@
 """The one button that stops or undoes, for words that seem to ask for that."""
 
-from bot.bus import questions
+from bot.bus import jobs, questions
 from bot.bus.questions import Choice, Question
 from bot.conversation import turns
 from bot.conversation.commands import changes
 from bot.conversation.request import Request, in_transaction, texts_for
 from bot.domain.chat import Address
+from bot.domain.problem import Problem
+from bot.domain.turn import Turn
 from bot.domain.work import OfferButton, Work
 from bot.plans import ledger
 from bot.runs import journal
@@ -15,23 +17,30 @@ STOP, UNDO = "stop", "undo"  # the kinds of question. The inbox turns a tap on S
 ELSE = "else"  # the choice that passes the words on to the model
 
 
-def stop(tx: Tx, address: Address, words: str = "", slug: str = "") -> None:
+def stop(tx: Tx, address: Address, slug: str = "", words: str = "", person: str = "") -> None:
+    """With no slug, of the turn in hand."""
     texts = texts_for(tx, address)
     text = texts("chat.confirm_stop_plan", slug=slug) if slug else texts("chat.confirm_stop")
-    ask(tx, address, STOP, text, [STOP, ELSE] if words else [STOP], slug, words=words)
+    _ask(tx, address, STOP, text, slug, words=words, person=person, work=work_in_hand(tx, address, slug))
+
+
+def work_in_hand(tx: Tx, address: Address, slug: str) -> list[int]:
+    """A Stop button is for this work only."""
+    at_work = journal.under_way(tx, slug) if slug else jobs.waiting(tx, address, lane=jobs.INBOX, kind=Turn, limit=1)
+    return [each.id for each in at_work]
 
 
 def undo(tx: Tx, request: Request, slug: str, words: str = "") -> None:
     """With no slug, of the agent's edits."""
     text = request.texts("chat.confirm_undo", slug=slug) if slug else request.texts("chat.confirm_undo_edits")
-    names, changed_at = [UNDO, ELSE] if words else [UNDO], changes.changed_at(tx, request, slug)
-    ask(tx, request.address, UNDO, text, names, slug, words=words, changed_at=changed_at)
+    changed_at = changes.changed_at(tx, request, slug)
+    _ask(tx, request.address, UNDO, text, slug, words=words, person=request.person.id, changed_at=changed_at)
 
 
-def ask(tx: Tx, address: Address, kind: str, text: str, names: list[str], topic: str, /, **subject: object) -> None:
+def _ask(tx: Tx, address: Address, kind: str, text: str, topic: str, /, **subject: object) -> None:
     for earlier in questions.unanswered(tx, address, kind=kind, topic=topic):
         questions.close(tx, earlier)
-    texts = texts_for(tx, address)
+    texts, names = texts_for(tx, address), [kind, ELSE] if subject["words"] else [kind]
     choices = [Choice(name, texts.plain(f"runs.choice_{name}")) for name in names]
     questions.ask(tx, address, kind, text, choices, topic=topic, subject=subject)
 
@@ -49,7 +58,15 @@ def asked_by_model(tx: Tx, request: Request, offer: OfferButton) -> None:
 
 @in_transaction
 def pass_on(tx: Tx, request: Request, question: Question) -> Work | None:
+    if request.person.id != question.subject["person"]:
+        raise Problem("runbooks.not_yours")
     return turns.begin(tx, request, question.subject["words"]) if questions.close(tx, question, ELSE) else None
+
+
+@in_transaction
+def stop_tapped_late(tx: Tx, request: Request, question: Question, _choice: str) -> None:
+    questions.close(tx, question)
+    request.say(tx, "chat.button_gone")
 
 
 @in_transaction

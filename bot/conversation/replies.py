@@ -6,6 +6,7 @@ import re
 from bot.agent.consent import PERMISSION
 from bot.agent.side_requests import side_request
 from bot.approvals.record import CARD
+from bot.bus import outbox, questions
 from bot.bus.questions import Question
 from bot.conversation import buttons, offers, schedule
 from bot.conversation.approval import Decision, Wish, decide, was_seen
@@ -15,7 +16,6 @@ from bot.conversation.request import Request
 from bot.domain.problem import Problem
 from bot.i18n.catalog import shipped
 from bot.plans import ledger
-from bot.plans.format.plan import State
 from bot.plans.ledger import WAITING
 from bot.plans.replies.grammar import Intent
 from bot.plans.replies.guess import Meaning, guess
@@ -36,56 +36,58 @@ _WISHES = {
     Intent.REJECT: Wish.REJECT,
 }
 _MEANING_OF_YES = {"run_now": Wish.RUN, "save": Wish.SAVE, "reject": Wish.REJECT}  # by the question's form
-_BY_BUTTON_ONLY = (transitions.QUESTION, offers.UNDO, offers.STOP)
+_ABOUT_A_RUN = (transitions.QUESTION, offers.UNDO, offers.STOP)
 
 
 async def answer(request: Request, text: str, latest: Question | None) -> bool:
     """Returns whether the words were such an answer. If not, they go to the model."""
     read = read_answer(text)
-    if latest and latest.kind in _BY_BUTTON_ONLY and _agrees(text, read):
-        await request.commit(lambda tx: _ask_again(tx, request, latest))
+    if latest and not (read.plan or _SAYS_PLAN.search(text)) and _takes_a_button(read.intent, latest):
+        # A status leaves that question the last thing said.
+        await request.commit(lambda tx: outbox.status(tx, request.address, request.texts("chat.use_button")))
         return True
     understood = read.intent is not Intent.OTHER and await _by_grammar(request, text, read, latest)
     return understood or await _by_guess(request, text, latest)
 
 
-def _agrees(text: str, read: Answer) -> bool:
-    """With whatever was asked, and not to a plan by name."""
-    says_yes = read.intent in (Intent.YES, Intent.RUN, Intent.MAYBE_RUN) or guess(text, Meaning.RUN) is Meaning.RUN
-    return says_yes and not (read.plan or _SAYS_PLAN.search(text))
-
-
-def _ask_again(tx: Tx, request: Request, question: Question) -> None:
-    text, names = request.texts("chat.use_button"), list(question.choices)
-    offers.ask(tx, request.address, question.kind, text, names, question.topic, **question.subject)
+def _takes_a_button(intent: Intent, question: Question) -> bool:
+    """After "Reject it?", the words "yes, do it" must not run it."""
+    if question.kind == CARD:
+        return intent in (Intent.RUN, Intent.MAYBE_RUN) and question.subject["form"] in ("save", "reject")
+    return intent in (Intent.YES, Intent.RUN, Intent.MAYBE_RUN) and question.kind not in (CHOICE, PERMISSION)
 
 
 async def _by_guess(request: Request, text: str, latest: Question | None) -> bool:
     conversation = request.conversation
-    if conversation.awaiting_task or (latest and latest.kind in (CHOICE, PERMISSION)):
+    if conversation.awaiting_task or (latest and latest.kind not in (CARD, *_ABOUT_A_RUN)):
         return False
     if not (conversation.plan or conversation.editor):
         return False
-    possible = await request.database.do(_possible, request, latest)
+    possible, words = await request.database.do(_possible, request), _for_model(request, text)
     meaning = await asyncio.to_thread(guess, text, *possible)
     if meaning is Meaning.STOP:
-        await request.commit(lambda tx: offers.stop(tx, request.address, text, possible[meaning]))
+        await request.commit(lambda tx: offers.stop(tx, request.address, possible[meaning], words, request.person.id))
     elif meaning is Meaning.UNDO:
-        await request.commit(lambda tx: offers.undo(tx, request, possible[meaning], text))
+        await request.commit(lambda tx: offers.undo(tx, request, possible[meaning], words))
     elif meaning in possible:
-        await decide(request, possible[meaning], Decision(Wish[meaning.name], sure=False, words=text))
+        await decide(request, possible[meaning], Decision(Wish[meaning.name], sure=False, words=words))
     return meaning in possible
 
 
-def _possible(tx: Tx, request: Request, latest: Question | None) -> dict[Meaning, str]:
+def _for_model(request: Request, text: str) -> str:
+    return request.inbound.for_model if request.inbound else text
+
+
+def _possible(tx: Tx, request: Request) -> dict[Meaning, str]:
     """What words could mean just now, each with the plan that it would be about."""
     conversation = request.conversation
     if running := [run.slug for run in journal.under_way(tx) if run.address == request.address]:
         return {Meaning.STOP: running[0]}
-    plan = ledger.get(tx, latest.topic if latest and latest.kind == CARD else conversation.plan)
+    cards = questions.unanswered(tx, request.address, kind=CARD)
+    plan = ledger.get(tx, cards[0].topic if cards else conversation.plan)
     if plan and plan.state in WAITING and (conversation.plan_in_focus or not _model_asked(tx, request)):
         is_theirs = request.person.id == plan.author or request.chat.people.may_approve(request.person, plan.author)
-        is_at_hand = conversation.plan_in_focus or plan.state is State.PENDING
+        is_at_hand = conversation.plan_in_focus or cards
         if is_theirs and is_at_hand:
             return dict.fromkeys((Meaning.RUN, Meaning.SAVE, Meaning.REJECT), plan.slug)
     return {} if (target := changes.changed_last(tx, request)) is None else {Meaning.UNDO: target}
@@ -154,7 +156,7 @@ async def _after_question(request: Request, text: str, read: Answer, question: Q
         await request.reply(request.texts("chat.after_no"))
         return True
     elif wish := await _judged(request, text):
-        decision = Decision(wish, sure=False, words=text)
+        decision = Decision(wish, sure=False, words=_for_model(request, text))
     else:
         return False
     await decide(request, question.topic, decision)

@@ -41,7 +41,8 @@ class ShowPlan(Work, kind="show_plan"):
     slug: str
     note: str = ""  # the key of a line to put before the card
     by_model: bool = False
-    name: str = ""  # of the person whom the note is about
+    name: str = ""  # of the colleague on whose behalf it comes, unasked
+    at: float = 0  # when they would like it to run
 
 
 class OfferButton(Work, kind="offer_button"):

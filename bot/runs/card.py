@@ -209,7 +209,7 @@ def _difference(previous: str, text: str, texts: Texts) -> str:
     compared = diff_lines(visible(previous), visible(text)) if previous else []
     parts: list[str] = []
     for sign, key in (("-", "plans.card_before"), ("+", "plans.card_now")):
-        lines = [_clipped_line(line[1:].strip()) for line in compared if line.startswith(sign)]
+        lines = [_clipped_line(line[1:].strip().removeprefix("+")) for line in compared if line.startswith(sign)]
         lines = [line for line in lines if line.strip("`~")]
         shown = _first_within(lines, _DIFFERENCE // 2)
         parts += [texts(key), fence("\n".join(shown))] if lines else []

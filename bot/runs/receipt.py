@@ -67,7 +67,8 @@ def state_of_hosts(run: Run) -> list[str]:
     done = [each.task for each in run.steps if each.progress is Progress.DONE and each.task.may_write]
     half = [task for task in done if task.subject in unfinished or not task.stage]
     if not half:
-        return _owed(run) if done else [run.texts("runs.nothing_before")] if wrong(run) else []
+        touched = any(each.tries and each.task.may_write and each.settled for each in run.steps)
+        return [run.texts("runs.nothing_before")] if wrong(run) and not touched else _owed(run)
     numbers, hosts = sorted({task.number for task in half}), named((task.subject for task in half), run.texts)
     return [run.texts("runs.half_changed", count=len(numbers), steps=report.ranges(numbers), hosts=hosts), *_owed(run)]
 

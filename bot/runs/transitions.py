@@ -13,6 +13,7 @@ from bot.bus.questions import Choice
 from bot.domain.chat import Address, File
 from bot.domain.markdown import paragraphs
 from bot.domain.problem import Problem
+from bot.i18n.texts import Texts
 from bot.plans import ledger
 from bot.plans.format.plan import State
 from bot.runs import history, journal, receipt, report, scheduler
@@ -110,6 +111,9 @@ def cancel(tx: Tx, run: Run, remark: str = "", failure: str = "") -> None:
     text = f"{run.texts('runs.not_started', slug=run.slug)} {remark}".strip()
     run = pause(tx, replace(run, receipt=text, ended_at=time.time()), RunState.CANCELLED)
     _report(tx, run, text, None, [], failure)
+    for place in _also_concerned(tx, run) if failure else ():  # they have heard that it was started
+        texts = Texts(conversations.get(tx, place).language, place.platform)
+        outbox.say(tx, place, f"{texts('runs.not_started', slug=run.slug)} {remark}")
 
 
 def end(tx: Tx, run: Run, state: RunState, remark: str = "") -> None:

@@ -8,6 +8,7 @@ import pytest
 
 from benchmarks.replies import reading
 from bot.bus import jobs
+from bot.conversation import inbox
 from bot.domain.turn import Mode, Turn
 from bot.plans.replies.reader import Intent, read_answer
 from bot.store import conversations
@@ -76,9 +77,8 @@ async def test_take_it_back_gets_the_undo_button_which_is_for_that_run_only(bot)
     await bot.tap((await bot.say("/execute record")).last, "Run now")
     assert "no longer open" in (await bot.tap(question, "Undo")).text and bot.count() == 2
     await bot.say("put it back the way it was")
-    question = (await bot.say("yes")).last
-    assert bot.count() == 2
-    await bot.tap(question, "Undo")
+    assert "with a button" in (await bot.say("yes")).text and bot.count() == 2
+    await bot.tap(bot.chat().offering("Undo"), "Undo")
     assert bot.count() == 0
 
 
@@ -106,12 +106,11 @@ async def test_halt_gets_the_stop_button_which_does_not_wait_in_line(bot, during
     assert "stopped" in bot.chat().text.lower()
 
 
-async def test_go_on_under_a_runs_question_gets_its_buttons_again(bot):
+async def test_go_on_under_a_runs_question_is_pointed_to_its_buttons(bot):
     await bot.start()
     await bot.tap(await bot.propose("record", {"text": "Fail.", "command": "false"}, bot.counted()), "Run now")
-    question = (await bot.say("go ahead")).last
-    assert bot.count() == 0
-    await bot.tap(question, "Skip")
+    assert "with a button" in (await bot.say("go ahead")).text and bot.count() == 0
+    await bot.tap(bot.chat().offering("Skip"), "Skip")
     assert bot.count() == 1
 
 
@@ -143,3 +142,29 @@ async def test_an_edited_time_says_that_the_old_one_is_still_booked(bot):
     await bot.propose()
     await bot.say("/execute record in 3 hours")
     assert "stays booked for" in (await bot.say("/execute record in 5 hours", edit_date=int(time.time()))).text
+
+
+@pytest.mark.parametrize("words", ["scrap the whole thing, we fixed it by hand", "approve for later", "/addperson 77"])
+async def test_agreeing_to_another_question_never_runs_the_plan(bot, words):
+    await bot.start()
+    await bot.propose()
+    await bot.say(words)
+    for agreement in ("yes, do it", "go ahead", "do it"):
+        assert "with a button" in (await bot.say(agreement)).text
+    assert await bot.state() == "pending"
+
+
+async def test_a_stop_button_is_for_the_work_that_was_in_hand(bot, monkeypatch):
+    monkeypatch.setattr(inbox, "BUSY_SECONDS", 0)
+    await bot.start()
+    bot.replies[:] = [call("run_command", command=f"until [ -e {bot.server}/go ]; do sleep 0.05; done")]
+    bot.telegram.say("/ask is it full?")
+    await until(lambda: "Looking at" in bot.chat().text)
+    bot.telegram.say("stop right now, it is breaking things")
+    await until(lambda: bot.chat().last.buttons)
+    (bot.server / "go").touch()
+    await bot.settle()
+    await bot.propose()
+    await bot.say("/execute record in 3 hours")
+    assert "no longer open" in (await bot.tap(bot.chat().offering("Stop"), "Stop")).text
+    assert "record" in (await bot.say("/scheduled")).text

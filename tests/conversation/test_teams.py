@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.fakes.model import call
 from tests.fakes.rig import Said, plan
 from tests.fakes.slack import FakeSlack
 
@@ -54,3 +55,31 @@ async def test_in_slack_a_word_to_a_colleague_is_left_alone_and_a_bare_help_is_a
         assert heard == ["how full is the disk?", "Actually, look at web2"]
         assert "@planbot execute" in Said(slack.messages("C1", thread)).last.text
         await bot.stop()
+
+
+@pytest.mark.parametrize("words", ["go ahead", "execute the plan"])
+async def test_a_colleagues_card_takes_over_neither_a_go_ahead_nor_a_revision(bot, words):
+    await bot.start(telegram=bot.telegram.config(allow=["*"], approvers=[2]))
+    await bot.propose("mine", bot.counted("a"), chat=2)
+    await bot.tap(await bot.propose("theirs", bot.counted("b")), "Run now")
+    assert (await bot.say(words, chat=2)).last.buttons and bot.count("a") == bot.count("b") == 0
+    revised = call("update_plan", title="Mine", context="Why.", steps=[bot.counted("c")], verification=[])
+    assert "mine.md" in (await bot.say("remove step 2", revised, chat=2)).last.text
+
+
+async def test_the_approver_is_told_the_time_that_the_author_wants(bot):
+    await bot.start(telegram=bot.telegram.config(approvers=[2]))
+    await bot.propose()
+    await bot.say("yeah send it, nobody is online anyway, cheers")
+    assert not bot.chat(2)
+    await bot.say("/execute record in 5 hours")
+    assert "would like it to run on" in bot.chat(2).last.text
+    assert "will run on" in (await bot.tap(bot.chat(2).last, "Schedule")).text and bot.count() == 0
+
+
+async def test_the_author_hears_of_a_run_that_could_not_start(bot):
+    await bot.start(telegram=bot.telegram.config(approvers=[2]), secrets={"db": "hunter2hunter2"})
+    await bot.tap(await bot.propose("record", {"text": "Use it.", "command": "test -n {{secret:db}}"}), "Run now")
+    await bot.restart(telegram=bot.telegram.config(approvers=[2]))
+    await bot.tap(bot.chat(2).last, "Run now")
+    assert "was not started" in bot.chat().last.text

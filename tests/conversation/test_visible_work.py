@@ -66,6 +66,7 @@ async def test_a_correction_is_acknowledged_and_reaches_the_model_at_its_next_ro
     bot.replies[:] = [look, "It is web2, then.", "Hello, you."]
     bot.telegram.say("/ask@ourbot is web1 full?", chat=-5, user=1)
     await until(lambda: "Looking at" in bot.chat(-5).text)
+    bot.telegram.say("@ourbot no", chat=-5, user=1)
     bot.telegram.say("@ourbot sorry, I meant web2", chat=-5, user=1)
     bot.telegram.say("@ourbot and what about the disk of db9?", chat=-5, user=2)
     await until(lambda: "take that in" in bot.chat(-5).text and "when this turn ends" in bot.chat(-5).text)
@@ -80,3 +81,10 @@ async def test_a_cycle_of_different_failing_calls_is_stopped_early(bot):
     await bot.start()
     said = await bot.say("look", *[call("read_file", path=f"missing-{number % 4}") for number in range(40)])
     assert "keeps repeating read_file" in said.last.text and len(bot.model.requests) == 10
+
+
+async def test_a_step_that_failed_and_was_skipped_may_have_changed_something(bot):
+    await bot.start()
+    fail = {"text": "Fail.", "command": f"{bot.counted()['command']}; false"}
+    first = (await bot.tap(await bot.propose("record", fail, fail), "Run now")).last
+    assert "No earlier step" in first.text and "No earlier step" not in (await bot.tap(first, "Skip")).text

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from bot.bus import delivery
 from tests.fakes.sshd import Sshd
 
 
@@ -48,5 +49,6 @@ class Transcript:
 
 
 @pytest.fixture
-def transcript(web1):
+def transcript(web1, monkeypatch):
+    monkeypatch.setattr(delivery, "MOST_MERGED", 0)  # which status lines wait together is a matter of timing
     return lambda chats: Transcript(web1.home, chats)

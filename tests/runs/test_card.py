@@ -70,7 +70,7 @@ def test_one_step_gets_the_light_card_with_all_that_runs():
 
 def test_a_revision_shows_what_changed():
     earlier = text_of(PLAN).replace("+port = 8081", "+port = 8082")
-    assert blocks_in(card_of(PLAN, previous_text=earlier).text)[:2] == ["+port = 8082", "+port = 8081"]
+    assert blocks_in(card_of(PLAN, previous_text=earlier).text)[:2] == ["port = 8082", "port = 8081"]
 
 
 @pytest.mark.parametrize("language", ["en", "cs"])
