@@ -97,7 +97,7 @@ def _passed_to_approvers(tx: Tx, request: Request, record: PlanRecord, spec: Spe
     may_approve = request.chat.people.may_approve(person, record.author, second=second)
     if may_approve or person.id != record.author or record.state not in WAITING:
         return False
-    if not (decision.sure and request.firsthand):
+    if not (request.firsthand and decision.sure):
         _confirm(tx, request, record, spec, decision)
         return True
     if sent := team.ask_approvers(tx, request, record, "chat.please_approve", decision.at, second=second):

@@ -77,7 +77,7 @@ async def test_a_model_explores_read_only_and_its_plan_mends_the_host(hall):
 
 
 async def test_a_change_before_approval_fails_the_task(hall, monkeypatch):
-    async def unconfined(self, host, command, **options):
+    async def unconfined(self, host, command, in_order=False, **options):
         return await self._inventory.get(host).run(command, **options)
 
     monkeypatch.setattr(ReadOnlyShell, "run", unconfined)
