@@ -17,7 +17,8 @@ from bot.approvals.rights import People
 from bot.channels.terminal.text import harmless
 from bot.cli.checks import Fault, check_model, check_slack, check_telegram, explained, read_only_level
 from bot.config.load import ConfigError, load_config
-from bot.config.schema import Config, ModelConfig, SlackConfig, TelegramConfig
+from bot.config.models import ModelConfig
+from bot.config.schema import Config, SlackConfig, TelegramConfig
 from bot.domain.host_names import host_ranges
 from bot.domain.problem import Problem
 from bot.hosts.host import LOCAL, UnknownHostKey

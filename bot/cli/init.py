@@ -23,7 +23,8 @@ from bot.cli.pairing import pair
 from bot.config import additions
 from bot.config.edit import Change, edited
 from bot.config.load import ConfigError, config_text, found_file, parse_config
-from bot.config.schema import Config, ModelConfig
+from bot.config.models import ModelConfig
+from bot.config.schema import Config
 from bot.domain.problem import Phrase, Problem
 from bot.hosts.host import UnknownHostKey
 from bot.hosts.inventory import own_key

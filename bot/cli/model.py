@@ -8,7 +8,8 @@ import click
 
 from bot.channels.terminal.seat import locale
 from bot.channels.terminal.text import harmless
-from bot.config.schema import Config, ModelConfig
+from bot.config.models import ModelConfig
+from bot.config.schema import Config
 from bot.domain.problem import Problem
 from bot.i18n.catalog import FALLBACK
 from bot.i18n.languages import from_locale

@@ -4,40 +4,32 @@ import re
 from collections.abc import Iterable
 from datetime import tzinfo
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo
 
 from platformdirs import user_data_path
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from bot.config.names import check_groups, host_name, variable_name, variable_value
-
-
-def _beside_config(path: Path, info: ValidationInfo) -> Path:
-    return ((info.context or {}).get("folder", Path.cwd()) / path.expanduser()).resolve()  # type: ignore[no-any-return]
-
-
-def _word(value: Any) -> Any:
-    return value.strip().lower() if isinstance(value, str) else value
-
-
-def _as_list(value: Any) -> Any:
-    return [value] if isinstance(value, str | int) else value
-
-
-def _one_reading(value: Any) -> Any:
-    if re.fullmatch(r"\+?[1-9]\d{0,2}\.\d\d0", text := str(value).strip()):
-        raise ValueError(f"{text} can be read in two ways. Write {text.replace('.', '')} or {float(text):g}")
-    return value
-
-
-def _shaped(pattern: str, fault: str) -> AfterValidator:
-    def check(value: str) -> str:
-        if not re.fullmatch(pattern, value := value.strip()):
-            raise ValueError(fault.format(value))
-        return value
-
-    return AfterValidator(check)
+from bot.config.fields import (
+    FilePath,
+    HostName,
+    Listen,
+    Permission,
+    Positive,
+    Section,
+    SlackId,
+    SlackIds,
+    TelegramId,
+    TelegramIds,
+    Token,
+    Url,
+    Variables,
+    Word,
+    Words,
+    one_reading,
+)
+from bot.config.models import ModelConfig
+from bot.config.names import check_groups
 
 
 def _zone(value: str) -> str:
@@ -52,55 +44,6 @@ def _language(value: str) -> str:
     if not re.fullmatch(r"auto|[a-z]{2,3}", value := re.split("[-_]", value.strip().lower())[0]):
         raise ValueError("it must be auto or a language code such as cs")
     return value
-
-
-_NO_HANDLES = "Handles can change; write to the bot to learn your id"
-Word = BeforeValidator(_word)
-FilePath = Annotated[Path, AfterValidator(_beside_config)]
-Listen = Annotated[str, _shaped(r".+:\d{1,5}", "{!r} is not an address and port such as 127.0.0.1:3000")]
-Url = Annotated[str, _shaped(r"https?://\S+", "it must be a URL that starts with http:// or https://")]
-Token = Annotated[str, AfterValidator(str.strip), Field(repr=False)]
-TelegramId = Annotated[str, _shaped(r"\*|\d+", "{!r} is not a numeric user id. " + _NO_HANDLES)]
-SlackId = Annotated[str, _shaped(r"\*|[UW][A-Z0-9]+", "{!r} is not a member id like U0123. " + _NO_HANDLES)]
-TelegramIds = Annotated[tuple[TelegramId, ...], BeforeValidator(_as_list)]
-SlackIds = Annotated[tuple[SlackId, ...], BeforeValidator(_as_list)]
-Words = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
-HostName = Annotated[str, AfterValidator(host_name)]
-Variables = dict[Annotated[str, AfterValidator(variable_name)], Annotated[str, AfterValidator(variable_value)]]
-Permission = Annotated[Literal["always", "ask", "never"], Word]
-Positive = Annotated[int, Field(gt=0), BeforeValidator(_one_reading)]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, defer_build=True)
-
-
-class Price(Section):
-    """US dollars for a million tokens."""
-
-    input: float
-    output: float
-    cached: float | None = None
-
-
-class ModelConfig(Section):
-    provider: Annotated[Literal["openai-compatible", "openai", "anthropic", "ollama", "local"], Word]
-    base_url: Url | None = None
-    name: str = ""
-    api_key: Token = ""
-    tool_protocol: Annotated[Literal["native", "text"], Word] = "native"
-    context_tokens: Positive | None = None
-    max_output_tokens: Positive | None = None
-    thinking: Annotated[Literal["off", "low", "medium", "high"], Word] | None = None
-    timeout_seconds: Positive = 300
-    price: Price | None = None
-    path: FilePath | None = None  # the embedded model's GGUF file or folder
-
-    @model_validator(mode="after")
-    def _is_complete(self) -> Self:
-        if self.provider == "openai-compatible" and not self.base_url:
-            raise ValueError("the provider openai-compatible needs base_url")
-        return self
 
 
 class Webhook(Section):
@@ -126,7 +69,7 @@ class TelegramConfig(Platform):
     allow: TelegramIds = ()
     owners: TelegramIds | None = None
     approvers: TelegramIds | None = None
-    sends_per_second: Annotated[float, BeforeValidator(_one_reading)] = Field(30, gt=0)
+    sends_per_second: Annotated[float, BeforeValidator(one_reading)] = Field(30, gt=0)
     webhook: Webhook | None = None
 
 

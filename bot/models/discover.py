@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from pydantic import ValidationError
 
-from bot.config.schema import ModelConfig
+from bot.config.models import ModelConfig
 from bot.domain.problem import Problem
 from bot.models.model import ApiFailure
 from bot.models.transport import Transport

@@ -4,7 +4,8 @@ import logging
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from bot.config.schema import Config, ModelConfig
+from bot.config.models import ModelConfig
+from bot.config.schema import Config
 from bot.domain.problem import Problem
 from bot.domain.transcript import Completion, Prompt
 from bot.models.model import Model, ModelDown, OnText

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bot.config.schema import ModelConfig
+from bot.config.models import ModelConfig
 from bot.domain.problem import Problem
 from bot.domain.transcript import Message, Prompt, Role, ToolSpec
 from bot.models.embedded import grammar, weights

@@ -3,7 +3,7 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bot.config.schema import ModelConfig
+from bot.config.models import ModelConfig
 from bot.domain.transcript import Image, Message, Prompt, Role, ToolCall
 from bot.models.history import tidy
 from bot.models.providers.anthropic import Messages

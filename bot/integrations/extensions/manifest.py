@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal
 import yaml
 from pydantic import BeforeValidator, Field, StringConstraints, ValidationError
 
+from bot.config.fields import Section, Word
 from bot.config.files import BoundedLoader
-from bot.config.schema import Section, Word
 from bot.domain.problem import Problem
 from bot.domain.text import decode_text
 

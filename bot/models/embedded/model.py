@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from bot.config.schema import ModelConfig
+from bot.config.models import ModelConfig
 from bot.domain.problem import Problem
 from bot.domain.transcript import Completion, Message, Prompt, Role
 from bot.models.embedded import grammar

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
-from bot.config.schema import ModelConfig
+from bot.config.models import ModelConfig
 from bot.domain.problem import Problem
 from bot.i18n.texts import ENGLISH
 

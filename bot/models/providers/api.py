@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
 
-from bot.config.schema import ModelConfig, Price
+from bot.config.models import ModelConfig, Price
 from bot.domain.package_data import data_table
 from bot.domain.problem import Problem
 from bot.domain.transcript import Completion, Message, Prompt, Role, ToolCall, Usage
