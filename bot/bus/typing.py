@@ -18,7 +18,7 @@ class Typing:
 
     @contextlib.asynccontextmanager
     async def working(self, address: Address | None) -> AsyncIterator[Callable[[str], None]]:
-        """Yields a function that takes the reply so far."""
+        """Yields a function that takes the reply so far, and "" once the model has finished it."""
         draft, shown = "", False
 
         def update(text: str) -> None:

@@ -17,7 +17,9 @@ from aiohttp import web
 TOKEN = "4242:" + "made-up-token_" * 3
 BOT = {"id": 4242, "is_bot": True, "first_name": "Plan", "username": "ourbot"}
 TAGS = {"b", "i", "u", "s", "a", "code", "pre", "blockquote", "tg-spoiler"}
-JSON_FIELDS = {"reply_markup", "commands", "allowed_updates", "link_preview_options", "disable_notification"}
+FLAGS = {"disable_notification", "can_stop"}
+JSON_FIELDS = {"reply_markup", "commands", "allowed_updates", "link_preview_options", *FLAGS}
+DRAFT_SECONDS = 30
 SECOND_POLLER = "Conflict: terminated by other getUpdates request; make sure that only one bot instance is running"
 DESCRIPTIONS = {
     400: "Bad Request",
@@ -115,6 +117,9 @@ class FakeTelegram:
         self._faults = defaultdict(list)
         self._flooded = {}
         self._poll = None
+        self._drafts = {}  # by chat and topic: the call that made it
+        self._wanted = ()  # `allowed_updates` holds until a call changes it
+        self._queries = set()
 
     async def __aenter__(self):
         app = web.Application(client_max_size=50 * 2**20)
@@ -162,7 +167,22 @@ class FakeTelegram:
         query = {"id": str(next(self._ids)), "from": sender, "chat_instance": "1"}
         self.push({"callback_query": {**query, "message": self.wire(message), "data": message.data[label]}})
 
+    def draft(self, chat=1, thread=None):
+        """What the person sees being written, which blocks Send on Android. Only a new message or time ends it."""
+        call = self._drafts.get((chat, thread))
+        return _content(call.params)[0] if call and time.monotonic() - call.time < DRAFT_SECONDS else None
+
+    def stop_draft(self, chat=1, thread=None):
+        params = self._drafts.pop((chat, thread)).params
+        assert params.get("can_stop"), "the draft has no stop button"
+        place = {"id": chat, "type": "private", "first_name": f"User{chat}"}
+        stopped = {"chat": place, "draft_id": int(params["draft_id"])}
+        if not self._wanted or "stopped_message_generation" in self._wanted:
+            self.push({"stopped_message_generation": stopped | ({"message_thread_id": thread} if thread else {})})
+
     def push(self, update):
+        if isinstance(query := update.get("callback_query"), dict):
+            self._queries.add(query.get("id"))
         self.pending.append({"update_id": next(self.update_ids), **update})
         if self._poll and not self._poll.done():
             self._poll.set_result(None)
@@ -205,8 +225,8 @@ class FakeTelegram:
     def garbage(self, method, times=1, body=b"<html>\xff Bad Gateway", status=200):
         self._faults[method] += [web.Response(body=body, status=status) for _ in range(times)]
 
-    def hang(self, method, times=1):
-        self._faults[method] += ["hang"] * times
+    def hang(self, method, times=1, seconds=math.inf):
+        self._faults[method] += [float(seconds)] * times
 
     # The bot's side
 
@@ -218,8 +238,8 @@ class FakeTelegram:
         try:
             if request.match_info["token"] != self.token:
                 raise Refusal(401)
-            if fault == "hang":
-                await asyncio.Future()
+            if isinstance(fault, float):
+                fault = await asyncio.sleep(fault)
             if isinstance(fault, web.Response):
                 return fault
             if fault:
@@ -227,6 +247,7 @@ class FakeTelegram:
                     self._flooded[chat] = time.monotonic() + fault.parameters["retry_after"]
                 raise fault
             self._check_chat(chat)
+            self._wanted = call.params.get("allowed_updates", self._wanted)
             if not (handler := getattr(self, f"_api_{call.method}", None)):
                 raise Refusal(404)
             return web.json_response({"ok": True, "result": await handler(call.params)})
@@ -292,7 +313,9 @@ class FakeTelegram:
         return True
 
     async def _api_answerCallbackQuery(self, params):
-        require(params.get("callback_query_id"), "query ID is invalid")
+        require(params.get("callback_query_id") in self._queries, "query ID is invalid")
+        require(len(params.get("text", "")) <= 200, "MESSAGE_TOO_LONG")
+        self._queries.remove(params["callback_query_id"])
         return True
 
     async def _api_sendChatAction(self, params):
@@ -302,6 +325,7 @@ class FakeTelegram:
     async def _api_sendMessageDraft(self, params):
         require(params["chat_id"] > 0 and int(params["draft_id"]), "TEXTDRAFT_PEER_INVALID")
         _content(params)
+        self._drafts[params["chat_id"], _thread(params)] = Call("sendMessageDraft", params)
         return True
 
     async def _api_getFile(self, params):
@@ -332,7 +356,8 @@ class FakeTelegram:
         return self._set_buttons(shown, keyboard)
 
     def _add(self, params, text, entities, file=None):
-        keyboard, thread = _keyboard(params), int(params.get("message_thread_id", 0)) or None
+        keyboard, thread = _keyboard(params), _thread(params)
+        self._drafts.pop((params["chat_id"], thread), None)
         silent = params.get("disable_notification", False)
         shown = Shown(next(self._ids), params["chat_id"], thread, text, file, silent, entities, versions=[text])
         self._shown[shown.chat].append(shown)
@@ -373,8 +398,13 @@ def _content(params):
     return text, entities
 
 
+def _thread(params):
+    return int(params.get("message_thread_id", 0)) or None
+
+
 def _keyboard(params):
     rows = params.get("reply_markup", {}).get("inline_keyboard", [])
+    require(sum(map(len, rows)) <= 100 and all(len(row) <= 8 for row in rows), "reply markup is too long")
     for button in itertools.chain(*rows):
         require(button["text"] and 1 <= len(button["callback_data"].encode()) <= 64, "BUTTON_DATA_INVALID")
     return rows

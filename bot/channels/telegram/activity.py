@@ -1,4 +1,7 @@
-"""Typing signs and streamed drafts, sent in the background with whatever capacity replies leave."""
+"""Typing signs and streamed drafts, sent in the background with whatever capacity replies leave.
+
+Only a new message or 30 seconds take a draft away, and on Android it blocks Send meanwhile. So none is sent twice.
+"""
 
 import asyncio
 import itertools
@@ -10,13 +13,14 @@ from bot.channels.telegram.delivery import pages
 from bot.channels.telegram.driver import ApiError, Json
 from bot.channels.telegram.pace import Chats, Pace, destination, is_group
 from bot.domain.chat import Address
-from bot.domain.waiting import cancel
+from bot.domain.waiting import cancel, wait_until_set
 
 log = logging.getLogger(__name__)
 
 TICK_SECONDS = 0.25  # a reply that comes sooner needs no sign
 DRAFT_SECONDS = 1.0
 REFRESH_SECONDS = 4.5  # the sign lasts five
+OVERTAKING_SECONDS = 0.5
 FORGOTTEN_SECONDS = 1800
 MOST_AT_ONCE = 8
 MOST_DRAFT_CHARACTERS = 8000  # each draft is rendered afresh
@@ -38,6 +42,7 @@ class Activity:
     def __init__(self, chats: Chats, pace: Pace) -> None:
         self._chats, self._pace = chats, pace
         self._turns: dict[Address, _Turn] = {}
+        self._drafts_under_way: dict[Address, asyncio.Event] = {}
         self._draft_ids = itertools.count(1)
         self._unsupported: set[str] = set()
         self._task: asyncio.Task[None] | None = None
@@ -50,10 +55,13 @@ class Activity:
         if not self._task or self._task.done():
             self._task = asyncio.create_task(self._run())
 
-    def give_way(self, address: Address) -> None:
-        """A message is going out. A draft sent after it would linger beside it."""
+    async def give_way(self, address: Address) -> None:
+        """A message is going out. A draft that arrived after it would linger beside it."""
         if turn := self._turns.get(address):
-            turn.draft, turn.due = "", time.monotonic() + DRAFT_SECONDS
+            turn.shown, turn.shown_at = turn.draft, time.monotonic()
+            turn.due = turn.shown_at + DRAFT_SECONDS
+        if arrived := self._drafts_under_way.get(address):
+            await wait_until_set(arrived, OVERTAKING_SECONDS)
 
     def end(self, address: Address) -> None:
         self._turns.pop(address, None)
@@ -76,13 +84,13 @@ class Activity:
             await asyncio.gather(*itertools.islice(chosen, MOST_AT_ONCE))
 
     def _method(self, turn: _Turn) -> str | None:
-        wanted = (DRAFT, TYPING) if turn.draft.strip() else (TYPING,)
+        wanted = (DRAFT, TYPING) if turn.draft.strip() and turn.draft != turn.shown else (TYPING,)
         return next((method for method in wanted if method not in turn.refused | self._unsupported), None)
 
     def _is_due(self, turn: _Turn, now: float) -> bool:
         if not (method := self._method(turn)):
             return False
-        if method == DRAFT and turn.draft != turn.shown:
+        if method == DRAFT:
             return now - turn.shown_at >= DRAFT_SECONDS
         return now >= turn.due
 
@@ -93,7 +101,9 @@ class Activity:
         turn.due = turn.shown_at + REFRESH_SECONDS
         params: Json = {"action": "typing"}
         if method == DRAFT:
-            params = {"draft_id": turn.draft_id, "text": ["…", *pages(turn.draft)][-1], "parse_mode": "HTML"}
+            text = ["…", *pages(turn.draft)][-1]
+            params = {"draft_id": turn.draft_id, "text": text, "parse_mode": "HTML", "can_stop": True}
+            self._drafts_under_way[address] = asyncio.Event()
         try:
             await self._chats.call(address.chat, method, destination(address) | params, REFRESH_SECONDS)
         except ApiError as error:
@@ -102,3 +112,6 @@ class Activity:
                 turn.refused, turn.due = turn.refused | {method}, 0
             if error.status == 404:
                 self._unsupported.add(method)
+        finally:
+            if arrived := self._drafts_under_way.pop(address, None):
+                arrived.set()

@@ -80,7 +80,7 @@ class TelegramChannel:
         await self._pace.wait(address.chat)
 
     async def send(self, part: Outbound) -> str:
-        self._activity.give_way(part.address)
+        await self._activity.give_way(part.address)
         return await self._delivery.send(part)
 
     async def edit(self, ref: str, part: Outbound) -> str:

@@ -10,7 +10,7 @@ from bot.channels.telegram.entities import all_blocks, as_markdown, marked_up
 from bot.domain.chat import Address, Attachment, Inbound, Origin, Sender
 
 PLATFORM = "telegram"
-WANTED = ["message", "edited_message", "callback_query"]
+WANTED = ["message", "edited_message", "callback_query", "stopped_message_generation"]
 
 _COMMAND = re.compile(r"/([A-Za-z0-9_-]+)(?:@(\w+))?(?=\s|$)")
 _FILES = {
@@ -41,6 +41,8 @@ def read(update: Json, me: Identity, tapped_at: float, our_albums: Container[str
     """None for what is not for us. Raises whatever a malformed update leads to."""
     if query := update.get("callback_query"):
         return _tap(query, me, tapped_at)
+    if stopped := update.get("stopped_message_generation"):
+        return _stop(stopped, f"{me.id}:stop:{update['update_id']}", tapped_at)
     if not (message := update.get("message") or update.get("edited_message")):
         return None
     chat = _address(message).chat
@@ -65,6 +67,14 @@ def _tap(query: Json, me: Identity, tapped_at: float) -> Inbound | None:
         tap=_clean(query["data"]),
         private=query["message"]["chat"]["type"] == "private",
     )
+
+
+def _stop(stopped: Json, stop_id: str, tapped_at: float) -> Inbound | None:
+    """The button under a draft. Telegram names no user, but a private chat has its user's id and name."""
+    if stopped["chat"]["type"] != "private":
+        return None
+    address = _address(stopped | {"is_topic_message": stopped.get("message_thread_id")})
+    return Inbound(stop_id, address, _sender(stopped["chat"]), tapped_at, "/stop")
 
 
 def _message(message: Json, me: Identity, edited: bool, ours: bool) -> Inbound | None:

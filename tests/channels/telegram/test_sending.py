@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from bot.bus.channel import RetryLater, Undeliverable
-from bot.channels.telegram import api
+from bot.channels.telegram import activity, api
 from bot.domain.chat import Address, Button, File, Kind, Outbound
 from tests.fakes.waiting import until
 
@@ -151,6 +151,44 @@ async def test_drafts_stream_in_private_and_groups_see_typing(channel, telegram)
     assert (second["text"], second["draft_id"]) == ("<b>All</b>", first["draft_id"])
     assert {call.params["chat_id"] for call in telegram.called("sendChatAction")} == {-5}
     assert {call.status for call in telegram.calls} == {200}
+
+
+async def test_a_draft_that_stands_still_is_left_to_expire(channel, telegram, monkeypatch):
+    monkeypatch.setattr(activity, "REFRESH_SECONDS", 0.2)
+    await channel.working(HERE, "Let me look")
+    await until(lambda: telegram.called("sendChatAction"))
+    assert len(telegram.called("sendMessageDraft")) == 1
+
+
+async def test_a_draft_does_not_come_back_after_its_message(channel, telegram):
+    telegram.hang("sendMessageDraft", seconds=0.1)
+    await channel.working(HERE, "Let me look")
+    await until(lambda: telegram.called("sendMessageDraft"))
+    await deliver(channel, Outbound(HERE, "Let me look."))
+    await channel.working(HERE, "Let me look")
+    await until(lambda: telegram.called("sendChatAction"))
+    assert telegram.draft() is None
+
+
+async def test_a_hanging_draft_holds_a_reply_up_only_briefly(channel, telegram, monkeypatch):
+    monkeypatch.setattr(activity, "OVERTAKING_SECONDS", 0.01)
+    telegram.hang("sendMessageDraft")
+    await channel.working(HERE, "Half")
+    await until(lambda: telegram.called("sendMessageDraft"))
+    await asyncio.wait_for(deliver(channel, Outbound(HERE, "All")), activity.REFRESH_SECONDS - 1)
+
+
+@pytest.mark.parametrize("thread", [None, 7])
+async def test_a_drafts_stop_button_is_a_stop_command_each_time(start, telegram, desk, thread):
+    channel, address = await start(), replace(HERE, thread=str(thread or ""))
+    for count in (1, 2):
+        await channel.working(address, "word " * count)
+        await until(lambda: telegram.draft(thread=thread) and telegram.listening)
+        telegram.stop_draft(thread=thread)
+        assert await desk.texts(count) == ["/stop"] * count
+    first, second = desk.messages
+    assert (first.address, first.sender.id, first.sender.name) == (address, "1", "User1")
+    assert first.id != second.id
 
 
 async def test_a_quick_reply_needs_no_draft_or_typing(channel, telegram):
