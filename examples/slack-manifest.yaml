@@ -1,7 +1,7 @@
 # Paste this at https://api.slack.com/apps: Create New App, From a manifest, YAML. It is set up for Socket Mode.
 #
 # For HTTP, set socket_mode_enabled to false and uncomment the four lines marked HTTP, with your own address.
-# For streamed drafts, the working status and the stop button, uncomment the lines marked AGENT.
+# For streamed drafts and the stop button, uncomment the lines marked AGENT.
 # They need a workspace whose plan includes agents.
 display_information:
   name: planbot

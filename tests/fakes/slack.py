@@ -22,6 +22,15 @@ from tests.fakes.waiting import free_port, until
 BOT, TEAM = "UBOT", "T1"
 BOT_TOKEN, APP_TOKEN, SIGNING_SECRET = "xoxb-made-up", "xapp-made-up", "made-up-signing-secret"
 POSTING_BURST = 20
+TRIGGER_SECONDS = 3
+EMOJI = {
+    "👍": "+1",
+    "👎": "-1",
+    "👌": "ok_hand",
+    "✅": "white_check_mark",
+    "🚀": "rocket",
+    "🙂": "slightly_smiling_face",
+}
 
 
 class Refusal(Exception):
@@ -123,7 +132,22 @@ def check_blocks(blocks, most=50):
                 _require(False)
 
 
+def _typed(text):
+    """The text and blocks of what a person typed. Slack spells emoji by name."""
+    markup, leaves = "", []
+    for piece in filter(None, re.split(f"([{''.join(EMOJI)}])", text)):
+        if name := EMOJI.get(piece):
+            markup += f":{name}:"
+            leaves.append({"type": "emoji", "name": name, "unicode": f"{ord(piece):x}"})
+        else:
+            markup += html.escape(piece, quote=False)
+            leaves.append({"type": "text", "text": piece})
+    return markup, [{"type": "rich_text", "elements": [{"type": "rich_text_section", "elements": leaves}]}]
+
+
 class FakeSlack:
+    """The bot's chat with the user `U7` is `D7`."""
+
     def __init__(self, transport="socket", agent=False):
         self.transport = transport
         self.agent = agent  # whether the workspace has streaming and agent status
@@ -132,12 +156,15 @@ class FakeSlack:
         self.notified = []  # mentions that would have pinged somebody
         self.ephemeral = []  # texts shown to one person only
         self.modals, self.homes, self.statuses = [], {}, {}
+        self.lines = {}  # the older kind of status, by chat and thread
+        self.left_in_chat = []  # slash commands that everybody in their chat can read
         self.users = {}  # id -> (name, locale)
-        self.not_in = set()  # channels that the bot has not been invited to
+        self.not_in = set()  # channels that the bot has not been invited to, and people's chats with each other
         self.longest_blocks = 11_000
         self.stalled = {}  # method -> an event that its answer waits for
         self.ack_seconds = 3
         self._shown, self._said, self._files, self._uploads = [], [], {}, {}
+        self._described = {}
         self._failures, self._closed_until, self._posts = defaultdict(list), {}, defaultdict(float)
         self._sockets, self._acks, self._tickets, self._triggers = [], {}, set(), set()
         self._numbers, self._last_ts, self._bot_port = itertools.count(1), 0, free_port()
@@ -189,8 +216,8 @@ class FakeSlack:
         """Returns the message's ts. For a slash command in a channel, that of the thread which the bot opened."""
         if text.startswith("/") and not thread and not mention:
             return await self._command(text, chat, user)
-        markup = f"<@{BOT}> " * mention + html.escape(text, quote=False)
-        event = self.message(markup, chat=chat, user=user, thread=thread)
+        markup, blocks = _typed(text)
+        event = self.message(f"<@{BOT}> " * mention + markup, chat=chat, user=user, thread=thread, blocks=blocks)
         if mention and not chat.startswith("D"):
             await self.event({key: event[key] for key in event.keys() - {"channel_type"}} | {"type": "app_mention"})
         await self.event(event)
@@ -212,6 +239,12 @@ class FakeSlack:
         self._files[id := f"F{next(self._numbers)}"] = content
         link = f"{self.url}/files/{id}"
         return {"id": id, "name": name, "mimetype": media_type, "size": len(content), "url_private": link, **more}
+
+    def connect_file(self, *arguments, **more):
+        """The same in a channel shared with another organisation."""
+        file = self.file(*arguments, **more)
+        self._described[file["id"]] = file
+        return {"id": file["id"], "mode": "file_access", "file_access": "check_file_info", "created": 0, "user": ""}
 
     async def tap(self, message, label, *, user="U1"):
         action = message.ever_offered[label] | {"block_id": "b", "action_ts": self._ts()}
@@ -264,8 +297,11 @@ class FakeSlack:
         before = len(self.messages(chat))
         payload = {"command": command, "text": html.escape(rest, quote=False), "channel_id": chat, "user_id": user}
         payload |= {"team_id": TEAM, "trigger_id": self._trigger(), "response_url": f"{self.url}/respond"}
-        answer = await self.deliver("slash_commands", payload)
+        name = {"D": "directmessage", "G": "mpdm-ann--bob--eve-1"}.get(chat[0], "general")
+        answer = await self.deliver("slash_commands", payload | {"channel_name": name})
         assert answer is not None, "not acknowledged"
+        if answer.get("response_type") == "in_channel":
+            self.left_in_chat.append(text)
         if answer.get("text"):
             self.ephemeral.append(html.unescape(answer["text"]))
         opened = self.messages(chat)[before:]
@@ -342,7 +378,7 @@ class FakeSlack:
         try:
             token = APP_TOKEN if method == "apps.connections.open" else BOT_TOKEN
             _require(request.headers.get("Authorization") == f"Bearer {token}", "invalid_auth")
-            _require(chat not in self.not_in, "channel_not_found" if str(chat).startswith("D") else "not_in_channel")
+            _require(chat not in self.not_in, "not_in_channel" if str(chat).startswith("C") else "channel_not_found")
             _require(handler := getattr(self, "_on_" + method.replace(".", "_"), None), "unknown_method")
             return web.json_response({"ok": True, **(handler(**arguments) or {})})
         except Refusal as refusal:
@@ -421,6 +457,7 @@ class FakeSlack:
         self._check_message(text, list(blocks), options)
         shown = self._add(channel, thread_ts)
         shown.show(text, list(blocks))
+        self.lines.pop((channel, thread_ts), None)
         return {"channel": channel, "ts": shown.ts}
 
     def _on_chat_update(self, channel, ts, text="", blocks=None, **options):
@@ -444,6 +481,7 @@ class FakeSlack:
     def _on_chat_appendStream(self, channel, ts, markdown_text, **_):
         shown = self._find(channel, ts)
         _require(shown.streaming, "message_not_in_streaming_state")
+        _require(markdown_text, "no_text")
         _require(len(shown.fallback + markdown_text) <= 12_000, "msg_too_long")
         shown.fallback += markdown_text
         self._notice(shown.fallback, names_too=True)
@@ -456,11 +494,17 @@ class FakeSlack:
     def _on_agents_sessions_setStatus(self, channel_id, status, thread_ts=None, **_):
         _require(self.agent, "not_authorized")
         _require(status in ("processing", "active", "suspended", "closed"), "invalid_arguments")
+        _require(thread_ts, "thread_ts_required")
         self.statuses[channel_id, thread_ts] = status
+
+    def _on_assistant_threads_setStatus(self, channel_id, status, thread_ts=None, **_):
+        _require(thread_ts, "invalid_thread_ts")
+        self.lines[channel_id, thread_ts] = status
 
     def _on_views_open(self, trigger_id, view, **_):
         _require(trigger_id in self._triggers, "invalid_trigger_id")
         self._triggers.remove(trigger_id)
+        _require(time.time() - float(trigger_id.partition(".")[2]) < TRIGGER_SECONDS, "expired_trigger_id")
         _check_text(view["title"], 24)
         _check_text(view["submit"], 24)
         _require(len(view["private_metadata"]) <= 3000)
@@ -470,6 +514,10 @@ class FakeSlack:
     def _on_views_publish(self, user_id, view, **_):
         check_blocks(view["blocks"], most=100)
         self.homes[user_id] = seen(view["blocks"])
+
+    def _on_files_info(self, file, **_):
+        _require(file in self._described, "file_not_found")
+        return {"file": self._described[file]}
 
     def _on_files_getUploadURLExternal(self, filename, length, **_):
         _require(int(length) > 0, "invalid_arguments")

@@ -116,6 +116,8 @@ class Api:
             raise Problem("slack.bad_app_token", reason=str(refusal)) from None
 
     async def download(self, attachment: Attachment) -> bytes:
+        if not attachment.ref:
+            raise Problem("slack.file_forbidden", name=attachment.name)
         if not self.is_slack(attachment.ref):
             raise Problem("slack.file_elsewhere", name=attachment.name)
         # aiohttp drops this header when a redirect leaves the origin.

@@ -93,12 +93,8 @@ class SlackChannel:
         self._progress.rest(address)
 
     async def private_chat(self, user: str) -> Address | None:
-        try:
-            opened = await self._opened.call(self._opened.web.conversations_open, users=user)
-        except (Refused, RetryLater) as trouble:
-            log.warning("Slack opens no chat with %s, which takes the scope im:write: %s", user, trouble)
-            return None
-        return Address(PLATFORM, opened["channel"]["id"])
+        chat = await self._intake.people.direct_chat(user)
+        return Address(PLATFORM, chat) if chat else None
 
     async def download(self, attachment: Attachment) -> bytes:
         return await self._opened.download(attachment)
@@ -127,6 +123,7 @@ class SlackChannel:
             raise
         if address.thread:
             self._intake.threads.join(address)
+        self._progress.posted(address, ref)
         return ref
 
 

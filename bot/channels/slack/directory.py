@@ -44,6 +44,7 @@ class People:
         self._api = api
         self._known: dict[str, Sender] = {}
         self._lookups: dict[str, tuple[float, asyncio.Task[None]]] = {}
+        self.direct_chats: dict[str, str] = {}  # by user: their chat with the bot
 
     async def sender(self, user: str) -> Sender:
         """Without name and locale if Slack is slow to give them; the next message then has them."""
@@ -55,6 +56,16 @@ class People:
         if user not in self._known and not task.done():
             await asyncio.wait([task], timeout=max(0, started + PROFILE_WAIT_SECONDS - now))
         return self._known.get(user, Sender(PLATFORM, user))
+
+    async def direct_chat(self, user: str) -> str | None:
+        if user not in self.direct_chats:
+            try:
+                opened = await self._api.call(self._api.web.conversations_open, users=user)
+            except (Refused, RetryLater) as trouble:
+                log.warning("Slack opens no chat with %s, which takes the scope im:write: %s", user, trouble)
+                return None
+            remember(self.direct_chats, user, opened["channel"]["id"])
+        return self.direct_chats[user]
 
     async def is_spoken_to(self, text: str, team: Sequence[str]) -> bool:
         """Whether the words call a colleague by name, as in "Alice, …". A name may take an ending, as in Czech."""

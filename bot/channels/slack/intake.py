@@ -25,7 +25,7 @@ from bot.channels.slack.payloads import (
     Submission,
     Tap,
 )
-from bot.channels.slack.progress import Progress
+from bot.channels.slack.progress import Progress, Reader
 from bot.domain.chat import Address, Attachment, Inbound, Origin, Sender
 from bot.i18n.texts import Texts
 
@@ -33,6 +33,7 @@ log = logging.getLogger(__name__)
 
 CALL_SECONDS = 1.5  # of the three that Slack waits for an acknowledgement
 FROM_PEOPLE = (None, "file_share", "thread_broadcast", "me_message")
+GROUP_CHAT = "mpdm-"  # how the name of a direct message among several people begins
 NOT_INVITED = ("not_in_channel", "channel_not_found")
 
 
@@ -40,7 +41,7 @@ class Intake:
     def __init__(self, api: Api, progress: Progress, team: Sequence[str]) -> None:
         self._api, self._progress, self._team = api, progress, team
         self.people, self.threads = People(api), Threads(api)
-        self.readers: dict[Address, tuple[str, str]] = {}  # the user and team that spoke last
+        self.readers: dict[Address, Reader] = {}
         self._latest: dict[tuple[str, str], Address] = {}  # by chat and user
         self._commands: dict[str, tuple[str, Sender]] = {}  # by chat: where its last slash command takes an answer
         self._in_order: WeakValueDictionary[Address, asyncio.Lock] = WeakValueDictionary()
@@ -50,30 +51,35 @@ class Intake:
             return
         thread = message.thread or ("" if is_direct(event.channel) else message.ts)
         place = Address(PLATFORM, event.channel, thread)
+        if is_direct(place.chat):
+            remember(self.people.direct_chats, message.user, place.chat)
         # A look-up for one message must not let the next overtake it.
         async with self._in_order.setdefault(place, asyncio.Lock()):
             if address := await self._conversation(message, place):
-                inbound = self._inbound(message, address, await self.people.sender(message.user))
+                sender, files = await asyncio.gather(self.people.sender(message.user), self._files(message))
+                inbound = self._inbound(message, address, sender, files)
                 if message.thread and address.thread and address not in self.readers and not inbound.quoted:
                     inbound = replace(inbound, quoted=await self.threads.subject(address))
                 if inbound.text or inbound.attachments:
-                    await self._store(inbound, reception, message.team)
+                    await self._store(inbound, reception, message.team, message.ts)
 
     async def command(self, command: Command, reception: Reception) -> blocks.Json:
         """Returns what Slack should show in answer."""
         chat, sender = command.channel_id, await self.people.sender(command.user_id)
         text = markup.command(f"{command.command} {markup.unescape(command.text)}".strip())
         address = Address(PLATFORM, chat)
-        if not is_direct(chat):
-            try:
-                address = await self._thread_for(text, address, sender)
-            except Refused as refusal:
-                if refusal.code in NOT_INVITED:
-                    return {"text": self._invitation(sender)}
-            except (RetryLater, TimeoutError) as trouble:
-                log.warning("A command stays at the top level of %s, as no thread could be opened: %r", chat, trouble)
-        remember(self._commands, chat, (command.response_url, sender))
+        try:
+            async with asyncio.timeout(CALL_SECONDS):
+                address = await self._place_for(command, text, sender)
+        except Refused as refusal:
+            if refusal.code in NOT_INVITED:
+                return {"text": self._invitation(sender)}
+        except (RetryLater, TimeoutError) as trouble:
+            log.warning("A command stays at the top level of %s: %r", chat, trouble)
+        remember(self._commands, address.chat, (command.response_url, sender))
         await self._store(Inbound(command.trigger_id, address, sender, time.time(), text), reception, command.team_id)
+        if address.chat != chat:
+            return {"text": blocks.escape(_texts(sender).plain("slack.answered_directly", name=self._api.me.name))}
         # Slack hides a command unless told to leave it in the chat.
         return {} if address.thread else {"response_type": "in_channel"}
 
@@ -91,7 +97,9 @@ class Intake:
                 log.warning("A dialog did not open, so its button counts as a plain tap: %r", trouble)
         sender = await self.people.sender(tap.user)
         tap_id = f"{address.chat}:tap:{sender.id}:{action.action_ts}"
-        await self._store(Inbound(tap_id, address, sender, float(action.action_ts), tap=data), reception)
+        await self._store(
+            Inbound(tap_id, address, sender, float(action.action_ts), tap=data), reception, ts=tap.message.ts
+        )
 
     async def submission(self, submission: Submission, reception: Reception) -> None:
         view, sender = submission.view, await self.people.sender(submission.user)
@@ -100,7 +108,8 @@ class Intake:
         await self._store(Inbound(view.id, Address.parse(key), sender, time.time(), text, tap=data), reception)
 
     async def stop(self, event: StopEvent, reception: Reception) -> None:
-        address, sender = Address(PLATFORM, event.channel, event.thread_ts), await self.people.sender(event.user)
+        address = self._progress.shown_in(Address(PLATFORM, event.channel, event.thread_ts))
+        sender = await self.people.sender(event.user)
         stop_id = f"{event.channel}:stop:{event.event_ts}"
         await self._store(Inbound(stop_id, address, sender, float(event.event_ts), "/stop"), reception)
         self._progress.stopped(address)
@@ -135,12 +144,26 @@ class Intake:
             address = await self.threads.conversation(place) or (self.threads.join(place) if mentioned else None)
         return None if address and not mentioned and await self.people.is_spoken_to(text, self._team) else address
 
-    def _inbound(self, message: Message, address: Address, sender: Sender) -> Inbound:
-        text, mention = markup.words(message.text or "", self._api.me)
+    async def _files(self, message: Message) -> tuple[Attachment, ...]:
+        files = [*message.files, *(file for each in message.shares for file in each.files)]
+        async with asyncio.timeout(CALL_SECONDS):  # or Slack delivers the event again
+            return tuple(map(_attachment, await asyncio.gather(*map(self._described, files))))
+
+    async def _described(self, file: SharedFile) -> SharedFile:
+        """In a channel shared with another organisation, an event gives only a file's id."""
+        if file.file_access != "check_file_info":
+            return file
+        try:
+            answer = await self._api.call(self._api.web.files_info, file=file.id)
+        except Refused as refusal:
+            log.warning("Slack doesn't describe the file %s: %s", file.id, refusal)
+            return file
+        return SharedFile.model_validate(answer.get("file", file))
+
+    def _inbound(self, message: Message, address: Address, sender: Sender, files: tuple[Attachment, ...]) -> Inbound:
+        text, mention = markup.words(markup.with_emoji(message), self._api.me)
         text = "\n".join(filter(None, (text, *markup.tables(message))))
-        shares = [each for each in message.attachments if each.is_share or each.is_msg_unfurl]
-        shared = "\n\n".join(markup.unescape(each.text) for each in shares if each.text)
-        files = tuple(map(_attachment, [*message.files, *(file for each in shares for file in each.files)]))
+        shared = "\n\n".join(markup.unescape(each.text) for each in message.shares if each.text)
         edit = message.edited
         return Inbound(
             id=f"{address.chat}:{message.ts}" + (f":{edit.ts}" if edit else ""),
@@ -149,10 +172,21 @@ class Intake:
             sent_at=float(edit.ts if edit else message.ts),
             text=text or shared or ("/help" if mention and not files else ""),
             mention=mention and bool(text),
-            origin=Origin.EDITED if edit else Origin.FORWARDED if shares else Origin.TYPED,
+            origin=Origin.EDITED if edit else Origin.FORWARDED if message.shares else Origin.TYPED,
             attachments=files,
             quoted=shared if text else "",
         )
+
+    async def _place_for(self, command: Command, text: str, sender: Sender) -> Address:
+        """Slash commands also come from people's chats with each other, where the bot can't write."""
+        here = Address(PLATFORM, command.channel_id)
+        if not is_direct(here.chat):
+            try:
+                return await self._thread_for(text, here, sender)
+            except Refused as refusal:
+                if refusal.code not in NOT_INVITED or not command.channel_name.startswith(GROUP_CHAT):
+                    raise
+        return Address(PLATFORM, await self.people.direct_chat(sender.id) or here.chat)
 
     async def _thread_for(self, text: str, channel: Address, sender: Sender) -> Address:
         """A slash command has no thread, so an opening message makes one. But a new thread has nothing to stop."""
@@ -160,13 +194,14 @@ class Intake:
             return latest
         line = _texts(sender)("slack.opening", name=sender.name or sender.id, command=text[:2000])
         content = blocks.opening(line) | blocks.AS_WRITTEN
-        async with asyncio.timeout(CALL_SECONDS):
-            answer = await self._api.call(self._api.web.chat_postMessage, channel=channel.chat, **content)
+        answer = await self._api.call(self._api.web.chat_postMessage, channel=channel.chat, **content)
         return self.threads.join(replace(channel, thread=answer.get("ts", "")))
 
-    async def _store(self, inbound: Inbound, reception: Reception, team: str | None = None) -> None:
+    async def _store(self, inbound: Inbound, reception: Reception, team: str | None = None, ts: str = "") -> None:
         address, user = inbound.address, inbound.sender.id
-        remember(self.readers, address, (user, team or self._api.me.team))
+        reader = Reader(user, team or self._api.me.team, _texts(inbound.sender))
+        remember(self.readers, address, reader)
+        self._progress.asked(address, ts)
         remember(self._latest, (address.chat, user), address)
         await reception.receive([replace(inbound, private=is_direct(address.chat))])
 

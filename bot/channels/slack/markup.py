@@ -1,6 +1,7 @@
 """Reading a message's words out of Slack's markup, pasted tables and other apps' blocks."""
 
 import re
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from bot.channels.slack.api import Identity
@@ -10,6 +11,7 @@ from bot.domain.markdown import fence
 COMMAND = "/planbot"
 
 _MARKUP = re.compile(r"<([^<>|]+)(?:\|([^<>]*))?>")
+_CODE_POINTS = re.compile(r"(?:(?!d[89a-f]|0+\b)[0-9a-f]{2,5}(?:-(?=.)|$))+")
 _SOMEBODY = r"<(?:@|!subteam\^)[^<>]+>"
 
 
@@ -26,6 +28,36 @@ def words(markup: str, me: Identity) -> tuple[str, bool]:
     rest, began = re.subn(rf"^\s*(?:{_mention(me)}|{_typed_name(me)})[\s,:]*", "", markup)
     rest = re.sub(rf"{_mention(me)}\s*$", "", rest)
     return command(unescape(re.sub(_mention(me), lambda _: f"@{me.name}", rest)).strip()), bool(began)
+
+
+def with_emoji(message: Message) -> str:
+    """The text spells 👍 as `:+1:`. Only the blocks give the character, and tell it from the same letters in code."""
+    text, leaves = message.text or "", list(_leaves(message.blocks))
+    for name in set(map(_emoji_name, leaves)) - {""}:
+        text = _restore_emoji(text, name, leaves)
+    return text
+
+
+def _restore_emoji(text: str, name: str, leaves: Sequence[dict[str, Any]]) -> str:
+    spelling, meant = re.compile(rf":{re.escape(name)}:(?::skin-tone-\d:)*"), []
+    for leaf in leaves:
+        if _emoji_name(leaf) == name:
+            meant.append(_words(leaf))
+        else:
+            meant += spelling.findall(f"{leaf.get('url', '')} {leaf.get('text', '')}")
+    in_order = iter(meant)
+    return spelling.sub(lambda found: next(in_order, found[0]), text)
+
+
+def _emoji_name(leaf: dict[str, Any]) -> str:
+    """Empty for other leaves, and for a workspace's own emoji, which have no character."""
+    is_standard = leaf.get("type") == "emoji" and _CODE_POINTS.fullmatch(leaf.get("unicode") or "")
+    return str(leaf.get("name", "")).partition("::")[0] if is_standard else ""
+
+
+def _leaves(nodes: Sequence[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    for node in nodes:
+        yield from _leaves(node["elements"]) if "elements" in node else [node]
 
 
 def command(text: str) -> str:
@@ -90,6 +122,10 @@ def _words(node: Any) -> str:
             return "\n".join("\t".join(map(_words, row)) for row in node.get("rows") or ())
         case "rich_text_section" | "rich_text_preformatted" | "rich_text_quote":
             return "".join(map(_words, node.get("elements") or ()))
+        case "emoji" if _emoji_name(node):
+            return "".join(chr(int(point, 16)) for point in node["unicode"].split("-"))
+        case "emoji":
+            return f":{node.get('name')}:"
         case "mrkdwn":
             return unescape(_words(node.get("text")))
     return _words([node.get(part) for part in _PARTS]) or _words(node.get("url"))

@@ -18,6 +18,7 @@ class SharedFile(Payload):
     mimetype: str | None = None
     size: int = 0
     subtype: str | None = None
+    file_access: str = ""
     url_private: str = ""
     url_private_download: str = ""
 
@@ -58,6 +59,10 @@ class Message(Payload):
         """Empty at the top level, where a message that has replies names itself as the thread."""
         return self.thread_ts if self.thread_ts and self.thread_ts != self.ts else ""
 
+    @property
+    def shares(self) -> list[Preview]:
+        return [each for each in self.attachments if each.is_share or each.is_msg_unfurl]
+
 
 class MessageEvent(Message):
     channel: str
@@ -81,6 +86,7 @@ class Command(Payload):
     command: str
     text: str = ""
     channel_id: str
+    channel_name: str = ""
     user_id: str
     team_id: str = ""
     trigger_id: str

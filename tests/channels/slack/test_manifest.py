@@ -12,6 +12,8 @@ SCOPES = {
     **{f"chat_{verb}": {"chat:write"} for verb in ("postMessage", "update", "delete")},
     **{f"chat_{verb}Stream": {"chat:write"} for verb in ("start", "append", "stop")},
     "agents_sessions_setStatus": {"assistant:write"},
+    "assistant_threads_setStatus": {"chat:write"},
+    "files_info": {"files:read"},
     "conversations_open": {"im:write"},
     "conversations_replies": HISTORY,
     "files_upload_v2": {"files:write"},
@@ -28,7 +30,7 @@ def manifest(*options):
 
 def test_the_manifest_asks_for_exactly_the_scopes_that_the_code_uses():
     methods = set(re.findall(r"(?<!slack_sdk\.)\bweb\.([a-z]+_\w+)", SOURCE)) - {"base_url"}
-    needed = set().union(*(SCOPES[method] for method in methods)) | {"commands", "app_mentions:read", "files:read"}
+    needed = set().union(*(SCOPES[method] for method in methods)) | {"commands", "app_mentions:read"}
     assert set(manifest("AGENT")["oauth_config"]["scopes"]["bot"]) == needed
     assert set(manifest()["oauth_config"]["scopes"]["bot"]) == needed - {"assistant:write"}
 

@@ -3,6 +3,8 @@ import asyncio
 import pytest
 
 from bot.bus.channel import Overview, Undeliverable
+from bot.channels.slack.markup import with_emoji
+from bot.channels.slack.payloads import Message
 from bot.domain.chat import Address, Attachment, Button, Origin, Outbound, Sender
 from bot.domain.problem import Problem
 from tests.fakes.slack import BOT, FakeSlack
@@ -185,6 +187,61 @@ async def test_a_command_where_the_bot_cannot_write_asks_for_an_invitation(slack
         await channel.send(Outbound(desk.inbox[0].address, "hello"))
     english, czech = slack.ephemeral
     assert "/invite @planbot" in english and "Přidej" in czech
+
+
+@pytest.mark.parametrize("chat", ["D1AND2", "G1"])
+async def test_a_command_in_a_chat_among_people_is_answered_in_private(slack, channel, desk, chat):
+    slack.not_in = {chat}
+    await slack.say("/plan tidy", chat=chat)
+    await slack.say("/plan more")
+    assert [(each.text, each.address) for each in desk.inbox] == [("/plan tidy", DM), ("/plan more", DM)]
+    assert slack.ephemeral == ["I can't write in this chat, so my answer is in your direct messages with @planbot."]
+    assert (slack.left_in_chat, len(slack.called("conversations.open"))) == (["/plan more"], 1)
+
+
+async def test_a_command_is_taken_even_if_slack_opens_no_chat(slack, channel, desk):
+    slack.fail("conversations.open", "missing_scope")
+    await slack.say("/plan tidy")
+    assert desk.inbox[0].address == DM
+
+
+async def test_emoji_arrive_as_characters(slack, channel, desk):
+    said = ["👍", "ship it 🚀🚀", "grep `:+1:` at 12:30👍 :party-parrot:"]
+    for text in said:
+        await slack.say(text)
+    assert texts(desk) == said
+
+
+@pytest.mark.parametrize(
+    ("leaf", "read"),
+    [
+        ({"name": "+1", "unicode": "1f44d-1f3fc", "skin_tone": 3}, "👍🏼"),
+        ({"name": "+1::skin-tone-3", "unicode": "1f44d-1f3fc"}, "👍🏼"),
+        *(
+            ({"name": "+1", "unicode": odd}, ":+1::skin-tone-3:")
+            for odd in (None, "", "d83d", "ffffff", "1f44d-", "00")
+        ),
+    ],
+)
+def test_an_emoji_is_what_its_block_says(leaf, read):
+    blocks = [{"type": "rich_text", "elements": [{"elements": [{"type": "emoji", **leaf}]}]}]
+    assert with_emoji(Message(ts="1.1", text=":+1::skin-tone-3:", blocks=blocks)) == read
+
+
+async def test_the_message_above_a_thread_keeps_its_emoji(slack, channel, desk):
+    await slack.say("why?", chat="C1", thread=await slack.say("backup ✅", chat="C1"), mention=True)
+    assert desk.inbox[0].quoted == "backup ✅"
+
+
+async def test_a_file_from_another_organisation_is_looked_up(slack, channel, desk):
+    slack.fail("files.info", 502)
+    await slack.event(slack.message("see", subtype="file_share", files=[slack.connect_file("app.log", b"boom")]))
+    (file,) = desk.inbox[0].attachments
+    assert (file.name, file.size, await channel.download(file)) == ("app.log", 4, b"boom")
+    slack.fail("files.info", "missing_scope")
+    await slack.event(slack.message("and", subtype="file_share", files=[slack.connect_file("b.log", b"x")]))
+    with pytest.raises(Problem, match="file_forbidden"):
+        await channel.download(desk.inbox[1].attachments[0])
 
 
 async def test_a_slow_profile_holds_nothing_up_and_keeps_the_order(slack, channel, desk):

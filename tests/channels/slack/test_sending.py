@@ -174,3 +174,34 @@ async def test_agent_features_switch_off_where_the_workspace_lacks_them(slack, r
         await channel.working(Address("slack", "D1", "2.2"), "draft")
     assert len(slack.called("chat.startStream")) == len(slack.called("agents.sessions.setStatus")) == 1
     assert shown(slack, "1.1") == ["Done."]
+
+
+async def test_a_direct_chats_status_hangs_on_the_question_and_its_button_stops_that_chat(slack, channel, desk):
+    slack.agent = True
+    question = await slack.say("why is it slow?")
+    await channel.send(Outbound(DM, "Exploring."))
+    await channel.working(DM, "It is")
+    await until(lambda: slack.statuses == {("D1", question): "processing"})
+    stop = {"type": "agent_session_stopped", "channel": "D1", "user": "U1", "event_ts": "2.2"}
+    await slack.event(stop | {"thread_ts": question})
+    assert (desk.inbox[-1].text, desk.inbox[-1].address) == ("/stop", DM)
+    await until(lambda: slack.statuses == {("D1", question): "active"})
+    assert not slack.called("chat.startStream") and not slack.lines
+
+
+async def test_without_agents_a_line_shows_the_work_in_the_persons_language(slack, channel):
+    slack.users["U1"] = ("ops", "cs-CZ")
+    await slack.say("hello")
+    await slack.say("/plan tidy")
+    first = await channel.send(Outbound(DM, "Exploring."))
+    await channel.working(DM)
+    await until(lambda: slack.lines == {("D1", first): "pracuje…"})
+    await channel.rest(DM)
+    await until(lambda: slack.lines == {("D1", first): ""})
+
+
+async def test_the_line_comes_back_after_a_message_in_its_thread(slack, channel):
+    await channel.working(THREAD)
+    await until(lambda: slack.lines)
+    await channel.send(Outbound(THREAD, "Looking.", kind=Kind.STATUS))
+    await until(lambda: slack.lines == {("D1", "1.1"): "is working…"})
