@@ -1,6 +1,6 @@
 """Replacing the older part of a long transcript with a summary.
 
-The plan, its position and the language need no care here: every prompt gets them afresh from the database.
+The plan, its position and the language need no care here: what a prompt no longer shows is told again.
 """
 
 import logging
@@ -77,6 +77,5 @@ async def _summarise(context: Context, earlier: str, messages: Sequence[Message]
 
 
 def _size(message: Message) -> int:
-    return (
-        len(message.text) + sum(len(call.arguments) for call in message.calls) + IMAGE_CHARACTERS * len(message.images)
-    )
+    texts = (message.text, *message.situation.values(), *(call.arguments for call in message.calls))
+    return sum(map(len, texts)) + IMAGE_CHARACTERS * len(message.images)

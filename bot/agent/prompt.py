@@ -1,11 +1,15 @@
-"""What a model is told and offered. The stable parts come first, so that providers' caches hit."""
+"""What a model is told and offered.
+
+Each request starts with the one before it, so that providers' caches hit. What changes from turn to turn is therefore
+not in the system prompt: it is stored with the message at which it changed.
+"""
 
 import asyncio
 import contextlib
 import re
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
@@ -21,7 +25,7 @@ from bot.i18n.languages import english_name
 from bot.plans import ledger
 from bot.plans.ledger import PlanRecord
 from bot.skills.catalog import MODE_SKILLS
-from bot.store import notes
+from bot.store import notes, transcripts
 from bot.store.schema import Tx
 from bot.store.transcripts import Transcript
 from bot.tools import toolbox
@@ -30,6 +34,7 @@ from bot.tools.context import Context, Services
 FRESH_SECONDS = 600
 WAIT_SECONDS = 4
 MOST_HOSTS = 5
+SITUATION = ("hosts", "todos", "plan", "plan_text")
 HOSTS_ROOM, GROUPS_ROOM = 110, 55  # characters; the error for an unknown name lists more
 
 
@@ -76,6 +81,14 @@ def surroundings(tx: Tx, context: Context) -> Surroundings:
     return Surroundings([note.text for note in notes.listed(tx, context.turn.address)], plan, text)
 
 
+def _with_situation(message: Message) -> Message:
+    if not message.situation:
+        return message
+    news = "\n".join(["[Now]", *filter(None, map(message.situation.get, SITUATION)), "[/Now]"])
+    parts = (news, message.text) if message.role is Role.USER else (message.text, news)
+    return replace(message, text="\n\n".join(parts), situation={})
+
+
 class PromptBuilder:
     def __init__(self, services: Services) -> None:
         self._services = services
@@ -85,7 +98,7 @@ class PromptBuilder:
         config, small, tools = self._services.config, context.model.small, await toolbox.offered(context)
         facts = await self._facts(context, transcript, around)
         system = templates(config.workspace).render("small.md.j2" if small else "system.md.j2", **facts)
-        messages = transcript.messages
+        messages = transcript.messages if small else await self._up_to_date(context, transcript, facts)
         if transcript.summary:
             messages = (Message(Role.USER, f"[Summary of the conversation so far]\n{transcript.summary}"), *messages)
         if small:
@@ -94,6 +107,18 @@ class PromptBuilder:
             specs = tuple(tool.spec for tool in tools)
         search = config.web.hosted_search and context.turn.mode is Mode.AGENT and config.permissions.network == "always"
         return Prompt(system, messages, specs, context.conversation.thinking, search)
+
+    async def _up_to_date(self, context: Context, transcript: Transcript, facts: dict[str, Any]) -> tuple[Message, ...]:
+        """The messages as the model reads them. The newest takes whatever the others don't tell, or tell wrongly."""
+        messages, template = transcript.messages, templates(self._services.config.workspace)
+        told = {part: text for message in messages for part, text in message.situation.items()}
+        now = {part: template.render("situation.md.j2", part=part, told=part in told, **facts) for part in SITUATION}
+        news = {part: text for part, text in now.items() if text and text != told.get(part)}
+        if news and messages and messages[-1].role is not Role.ASSISTANT:
+            newest = replace(messages[-1], situation=messages[-1].situation | news)
+            await self._services.database.do(transcripts.amend, transcript.ids[-1], newest)
+            messages = (*messages[:-1], newest)
+        return tuple(map(_with_situation, messages))
 
     async def _facts(self, context: Context, transcript: Transcript, around: Surroundings) -> dict[str, Any]:
         services, turn, conversation = self._services, context.turn, context.conversation

@@ -40,6 +40,7 @@ class Message:
     failed: bool = False  # whether that call was refused or went wrong
     images: tuple[Image, ...] = ()
     reasoning: dict[str, Any] = field(default_factory=dict)  # a provider's own state, replayed only to that provider
+    situation: dict[str, str] = field(default_factory=dict)  # what had changed by then: the plan, to-dos, hosts
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from bot.domain.transcript import Message, Role, ToolCall
 from bot.models.repair import repair_arguments
 
 NO_RESULT = "No result was recorded for this call, so its outcome is unknown."
+NO_COMMENT = "(I said nothing more.)"
 _ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
 
 
@@ -39,12 +40,14 @@ def tidy(messages: Iterable[Message]) -> list[Message]:
 
 
 def alternating(messages: Iterable[Message]) -> list[Message]:
-    """For local chat templates, which refuse two messages of one role in a row and images in a tool's result."""
+    """Strict chat templates refuse two messages of one role in a row, images in a result, and a user after one."""
     merged: list[Message] = []
     for message in _images_after_results(messages):
         if merged and (last := merged[-1]).role == message.role != Role.TOOL:
             text = "\n\n".join(filter(None, (last.text, message.text)))
             merged[-1] = replace(message, text=text, images=last.images + message.images)
+        elif merged and (merged[-1].role, message.role) == (Role.TOOL, Role.USER):
+            merged += [Message(Role.ASSISTANT, NO_COMMENT), message]
         else:
             merged.append(message)
     return merged
@@ -57,6 +60,11 @@ def arguments_of(call: ToolCall) -> dict[str, Any]:
 
 def new_call_id() -> str:
     return secrets.token_hex(5)[:9]  # Mistral accepts only nine letters and digits
+
+
+def short_id(call_id: str) -> str:
+    """An id that Mistral accepts, the same in every request."""
+    return call_id if re.fullmatch("[A-Za-z0-9]{9}", call_id) else hashlib.sha256(call_id.encode()).hexdigest()[:9]
 
 
 def seal(message: Message) -> str:

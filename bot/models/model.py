@@ -1,7 +1,9 @@
 """What the agent needs from a model, and how one fails: whether to try again, and what to tell a person."""
 
+import json
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, Protocol
 from urllib.parse import urlsplit
 
@@ -20,6 +22,9 @@ _OVERFLOW = re.compile(
 _QUOTA = re.compile(
     r"insufficient_quota|billing_|credit balance|spend(ing)?[ _](limit|cap)|usage limits", re.IGNORECASE
 )
+# Gemini answers a wrong key with a 400, and gives a 429's wait in the body.
+_WRONG_KEY = re.compile(r"API key not valid|pass a valid API key|API key expired")
+_RETRY_DELAY = re.compile(r"'retryDelay': '(\d+(?:\.\d+)?)s'")
 _STREAM_STATUSES = {"authentication": 401, "permission": 403, "not_found": 404, "rate_limit": 429, "invalid": 400}
 
 
@@ -56,7 +61,15 @@ class ApiFailure(Exception):
         if status is None and isinstance(error.get("code"), int) and error["code"] >= 400:
             status = error["code"]
         status = status or next((number for word, number in _STREAM_STATUSES.items() if word in code), 500)
-        return cls(status, str(error.get("message") or error.get("detail") or code), code, retry_after)
+        detail = str(error.get("message") or error.get("detail") or code)
+        if isinstance(metadata := error.get("metadata"), dict) and metadata.get("raw"):
+            cause = _cause(metadata["raw"])
+            detail, code = f"{detail}: {cause.detail or metadata['raw']}", f"{code} {cause.code}"
+        if status == 400 and _WRONG_KEY.search(detail):
+            status = 401
+        if retry_after is None and (delay := _RETRY_DELAY.search(str(error.get("details")))):
+            retry_after = float(delay[1])
+        return cls(status, detail, code, retry_after)
 
     def mentions(self, pattern: str | re.Pattern[str]) -> bool:
         return bool(re.search(pattern, f"{self.code} {self.detail}".lower()))
@@ -95,3 +108,10 @@ class ApiFailure(Exception):
         if self.passing:
             return ModelDown("models.rate_limited" if self.status == 429 else "models.down", **values)
         return Problem("models.rejected", **values)
+
+
+def _cause(raw: Any) -> ApiFailure:
+    """OpenRouter wraps the error of the provider behind it, often as JSON in a string."""
+    with suppress(TypeError, ValueError, RecursionError):
+        raw = json.loads(raw)
+    return ApiFailure.reported(raw)

@@ -3,6 +3,7 @@
 import logging
 from importlib import import_module
 from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
 from bot.config.models import ModelConfig
 from bot.config.schema import Config
@@ -18,8 +19,19 @@ PROVIDERS = {
     "openai-compatible": ("providers.chat", "ChatCompletions"),
     "openai": ("providers.openai", "Responses"),
     "anthropic": ("providers.anthropic", "Messages"),
+    "gemini": ("providers.dialects", "Gemini"),
+    "deepseek": ("providers.dialects", "DeepSeek"),
+    "mistral": ("providers.dialects", "Mistral"),
+    "openrouter": ("providers.dialects", "OpenRouter"),
     "ollama": ("providers.ollama", "Ollama"),
     "local": ("embedded.model", "Embedded"),
+}
+# An `openai-compatible` entry at one of these hosts gets that service's rules.
+HOSTS = {
+    "generativelanguage.googleapis.com": "gemini",
+    "api.deepseek.com": "deepseek",
+    "api.mistral.ai": "mistral",
+    "openrouter.ai": "openrouter",
 }
 
 log = logging.getLogger(__name__)
@@ -29,7 +41,7 @@ class Roster:
     def __init__(self, config: Config) -> None:
         self._entries = ({DEFAULT: config.model} if config.model else {}) | config.models
         self._roles = {str(role): name for role, name in config.roles.items()}
-        self._models: dict[ModelConfig, Model] = {}
+        self._models: dict[str, Model] = {}
         self._transport: Transport | None = None
 
     @property
@@ -64,17 +76,23 @@ class Roster:
         return entry.model_copy(update={"name": model_id, "price": None})
 
     def _model(self, entry: ModelConfig) -> Model:
-        if entry not in self._models:
+        if (key := entry.model_dump_json()) not in self._models:
             from bot.models.text_protocol import TextProtocol
             from bot.models.transport import Transport
 
             if entry.provider == "ollama" and not entry.name:
                 raise Problem("models.unnamed")
             self._transport = self._transport or Transport()
-            module, name = PROVIDERS[entry.provider]
+            module, name = PROVIDERS[_dialect(entry)]
             model = getattr(import_module(f"bot.models.{module}"), name)(entry, self._transport)
-            self._models[entry] = TextProtocol(model) if entry.tool_protocol == "text" and not model.small else model
-        return self._models[entry]
+            self._models[key] = TextProtocol(model) if entry.tool_protocol == "text" and not model.small else model
+        return self._models[key]
+
+
+def _dialect(entry: ModelConfig) -> str:
+    if entry.provider != "openai-compatible":
+        return entry.provider
+    return HOSTS.get(urlsplit(entry.base_url or "").netloc.lower(), entry.provider)
 
 
 class _WithFallback:

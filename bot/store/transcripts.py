@@ -83,6 +83,11 @@ def append(tx: Tx, session: str, *new: Message) -> None:
     tx.execute(_INSERT, [{"session": session, "body": dump(message), "at": time.time()} for message in new])
 
 
+def amend(tx: Tx, message_id: int, message: Message) -> None:
+    """Only for the newest message, which no answer rests on yet."""
+    tx.execute(messages.update().filter_by(id=message_id).values(body=dump(message)))
+
+
 def read(tx: Tx, session: str) -> Transcript:
     summary, start = tx.execute(_SESSION, {"session": session}).first() or ("", 0)
     rows = tx.execute(_MESSAGES, {"session": session, "start": start}).all()

@@ -74,7 +74,7 @@ async def test_a_bare_plan_asks_and_takes_the_next_message_as_the_task(bot):
     await bot.start()
     assert (await bot.say("/plan")).text == "What should I plan?"
     said = await bot.say("run it", plan("record", bot.counted(), bot.counted()))
-    assert bot.model.requests[0].last_user == "run it"
+    assert bot.model.requests[0].last_user.endswith("\n\nrun it")
     assert "write_file" not in bot.model.requests[0].tool_names
     assert said.last.buttons[:2] == ["Run now", "Save for later"]
 

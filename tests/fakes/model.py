@@ -1,4 +1,4 @@
-"""A scripted model behind four strict APIs: Chat Completions, OpenAI Responses, Anthropic Messages and Ollama."""
+"""A scripted model behind the strict API of each provider."""
 
 import asyncio
 import inspect
@@ -48,6 +48,7 @@ class Request:
     system: str
     tool_names: list[str]
     messages: list[Said]
+    headers: Any = None
 
     def texts(self, *roles):
         return [text for role, text in self.messages if not roles or role in roles]
@@ -88,20 +89,21 @@ class FakeModel:
         await self._runner.cleanup()
 
     def config(self, provider="openai-compatible", **overrides):
-        base_url = f"{self.url}/v1" if provider.startswith("openai") else self.url
-        return {"provider": provider, "base_url": base_url, "name": "fake", "api_key": KEY, **overrides}
+        api = next(api for api in APIS.values() if api.provider == provider)
+        return {"provider": provider, "base_url": self.url + api.base, "name": api.name, "api_key": KEY, **overrides}
 
     async def _complete(self, http):
         api = APIS[http.path]
         if (key := api.key(http.headers)) not in (KEY, None):
-            return web.json_response(api.error(401, f"Incorrect API key provided: {key}", ""), status=401)
+            status, message = api.wrong_key
+            return web.json_response(api.error(status, message.format(key), ""), status=status)
         body = await http.json()
         try:
             system, tool_names, messages = api.read(body, http.headers)
         except (Refusal, LookupError, TypeError, ValueError) as refusal:
             self.rejected.append(f"{api.provider}: {refusal!r}")
             return web.json_response(api.error(400, str(refusal), ""), status=400)
-        request = Request(api.provider, body, system, tool_names, [Said(*said) for said in messages])
+        request = Request(api.provider, body, system, tool_names, [Said(*said) for said in messages], http.headers)
         self.requests.append(request)
         reply = self.script(request)
         reply = await reply if inspect.isawaitable(reply) else reply

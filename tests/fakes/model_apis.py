@@ -56,6 +56,8 @@ class Pairs:
 
 class Chat:
     provider, content_type = "openai-compatible", "text/event-stream"
+    base, name = "/v1", "fake"
+    wrong_key = 401, "Incorrect API key provided: {}"
 
     def key(self, headers):
         return headers.get("Authorization", "").removeprefix("Bearer ")
@@ -80,7 +82,9 @@ class Chat:
         for position, message in enumerate(body["messages"]):
             role, content = message["role"], message.get("content")
             require(content or message.get("tool_calls"), f"messages[{position}] is empty")
-            require(role == "user" or not isinstance(content, list), "only a user's message may hold parts")
+            require(
+                role == "user" or not isinstance(content, list) or self.may_hold_parts(message), "parts in a message"
+            )
             if role == "system":
                 require(position == 0, "the system message must come first")
                 system = content
@@ -89,9 +93,35 @@ class Chat:
             for called in message.get("tool_calls", []):
                 pairs.call(called["id"], called["function"]["name"])
                 json.loads(called["function"]["arguments"])
+            require(role != "user" or not said or said[-1][0] != "tool", "Unexpected role 'user' after role 'tool'")
             said.append((role, text_of(content)))
         pairs.settled()
+        self.check(body, [message for message in body["messages"] if message["role"] == "assistant"])
         return system, checked_names([tool["function"] for tool in body.get("tools", [])]), said
+
+    def may_hold_parts(self, message):
+        return False
+
+    def check(self, body, answers):
+        if body["model"].startswith(("gpt-5.6", "gpt-6")) and body.get("tools"):
+            advice = "To use function tools, use /v1/responses or set reasoning_effort to 'none'."
+            refusal = f"Function tools with reasoning_effort are not supported for {body['model']}. {advice}"
+            require(body.get("reasoning_effort") == "none", refusal)
+
+    def thoughts(self, thinking):
+        return [{"reasoning_content": piece} for piece in pieces(thinking)]
+
+    def call_pieces(self, index, number, name, arguments):
+        opening = {"id": f"call_{number}", "type": "function", "function": {"name": name, "arguments": ""}}
+        parts = [opening, *({"function": {"arguments": piece}} for piece in pieces(arguments))]
+        return [{"index": index, **part} for part in parts]
+
+    def usage(self, used):
+        usage = {"prompt_tokens": used.input_tokens, "completion_tokens": used.output_tokens}
+        return usage | {"total_tokens": used.tokens, "prompt_tokens_details": {"cached_tokens": used.cached_tokens}}
+
+    def reports_usage(self, body):
+        return body.get("stream_options", {}).get("include_usage")
 
     def events(self, body, reply, calls, number):
         head = {"id": f"chatcmpl-{number}", "object": "chat.completion.chunk", "created": 1, "model": body["model"]}
@@ -100,18 +130,13 @@ class Chat:
             return {**head, "choices": [{"index": 0, "delta": delta, "finish_reason": reason}]}
 
         events = [chunk({"role": "assistant", "content": ""})]
-        events += [chunk({"reasoning_content": piece}) for piece in pieces(reply.thinking)]
+        events += map(chunk, self.thoughts(reply.thinking))
         events += [chunk({"content": piece}) for piece in pieces(reply.text)]
-        for index, (call_id, name, arguments) in enumerate(calls):
-            opening = {"id": f"call_{call_id}", "type": "function", "function": {"name": name, "arguments": ""}}
-            parts = [opening, *({"function": {"arguments": piece}} for piece in pieces(arguments))]
-            events += [chunk({"tool_calls": [{"index": index, **part}]}) for part in parts]
+        for index, called in enumerate(calls):
+            events += [chunk({"tool_calls": [part]}) for part in self.call_pieces(index, *called)]
         ending = [chunk({}, "length" if reply.cut_off else "tool_calls" if calls else "stop")]
-        if body.get("stream_options", {}).get("include_usage"):
-            used = reply.usage
-            usage = {"prompt_tokens": used.input_tokens, "completion_tokens": used.output_tokens}
-            usage |= {"total_tokens": used.tokens, "prompt_tokens_details": {"cached_tokens": used.cached_tokens}}
-            ending.append({**head, "choices": [], "usage": usage})
+        if self.reports_usage(body):
+            ending.append({**head, "choices": [], "usage": self.usage(reply.usage)})
         return events, [*ending, "[DONE]"]
 
 
@@ -185,7 +210,7 @@ class Responses(Chat):
 
 
 class Anthropic(Chat):
-    provider = "anthropic"
+    provider, base = "anthropic", ""
 
     def error(self, status, message, code):
         kinds = {401: "authentication_error", 404: "not_found_error", 429: "rate_limit_error", 529: "overloaded_error"}
@@ -200,13 +225,13 @@ class Anthropic(Chat):
         return hashlib.sha256(json.dumps(bound, sort_keys=True).encode()).hexdigest()
 
     def read(self, body, headers):
-        require(headers.get("anthropic-version"), "anthropic-version: header is required")
+        require(headers.get("Anthropic-Version"), "anthropic-version: header is required")
         require(body["model"] and body["max_tokens"] and body["stream"], "model, max_tokens and stream are required")
         require(1024 <= body.get("thinking", {}).get("budget_tokens", 1024) < max(body["max_tokens"], 1025), "budget")
         thinking = body.get("thinking", {})
         require(thinking.get("type") != "disabled" or not self.always_thinks(body), "thinking can't be disabled")
         require(thinking.get("type") != "between_tools" or len(thinking) == 1, "between_tools takes no other field")
-        beta = "thinking-display-updates-2026-08-18" in headers.get("anthropic-beta", "")
+        beta = "thinking-display-updates-2026-08-18" in headers.get("Anthropic-Beta", "")
         require(thinking.get("display") != "updates" or beta, "thinking.display: updates needs its beta header")
         messages, said, pairs = body["messages"], [], Pairs(128)
         require(messages[0]["role"] == "user", "the first message must be the user's")
@@ -269,6 +294,7 @@ class Anthropic(Chat):
 
 class Ollama(Chat):
     provider, content_type = "ollama", "application/x-ndjson"
+    base = ""
 
     def key(self, headers):
         return None
@@ -310,9 +336,102 @@ class Ollama(Chat):
         return events, [chunk() | counts | {"done": True, "done_reason": "length" if reply.cut_off else "stop"}]
 
 
+class DeepSeek(Chat):
+    provider, base = "deepseek", "/deepseek"
+
+    def check(self, body, answers):
+        require(body.get("reasoning_effort") != "none", "reasoning_effort: unknown variant `none`")
+        if body.get("tools") and body.get("thinking") != {"type": "disabled"}:
+            passed = all(isinstance(answer.get("reasoning_content"), str) for answer in answers)
+            require(passed, "The `reasoning_content` in the thinking mode must be passed back to the API.")
+
+    def usage(self, used):
+        return super().usage(used) | {"prompt_tokens_details": None, "prompt_cache_hit_tokens": used.cached_tokens}
+
+
+class Mistral(Chat):
+    provider, base, name = "mistral", "/mistral/v1", "mistral-fake"
+
+    def error(self, status, message, code):
+        return {"object": "error", "message": message, "type": "invalid_request_error", "param": None, "code": code}
+
+    def may_hold_parts(self, message):
+        return message["role"] == "assistant"
+
+    def check(self, body, answers):
+        extra = body.keys() - {"model", "messages", "stream", "tools", "max_tokens", "reasoning_effort"}
+        extra |= {key for answer in answers for key in answer} - {"role", "content", "tool_calls"}
+        require(not extra, f"Extra inputs are not permitted: {extra}")
+        require(body.get("reasoning_effort", "none") in ("none", "high"), "reasoning_effort is not supported")
+        for called in (called for answer in answers for called in answer.get("tool_calls", [])):
+            fault = f"Tool call id was {called['id']} but must be a-z, A-Z, 0-9, with a length of 9."
+            require(re.fullmatch("[a-zA-Z0-9]{9}", called["id"]), fault)
+
+    def thoughts(self, thinking):
+        parts = ({"type": "thinking", "thinking": [{"type": "text", "text": piece}]} for piece in pieces(thinking))
+        return [{"content": [part]} for part in parts]
+
+    def call_pieces(self, index, number, name, arguments):
+        return [{"index": index, "id": f"m{number:08}", "function": {"name": name, "arguments": arguments}}]
+
+    def reports_usage(self, body):
+        return True
+
+
+class OpenRouter(Chat):
+    provider, base = "openrouter", "/openrouter/api/v1"
+
+    def error(self, status, message, code):
+        raw = json.dumps(super().error(status, message, code))
+        metadata = {"raw": raw, "provider_name": "Behind"}
+        return {"error": {"code": status, "message": "Provider returned error", "metadata": metadata}}
+
+    def check(self, body, answers):
+        for detail in (detail for answer in answers for detail in answer.get("reasoning_details", [])):
+            require(detail.get("signature") == f"signed-{len(detail['text'])}", "Invalid signature in thinking block")
+
+    def thoughts(self, thinking):
+        block = {"type": "reasoning.text", "format": "anthropic-claude-v1", "index": 0}
+        deltas = [{"reasoning": piece, "reasoning_details": [block | {"text": piece}]} for piece in pieces(thinking)]
+        return deltas and [*deltas, {"reasoning_details": [block | {"signature": f"signed-{len(thinking)}"}]}]
+
+
+class Gemini(Chat):
+    provider, base = "gemini", "/v1beta/openai"
+    wrong_key = 400, "Please pass a valid API key"
+
+    def error(self, status, message, code):
+        wait = {"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": "0.001s"}
+        return [
+            {"error": {"code": status, "message": f"{code} {message}".strip(), "details": [wait] * (status == 429)}}
+        ]
+
+    def stream_error(self, message):
+        return self.error(503, message, "")[0]
+
+    def check(self, body, answers):
+        require(body.get("reasoning_effort") != "none", "This model only works in thinking mode.")
+        for first in (answer["tool_calls"][0] for answer in answers if "tool_calls" in answer):
+            signature = first.get("extra_content", {}).get("google", {}).get("thought_signature")
+            valid = signature in ("c2lnbmVk", "skip_thought_signature_validator")
+            require(valid, "Function call is missing a thought_signature in functionCall parts.")
+
+    def thoughts(self, thinking):
+        return []
+
+    def call_pieces(self, index, number, name, arguments):
+        signed = {} if index else {"extra_content": {"google": {"thought_signature": "c2lnbmVk"}}}
+        return [
+            {"id": f"call_{number}", "type": "function", "function": {"name": name, "arguments": arguments}} | signed
+        ]
+
+    def usage(self, used):
+        return super().usage(used) | {"completion_tokens": 1}  # thoughts count only in the total
+
+
 APIS = {
     "/v1/chat/completions": Chat(),
     "/v1/responses": Responses(),
     "/v1/messages": Anthropic(),
     "/api/chat": Ollama(),
-}
+} | {f"{api.base}/chat/completions": api for api in (DeepSeek(), Mistral(), OpenRouter(), Gemini())}

@@ -4,6 +4,7 @@ from bot.config.schema import Config
 from bot.models import transport
 from bot.models.roster import Roster
 from tests.fakes.model import FakeModel
+from tests.fakes.model_apis import APIS
 
 
 @pytest.fixture(autouse=True)
@@ -35,6 +36,6 @@ def connect(fake, roster):
     return lambda provider="openai-compatible", **overrides: roster(model=fake.config(provider, **overrides)).get()
 
 
-@pytest.fixture(params=["openai-compatible", "openai", "anthropic", "ollama"])
+@pytest.fixture(params=[api.provider for api in APIS.values()])
 def provider(request):
     return request.param

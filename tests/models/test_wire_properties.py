@@ -8,6 +8,7 @@ from bot.domain.transcript import Image, Message, Prompt, Role, ToolCall
 from bot.models.history import tidy
 from bot.models.providers.anthropic import Messages
 from bot.models.providers.chat import ChatCompletions
+from bot.models.providers.dialects import DeepSeek, Gemini, Mistral, OpenRouter
 from bot.models.providers.ollama import Ollama
 from bot.models.providers.openai import Responses
 from bot.models.transport import EventParser
@@ -28,8 +29,9 @@ messages = st.one_of(
 def test_every_api_accepts_any_history(history):
     tidied = tidy(history)
     assert tidy(tidied) == tidied
-    for kind, api in zip((ChatCompletions, Responses, Messages, Ollama), APIS.values(), strict=True):
-        model = kind(ModelConfig(provider=api.provider, base_url="http://127.0.0.1", name="m"), None)
+    kinds = ChatCompletions, Responses, Messages, Ollama, DeepSeek, Mistral, OpenRouter, Gemini
+    for kind, api in zip(kinds, APIS.values(), strict=True):
+        model = kind(ModelConfig(provider=api.provider, base_url="http://127.0.0.1", name=api.name), None)
         body = model.body(Prompt("", tuple(tidied)))
         _, _, said = api.read(body, model.headers(body))
         assert sum(role == "tool" for role, _ in said) == sum(len(message.calls) for message in history)

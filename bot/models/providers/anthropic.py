@@ -31,8 +31,10 @@ class Messages(ApiModel):
         return base.removesuffix("/v1") + "/v1" + self.PATH
 
     def headers(self, body: Json) -> dict[str, str]:
-        beta = {"anthropic-beta": NOTES_BETA} if _asks_for_notes(body) else {}
-        return {"anthropic-version": "2023-06-01"} | beta | super().headers(body)
+        headers = {"Anthropic-Version": "2023-06-01"} | super().headers(body)
+        if _asks_for_notes(body):
+            headers["Anthropic-Beta"] = ",".join(filter(None, (headers.get("Anthropic-Beta"), NOTES_BETA)))
+        return headers
 
     def body(self, prompt: Prompt) -> Json:
         limit = self.config.max_output_tokens or OUTPUT_TOKENS

@@ -59,6 +59,7 @@ class ApiModel(ABC):
     NAME: ClassVar[str] = ""
     CONTEXT_TOKENS: ClassVar[int]
     OPTIONAL: ClassVar[tuple[str, ...]] = ()  # request fields to leave out once a server has objected to them
+    REASONS_ON_REQUEST: ClassVar[str] = ""  # a pattern for the models that by default don't reason at all
     small = False
 
     def __init__(self, config: ModelConfig, transport: Transport) -> None:
@@ -79,7 +80,8 @@ class ApiModel(ABC):
         return base + self.PATH
 
     def headers(self, body: Json) -> dict[str, str]:
-        return {"Authorization": f"Bearer {self.config.api_key}"} if self.config.api_key else {}
+        key = {"Authorization": f"Bearer {self.config.api_key}"} if self.config.api_key else {}
+        return key | self.config.headers
 
     def state_of(self, message: Message) -> Json:
         """The state in a message, if this very model left it there and the message is as it was."""
@@ -88,7 +90,8 @@ class ApiModel(ABC):
         return state if ours and state.get("seal") == seal(message) else {}
 
     async def complete(self, prompt: Prompt, on_text: OnText | None = None) -> Completion:
-        level = prompt.thinking or self.config.thinking or ""
+        usual = "medium" if self.REASONS_ON_REQUEST and re.match(self.REASONS_ON_REQUEST, self.name) else ""
+        level = prompt.thinking or self.config.thinking or usual
         level = "" if level in self._refused_levels else level
         prompt = replace(prompt, messages=tuple(tidy(prompt.messages)), thinking=level)
         while True:
@@ -153,7 +156,7 @@ class ApiModel(ABC):
             blind = (replace(m, images=(), text=m.text + NO_IMAGE) if m.images else m for m in prompt.messages)
             return replace(prompt, messages=tuple(blind))
         if failure.mentions("think|reasoning|effort|encrypted|signature"):
-            if prompt.thinking and failure.mentions("support|unknown|unrecognized|not permitted"):
+            if prompt.thinking and failure.mentions("support|unknown|unrecognized|not permitted|not enabled"):
                 self._refused_levels.add(prompt.thinking)
                 return replace(prompt, thinking="")
             if any(message.reasoning for message in prompt.messages):
@@ -189,7 +192,7 @@ def _storable(text: str) -> str:
 
 def priced(usage: Usage, config: ModelConfig, name: str, cache_writes: int = 0) -> Usage:
     rates = data_table("models/prices.toml").get(re.sub(r"-\d{4}-?\d\d-?\d\d$", "", name))
-    if not (price := config.price or (rates and Price(**rates))):
+    if not (price := config.price or (not usage.cost and rates and Price(**rates))):
         return usage
     fresh = usage.input_tokens - usage.cached_tokens + cache_writes * CACHE_WRITE_SURCHARGE
     cached = usage.cached_tokens * (price.input if price.cached is None else price.cached)

@@ -1,5 +1,7 @@
 """Ollama's own API, the only one of its APIs that takes a context size."""
 
+from itertools import takewhile
+
 from bot.domain.transcript import Message, Prompt, Role, ToolCall, Usage
 from bot.models.history import alternating, arguments_of
 from bot.models.model import ContextOverflow
@@ -16,11 +18,13 @@ class Ollama(ApiModel):
         return base.removesuffix("/v1").removesuffix("/api") + self.PATH
 
     def body(self, prompt: Prompt) -> Json:
-        if tokens_in(prompt) > self.context_tokens:  # Ollama would silently drop the oldest messages
+        turn = takewhile(lambda message: message.role != Role.USER, reversed(prompt.messages))
+        thought = sum(len(self.state_of(message).get("thinking", "")) for message in turn)  # templates drop the older
+        if tokens_in(prompt) + thought // 4 > self.context_tokens:  # Ollama would silently drop the oldest messages
             raise ContextOverflow("models.overflow", model=self.name)
         names = {call.id: call.name for message in prompt.messages for call in message.calls}
         messages = [{"role": "system", "content": prompt.system}] if prompt.system else []
-        messages += [_message(message, names) for message in alternating(prompt.messages)]
+        messages += [_message(message, names, self.state_of(message)) for message in alternating(prompt.messages)]
         options = {"num_ctx": self.context_tokens, "num_predict": self.config.max_output_tokens or self.context_tokens}
         body: Json = {"model": self.name, "messages": messages, "stream": True, "options": options}
         if prompt.tools:
@@ -33,10 +37,12 @@ class Ollama(ApiModel):
         return _Answer()
 
 
-def _message(message: Message, names: dict[str, str]) -> Json:
+def _message(message: Message, names: dict[str, str], state: Json) -> Json:
     wire: Json = {"role": message.role.value, "content": message.text}
     if message.role == Role.TOOL:
         wire["tool_name"] = names[message.call_id]
+    if state:
+        wire["thinking"] = state["thinking"]
     if message.images:
         wire["images"] = [image.base64 for image in message.images]
     if message.calls:
@@ -45,9 +51,15 @@ def _message(message: Message, names: dict[str, str]) -> Json:
 
 
 class _Answer(Answer):
+    _thinking = ""
+
+    def state(self) -> Json:
+        return {"thinking": self._thinking} if self._thinking else {}
+
     def read(self, event: Json) -> None:
         message = event.get("message") or {}
         self.text += message.get("content") or ""
+        self._thinking += message.get("thinking") or ""
         for called in (call["function"] for call in message.get("tool_calls") or []):
             self._calls.append(ToolCall("", str(called["name"]), json_text(called.get("arguments"))))
         if event.get("done"):

@@ -15,6 +15,7 @@ class Responses(ApiModel):
     NAME = "gpt-5.4"
     CONTEXT_TOKENS = 200_000
     OPTIONAL = ("prompt_cache_key", "include")
+    REASONS_ON_REQUEST = r"gpt-5\.[1-4]\b"
 
     def body(self, prompt: Prompt) -> Json:
         items = [item for message in prompt.messages for item in self._items(message)]
@@ -36,6 +37,8 @@ class Responses(ApiModel):
             body["max_output_tokens"] = self.config.max_output_tokens
         if prompt.thinking:
             body["reasoning"] = {"effort": "none" if prompt.thinking == "off" else prompt.thinking}
+            if self.name.startswith(("gpt-5.4", "gpt-5.5")):  # else they drop earlier turns' reasoning, and the cache
+                body["reasoning"]["context"] = "all_turns"
         return body
 
     def answer(self, body: Json) -> Answer:
