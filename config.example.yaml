@@ -12,10 +12,11 @@ workspace: ./workspace              # plans go to <workspace>/plans; local comma
 
 # Without a model, planbot takes ANTHROPIC_API_KEY or OPENAI_API_KEY, else a running Ollama, else its trial model.
 #model:
-#  provider: openai-compatible      # or openai, anthropic, ollama, local
+#  provider: openai-compatible      # or openai, anthropic, gemini, deepseek, mistral, openrouter, ollama, local
 #  base_url: http://127.0.0.1:8080/v1   # required for openai-compatible
 #  name: my-model                   # required for ollama; the other providers have a default
 #  api_key: ${MODEL_KEY}
+#  headers: {anthropic-workspace-id: wrkspc_01}   # sent with every request
 #  tool_protocol: native            # text, for a model without function calling
 #  context_tokens: 128000           # how much the model can read. Default: by provider
 #  max_output_tokens: 8000          # Default: by provider

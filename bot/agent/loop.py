@@ -75,6 +75,8 @@ class Agent:
             if await compaction.compact(context, transcript, hard=True):
                 return turn
             raise
+        finally:
+            draft("")
         following = await self._database.do(self._record, job, context, completion)
         if not (following or turn.subagent):
             await fire_hook(context, "turn_end", reply=completion.message.text)

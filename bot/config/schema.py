@@ -282,6 +282,8 @@ class Config(Section):
         values = {*self.secrets.values(), self.web.brave_api_key, *(host.passphrase for host in self.hosts.values())}
         values |= {part.api_key for part in (self.model, self.voice, *self.models.values()) if part}
         values |= set(re.findall(r"://[^:/]*:([^@]+)@", self.database))
+        for model in filter(None, (self.model, *self.models.values())):
+            values |= {value for name, value in model.headers.items() if _SECRET_NAME.search(name)}
         for server in self.mcp_servers.values():
             values |= {value for name, value in {**server.env, **server.headers}.items() if _SECRET_NAME.search(name)}
         if self.telegram:

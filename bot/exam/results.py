@@ -36,7 +36,7 @@ class Marks:
     """One model's. Another setting of the model, or another text of a task, starts anew."""
 
     def __init__(self, config: Config) -> None:
-        unmarked = {"api_key", "price", "timeout_seconds"}
+        unmarked = {"api_key", "headers", "price", "timeout_seconds"}
         entries = {"": config.model, **config.models}
         settings = {name: entry and entry.model_dump_json(exclude=unmarked) for name, entry in entries.items()}
         key = hashlib.sha256(repr((settings, config.roles)).encode()).hexdigest()[:16]

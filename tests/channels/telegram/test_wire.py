@@ -86,3 +86,13 @@ async def test_a_webhooks_calls_fit_too(start, telegram):
     for each in telegram.calls:
         check(each.method, each.params)
     assert "stopped_message_generation" in telegram.webhook["allowed_updates"]
+
+
+async def test_no_draft_shows_while_tools_run(bot, monkeypatch):
+    monkeypatch.setattr(typing, "FIRST_SECONDS", 0.7)  # the remark goes out before its draft is first seen
+    await bot.start()
+    look = Reply("I will look at the folder first.", calls=[("list_dir", {"path": "."})])
+    bot.replies[:] = [look, Reply(delay=60)]
+    bot.telegram.say("what is here?")
+    await until(lambda: bot.telegram.called("sendChatAction"))
+    assert (bot.chat()[0].text, bot.telegram.draft()) == (look.text, None)
