@@ -14,6 +14,7 @@ from bot.hosts.files.protection import Survey
 from bot.hosts.host import LOCAL, Host
 from bot.hosts.local import LocalHost
 from bot.hosts.ssh.host import SshHost
+from bot.hosts.ssh.openssh import named_keys
 from bot.hosts.ssh.route import route_to
 
 NAMES_ROOM = 600  # characters of an error
@@ -72,6 +73,8 @@ class Inventory:
         paths += config.inventory_files
         if config.file:
             paths += [config.file, config.file.with_name(".env")]
+        for file in {host.ssh_config for host in config.hosts.values()}:
+            paths += filter(os.path.isfile, named_keys(file))
         for name, host in config.hosts.items():
             paths += filter(None, [host.key_file, host.known_hosts, host.ssh_config])
             with suppress(Problem):  # it is reported when the host is used

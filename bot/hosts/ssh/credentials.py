@@ -1,31 +1,52 @@
 """Logging in with keys from files and from the agent. Never with a password."""
 
-import base64
-import socket
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 
 import paramiko
-from paramiko.agent import AgentSSH
+from paramiko.pkey import PublicBlob
 
 from bot.domain.problem import Problem
+from bot.hosts.ssh.keys import Agent, certifies, private_key, public_key
+from bot.hosts.ssh.known_hosts import key_type
 from bot.hosts.ssh.route import Hop
 
+Signer = Callable[[bytes, str], paramiko.Message | bytes]
 
-def authenticate(transport: paramiko.Transport, hop: Hop, host: str) -> None:
+
+class CutOff(Exception):
+    """The server hung up while there were keys left to offer."""
+
+
+class _Offer(paramiko.PKey):
+    """A key or a certificate, with whatever signs for it."""
+
+    def __init__(self, public: bytes, sign: Signer) -> None:
+        self.public_blob = PublicBlob(key_type(public), public)
+        vars(self)["sign_ssh_data"] = sign
+
+
+def authenticate(
+    transport: paramiko.Transport, hop: Hop, host: str, offered: set[bytes], allow: Callable[[float], None]
+) -> None:
+    """Nothing in `offered` is offered again, since a server gives up after a few wrong keys."""
     unusable: list[Problem] = []
     wanted: list[str] = []
-    with ExitStack() as stack:
-        for key in _keys(hop, unusable, stack):
+    with closing(Agent(hop.agent, allow)) as agent:
+        for public, sign in _offers(hop, agent, unusable):
+            if public in offered:
+                continue
+            if not transport.is_active():
+                raise CutOff
+            offered.add(public)
             try:
-                wanted = transport.auth_publickey(hop.user, key)  # not empty when one key is not enough
+                wanted = transport.auth_publickey(hop.user, _Offer(public, sign))  # not empty when one is not enough
             except paramiko.BadAuthenticationType as error:
                 wanted = error.allowed_types
-            except paramiko.SSHException:
-                if transport.is_active():
-                    continue
-                break
+            except (paramiko.SSHException, OSError, EOFError):
+                continue
             if transport.is_authenticated():
                 return
             if "publickey" not in wanted:
@@ -37,66 +58,40 @@ def authenticate(transport: paramiko.Transport, hop: Hop, host: str) -> None:
             wanted = error.allowed_types
     if transport.is_authenticated():
         return
+    if agent.refused:
+        raise Problem("hosts.agent_refused", host=host)
     if unusable:
         raise unusable[0]
+    if hop.token:
+        raise Problem("hosts.key_needs_agent", path=hop.token)
     if {"password", "keyboard-interactive"} & set(wanted):
         raise Problem("hosts.password_wanted", host=host, user=hop.user)
     raise Problem("hosts.key_refused", host=host, user=hop.user)
 
 
-def _keys(hop: Hop, unusable: list[Problem], stack: ExitStack) -> Iterator[paramiko.PKey]:
-    for path in hop.key_files:
+def _offers(hop: Hop, agent: Agent, unusable: list[Problem]) -> Iterator[tuple[bytes, Signer]]:
+    """Files, the agent's keys that the config names, then its others. Each comes after its certificates."""
+    stems = [str(path).removesuffix(".pub").removesuffix("-cert") for path in hop.key_files]
+    certificates = [public_key(path) for path in (*hop.certificates, *(Path(f"{stem}-cert.pub") for stem in stems))]
+
+    def forms(key: bytes, sign: Signer) -> list[tuple[bytes, Signer]]:
+        return [*((each, sign) for each in certificates if certifies(each, key)), (key, sign)]
+
+    named = set(certificates)
+    failures: list[tuple[set[bytes], Problem]] = []
+    for path, stem in zip(hop.key_files, stems, strict=True):
+        named |= (halves := {public_key(path), public_key(Path(f"{stem}.pub"))})
         if path.exists() or (hop.key_required and path == hop.key_files[0]):
             try:
-                yield _load(path, hop.passphrase)
+                key = private_key(Path(stem) if path.name.endswith("-cert.pub") else path, hop.passphrase)
             except Problem as problem:
-                unusable.append(problem)
-    if not hop.agent:
-        return
-    try:
-        offered = stack.enter_context(closing(_Agent(hop.agent))).get_keys()
-    except (OSError, paramiko.SSHException):
-        return
-    named = {_public_half(path) for path in hop.key_files}
-    # The named ones first: a server gives up after a few wrong keys.
-    yield from (key for key in offered if key.asbytes() in named)
-    if not hop.only_these_keys:
-        yield from (key for key in offered if key.asbytes() not in named)
-
-
-def _load(path: Path, passphrase: str) -> paramiko.PKey:
-    try:
-        try:
-            return paramiko.PKey.from_path(path)
-        except (TypeError, paramiko.PasswordRequiredException):  # cryptography's word for "encrypted"
-            with suppress(TypeError, ValueError, paramiko.SSHException):
-                return paramiko.PKey.from_path(path, passphrase.encode() or None)  # type: ignore[arg-type]
-            raise Problem("hosts.key_locked", path=str(path)) from None
-    except Problem:
-        raise
-    except Exception:  # each key format fails in its own way
-        raise Problem("hosts.key_unusable", path=str(path)) from None
-
-
-def _public_half(path: Path) -> bytes:
-    with suppress(OSError, ValueError, IndexError):
-        return base64.b64decode(Path(f"{str(path).removesuffix('.pub')}.pub").read_text().split()[1])
-    return b""
-
-
-class _Agent(AgentSSH):
-    """paramiko's own knows only $SSH_AUTH_SOCK, and waits for ever."""
-
-    def __init__(self, path: str) -> None:
-        super().__init__()
-        self._socket = socket.socket(socket.AF_UNIX)
-        try:
-            self._socket.settimeout(10)
-            self._socket.connect(path)
-            self._connect(self._socket)  # type: ignore[attr-defined]
-        except BaseException:
-            self.close()
-            raise
-
-    def close(self) -> None:
-        self._socket.close()
+                failures.append((halves, problem))
+                continue
+            named.add(key.asbytes())
+            yield from forms(key.asbytes(), key.sign_ssh_data)
+    held = agent.keys() if hop.agent else []
+    unusable += [problem for halves, problem in failures if halves.isdisjoint(held)]
+    first = [each for each in held if each in named or any(certifies(each, key) for key in named)]
+    first += [key for key in held if any(certifies(each, key) for each in certificates)]
+    for public in first if hop.only_these_keys and not hop.token else first + held:
+        yield from forms(public, partial(agent.sign, public))
