@@ -34,6 +34,10 @@ NO_WAY_IN = {
     "hosts.key_refused",
     "hosts.key_locked",
     "hosts.key_unusable",
+    "hosts.key_needs_agent",
+    "hosts.agent_refused",
+    "hosts.too_many_keys",
+    "hosts.no_algorithm",
 }
 
 UNKNOWN_OUTCOME = (
