@@ -14,6 +14,7 @@ from bot.bus.channel import Channel
 from bot.bus.delivery import Delivery
 from bot.bus.typing import Typing
 from bot.bus.worker import Handlers, Worker
+from bot.channels.plugin import Surroundings, configured
 from bot.config.schema import Config
 from bot.conversation.commands import adding
 from bot.conversation.commands.registry import menu
@@ -52,16 +53,8 @@ DRAIN_SECONDS = 8
 
 def platforms(config: Config) -> list[Channel]:
     """The configured chat platforms. A library is imported only if its platform is there."""
-    channels: list[Channel] = []
-    if config.telegram:
-        from bot.channels.telegram.channel import TelegramChannel
-
-        channels.append(TelegramChannel(config.telegram, menu))
-    if config.slack:
-        from bot.channels.slack.channel import SlackChannel
-
-        channels.append(SlackChannel(config.slack))
-    return channels
+    parts = configured(config).items()
+    return [part.channel(Surroundings(config.state_dir / "channels" / name, menu)) for name, part in parts]
 
 
 def services_for(config: Config, inventory: Inventory | None = None, roster: Roster | None = None) -> Services:
@@ -170,8 +163,7 @@ class App:
             await stack.enter_async_context(monitoring(config.telemetry.listen, self.problems, self._gauges))
 
     async def _listen(self, channel: Channel) -> None:
-        telegram = self.services.config.telegram
-        if channel.route == "telegram" and telegram and not telegram.webhook:
+        if (part := self.services.config.platforms.get(channel.route)) and part.polls:
             await presence.listen_in_turn(channel, self.reception, self._worker.presence, self.health)
             return
         if channel.route in self._platforms:

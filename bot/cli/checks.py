@@ -2,7 +2,7 @@
 
 import asyncio
 
-from bot.config.schema import Config, SlackConfig, TelegramConfig
+from bot.config.schema import Config
 from bot.domain.problem import Problem
 from bot.domain.transcript import Message, Prompt, Role
 from bot.hosts.inventory.inventory import Inventory
@@ -13,7 +13,6 @@ from bot.models.roster import Roster
 from bot.policy.commands.rules import rules_for
 
 MODEL_SECONDS = 90
-PLATFORM_SECONDS = 15
 
 
 class Fault(Exception):
@@ -37,45 +36,6 @@ async def check_model(config: Config, name: str = "") -> str:
     return f"{model.name} answers"
 
 
-async def check_telegram(config: TelegramConfig) -> str:
-    """Returns the bot's @name. It never polls, so a running bot is not disturbed."""
-    from bot.channels.telegram.api import Api
-    from bot.channels.telegram.driver import WRONG_TOKEN, ApiError
-
-    api, name = Api(config), ""
-    await api.open()
-    try:
-        name = await api.fetch("getMe", {}, "username", PLATFORM_SECONDS)
-        webhook = await api.fetch("getWebhookInfo", {}, "url", PLATFORM_SECONDS)
-    except ApiError as error:
-        if error.status in WRONG_TOKEN and not name:
-            raise Problem("telegram.wrong_token") from None
-        raise _unreachable("telegram", error) from None
-    finally:
-        await api.close()
-    if webhook and not config.webhook:
-        raise Problem("telegram.webhook_in_the_way")
-    if webhook and config.webhook and webhook != config.webhook.url:
-        raise Problem("telegram.webhook_taken")
-    return f"@{name}"
-
-
-async def check_slack(config: SlackConfig) -> str:
-    """Returns the bot's @name."""
-    from bot.bus.channel import RetryLater
-    from bot.channels.slack.api import Api
-
-    api = Api(config)
-    try:
-        async with asyncio.timeout(PLATFORM_SECONDS):
-            await api.sign_in()
-    except (RetryLater, TimeoutError) as error:
-        raise _unreachable("slack", error) from None
-    finally:
-        await api.session.close()
-    return f"@{api.me.name}"
-
-
 async def read_only_level(config: Config, host: str) -> Level:
     inventory = Inventory(config)
     try:
@@ -84,8 +44,3 @@ async def read_only_level(config: Config, host: str) -> Level:
         return await ReadOnlyShell(inventory, rules_for(config)).level(host)
     finally:
         await inventory.close()
-
-
-def _unreachable(platform: str, error: Exception) -> Problem:
-    reason = str(error) or type(error).__name__
-    return Problem("setup.unreachable", platform=platform.title(), reason=reason, setting=f"{platform}.api_url")

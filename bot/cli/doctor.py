@@ -14,11 +14,12 @@ import click
 
 from bot.app import services_for
 from bot.approvals.rights import People
+from bot.channels.plugin import Plugin, configured
 from bot.channels.terminal.text import harmless
-from bot.cli.checks import Fault, check_model, check_slack, check_telegram, explained, read_only_level
+from bot.cli.checks import Fault, check_model, explained, read_only_level
 from bot.config.load import ConfigError, load_config
 from bot.config.models import ModelConfig
-from bot.config.schema import Config, SlackConfig, TelegramConfig
+from bot.config.schema import Config
 from bot.domain.host_names import host_ranges
 from bot.domain.problem import Problem
 from bot.hosts.host import LOCAL, UnknownHostKey
@@ -66,7 +67,7 @@ def _parts(config: Config) -> Iterator[tuple[str, Awaitable[str]]]:
         yield "model" if name == DEFAULT else f"model {name}", _model(config, name, entry)
     if not models:
         yield "model", _discovered_model(config)
-    for name, platform in config.platforms.items():
+    for name, platform in configured(config).items():
         yield name, _platform(platform)
         yield f"{name}.allow", _admission(name, platform)
     if guarded := [name for name, host in config.hosts.items() if host.two_person]:
@@ -159,12 +160,11 @@ async def _discovered_model(config: Config) -> str:
     return await _model(config.model_copy(update={"model": entry}), DEFAULT, entry)
 
 
-async def _platform(config: TelegramConfig | SlackConfig) -> str:
-    name = await (check_telegram(config) if isinstance(config, TelegramConfig) else check_slack(config))
-    return f"signed in as {name}"
+async def _platform(config: Plugin) -> str:
+    return f"signed in as {await config.check()}"
 
 
-async def _admission(name: str, config: TelegramConfig | SlackConfig) -> str:
+async def _admission(name: str, config: Plugin) -> str:
     if not config.allow:
         raise Fault(
             f"It is empty, so nobody gets in. Write to the running bot to learn your id, and add it to {name}.allow."

@@ -16,8 +16,9 @@ from zoneinfo import available_timezones
 import click
 
 from bot.app import platforms
+from bot.channels.plugin import configured, installed
 from bot.channels.terminal.text import harmless
-from bot.cli.checks import Fault, check_model, check_slack, check_telegram, explained, read_only_level
+from bot.cli.checks import Fault, check_model, explained, read_only_level
 from bot.cli.model import shell_texts
 from bot.cli.pairing import pair
 from bot.config import additions
@@ -45,8 +46,6 @@ _SUSPECTS = {
     "models.wrong_key": ["api_key"],
     "models.unreachable": ["base_url"],
     "models.not_found": ["base_url", "name"],
-    "slack.bad_bot_token": ["bot_token"],
-    "slack.bad_app_token": ["app_token"],
     "hosts.unreachable": ["login"],
     "hosts.no_answer": ["login"],
     "hosts.key_refused": ["login", "key_file"],
@@ -80,18 +79,23 @@ class Wizard:
         for part in (self._language, self._workspace, self._model):
             click.echo()
             part()
-        for name, part in (("Telegram", self._telegram), ("Slack", self._slack)):
+        for place, name in enumerate(installed()):
             click.echo()
-            if self._confirm(Phrase("setup.connect", platform=name), name == "Telegram"):
-                part()
+            if self._confirm(Phrase("setup.connect", platform=name.title()), place == 0):
+                self._platform(name)
         click.echo()
         while self._confirm(Phrase("setup.another_server" if self._config.hosts else "setup.a_server")):
             self._host()
             click.echo()
 
     def _one_part(self) -> None:
-        parts = self._model, self._telegram, self._slack, self._host, self._person, self._language
+        names = list(installed())
+        chats = [partial(self._platform, name) for name in names]
+        # The catalog lists the first two platforms. Others come last, so that installing one moves no number.
+        parts = self._model, *chats[:2], self._host, self._person, self._language, *chats[2:]
         self._say("setup.parts")
+        for number, name in enumerate(names[2:], 7):
+            click.echo(f"{number:3}  {name.title()}")
         numbers = [str(number + 1) for number in range(len(parts))]
         parts[int(self._ask(Phrase("setup.which"), read=partial(_one_of, numbers))) - 1]()
 
@@ -133,7 +137,7 @@ class Wizard:
                 return
             except (ConfigError, Fault, Problem) as error:
                 self._complain(error)
-                suspects = _SUSPECTS.get(error.phrase.key, ()) if isinstance(error, Problem) else ()
+                suspects = _suspects(error.phrase.key) if isinstance(error, Problem) else []
                 wrong = [key for key in questions if key in getattr(error, "path", suspects)] or list(questions)
             if not self._confirm(Phrase("setup.again"), True):
                 self._say("setup.skipped")
@@ -203,33 +207,29 @@ class Wizard:
         usual: Questions = {"api_key": key, "name": lambda last: self._ask(Phrase("setup.any_model"), last or "")}
         self._settle(asked.get(provider, usual), attempt, present)
 
-    def _telegram(self) -> None:
-        self._say("setup.botfather")
-        self._platform("telegram", {"token": partial(self._secret, Phrase("setup.token"))})
-
-    def _slack(self) -> None:
-        self._say("setup.slack_app", path=bundled("examples/slack-manifest.yaml"))
-        self._platform("slack", {k: partial(self._secret, Phrase(f"setup.{k}")) for k in ("bot_token", "app_token")})
-
-    def _platform(self, platform: str, questions: Questions) -> None:
+    def _platform(self, platform: str) -> None:
         def attempt(part: Change) -> Change:
-            if url := self._api_urls[platform]:
+            if url := self._api_urls.get(platform):
                 part["api_url"] = url
             config = self._with({platform: part})
-            check: Any = check_telegram if platform == "telegram" else check_slack
-            self._say("setup.signed_in", name=(name := asyncio.run(check(config.platforms[platform]))))
+            self._say("setup.signed_in", name=(name := asyncio.run(configured(config)[platform].check())))
             if config.platforms[platform].allow:
                 return {platform: part}
             owner = self._pair(config, platform, name)
             return {platform: part | {"allow": [owner]}} | self._same_person(platform, owner)
 
-        old = self._config.platforms.get(platform)
+        kind, old = installed()[platform], self._config.platforms.get(platform)
+        if introduction := kind.introduction(bundled):
+            click.echo(self._tell(introduction))
+        questions: Questions = {
+            each.key: partial(self._secret if each.secret else self._ask, each.prompt) for each in kind.questions
+        }
         self._settle(questions, attempt, old.model_dump() if old else None)
 
     def _pair(self, config: Config, platform: str, name: str) -> str:
         def show(code: str) -> None:
-            link = f" (https://t.me/{name[1:]}?start={code})" * (platform == "telegram")
-            self._say("setup.send_code", code=code, name=name + link)
+            link = configured(config)[platform].pairing_link(name, code)
+            self._say("setup.send_code", code=code, name=f"{name} ({link})" if link else name)
 
         owner = asyncio.run(pair(next(each for each in platforms(config) if each.route == platform), show))
         self._say("setup.owner_is", name=owner.name or owner.id, id=owner.id)
@@ -300,7 +300,7 @@ class Wizard:
             return additions.person(config, account, name, approver)
 
         if not (config := self._config).platforms:
-            raise Problem("setup.no_platform", platform="Telegram / Slack")
+            raise Problem("setup.no_platform", platform=" / ".join(map(str.title, installed())))
         account = self._ask(
             Phrase("setup.person_id"), read=lambda typed: additions.platform_of(config, typed) and typed
         )
@@ -345,6 +345,11 @@ class Wizard:
 
     def _say(self, key: str, /, **values: object) -> None:
         click.echo(self._tell(Phrase(key, **values)))
+
+
+def _suspects(problem: str) -> list[str]:
+    questions = (question for kind in installed().values() for question in kind.questions)
+    return _SUSPECTS.get(problem) or [question.key for question in questions if problem in question.doubted_by]
 
 
 def _one_of(choices: Collection[str], typed: str) -> str:

@@ -93,7 +93,7 @@ def chat(as_json: bool) -> None:
 @click.option("--telegram-api-url", metavar="URL", help="For a self-hosted Bot API server.")
 @click.option("--slack-api-url", metavar="URL", help="For another Slack API address, such as GovSlack's.")
 def init(telegram_api_url: str | None, slack_api_url: str | None) -> None:
-    """Set up a model, Telegram, Slack and servers, testing each. With a config, add or change one part."""
+    """Set up a model, chat platforms and servers, testing each. With a config, add or change one part."""
     from bot.cli.init import Wizard
     from bot.config.load import default_file, found_file
 
@@ -113,7 +113,7 @@ def doctor() -> None:
 
 @main.command()
 def run() -> None:
-    """Serve Telegram and Slack."""
+    """Serve the configured chat platforms."""
     import gc
 
     gc.disable()  # start-up makes almost no garbage, and collecting would take a tenth of its time

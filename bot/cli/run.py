@@ -18,7 +18,7 @@ from bot.telemetry import logs
 
 
 def run(config: Config) -> None:
-    if not (config.telegram or config.slack):
+    if not config.platforms:
         raise click.ClickException("No platform is configured. Run `planbot init`, or `planbot chat` for the terminal.")
     # A message gives up the interpreter hundreds of times, and each time waits this long for a busy thread.
     sys.setswitchinterval(0.0002)

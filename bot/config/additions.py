@@ -4,6 +4,7 @@ import ipaddress
 import re
 from contextlib import suppress
 
+from bot.config import platforms
 from bot.config.edit import Change
 from bot.config.schema import Config
 from bot.domain.problem import Phrase, Problem
@@ -28,21 +29,22 @@ def login(typed: str) -> Change:
 
 
 def platform_of(config: Config, account: str) -> str:
-    for name, shape in (("telegram", "[1-9][0-9]{0,19}"), ("slack", "[UW][A-Z0-9]{1,20}")):
-        if re.fullmatch(shape, account):
-            if not getattr(config, name):
-                raise Problem("setup.no_platform", platform=name.title())
+    for name, part in config.platforms.items():
+        if re.fullmatch(part.account_shape, account):
             return name
+    for name, kind in platforms.ranked(platforms.names()).items():
+        if re.fullmatch(kind.account_shape, account):
+            raise Problem("setup.no_platform", platform=name.title())
     raise Problem("setup.bad_id", text=account[:80])
 
 
 def name_of(config: Config, platform: str, account: str) -> str:
-    return next((name for name, accounts in config.people.items() if getattr(accounts, platform) == account), "")
+    return next((name for name, accounts in config.people.items() if (platform, account) in accounts), "")
 
 
 def person(config: Config, account: str, name: str, approver: bool) -> Change:
     """Somebody who is admitted already can only be made an approver."""
-    part = getattr(config, platform := platform_of(config, account))
+    part = config.platforms[platform := platform_of(config, account)]
     admitted, known_as = bool({account, "*"} & {*part.allow}), name_of(config, platform, account)
     change: Change = {platform: {} if admitted else {"allow": [account]}}
     if name and name != known_as:

@@ -27,7 +27,7 @@ def one_reading(value: Any) -> Any:
     return value
 
 
-def _shaped(pattern: str, fault: str) -> AfterValidator:
+def shaped(pattern: str, fault: str) -> AfterValidator:
     def check(value: str) -> str:
         if not re.fullmatch(pattern, value := value.strip()):
             raise ValueError(fault.format(value))
@@ -36,17 +36,14 @@ def _shaped(pattern: str, fault: str) -> AfterValidator:
     return AfterValidator(check)
 
 
-_NO_HANDLES = "Handles can change; write to the bot to learn your id"
+NO_HANDLES = "Handles can change; write to the bot to learn your id"
 Word = BeforeValidator(_word)
+OneOrMore = BeforeValidator(_as_list)
 FilePath = Annotated[Path, AfterValidator(_beside_config)]
-Listen = Annotated[str, _shaped(r".+:\d{1,5}", "{!r} is not an address and port such as 127.0.0.1:3000")]
-Url = Annotated[str, _shaped(r"https?://\S+", "it must be a URL that starts with http:// or https://")]
+Listen = Annotated[str, shaped(r".+:\d{1,5}", "{!r} is not an address and port such as 127.0.0.1:3000")]
+Url = Annotated[str, shaped(r"https?://\S+", "it must be a URL that starts with http:// or https://")]
 Token = Annotated[str, AfterValidator(str.strip), Field(repr=False)]
-TelegramId = Annotated[str, _shaped(r"\*|\d+", "{!r} is not a numeric user id. " + _NO_HANDLES)]
-SlackId = Annotated[str, _shaped(r"\*|[UW][A-Z0-9]+", "{!r} is not a member id like U0123. " + _NO_HANDLES)]
-TelegramIds = Annotated[tuple[TelegramId, ...], BeforeValidator(_as_list)]
-SlackIds = Annotated[tuple[SlackId, ...], BeforeValidator(_as_list)]
-Words = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
+Words = Annotated[tuple[str, ...], OneOrMore]
 HostName = Annotated[str, AfterValidator(host_name)]
 Variables = dict[Annotated[str, AfterValidator(variable_name)], Annotated[str, AfterValidator(variable_value)]]
 Permission = Annotated[Literal["always", "ask", "never"], Word]
@@ -55,3 +52,8 @@ Positive = Annotated[int, Field(gt=0), BeforeValidator(one_reading)]
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, defer_build=True)
+
+    def tokens(self) -> set[str]:
+        """The values of its `Token` settings, and of those in the sections under it."""
+        own = {getattr(self, name) for name, field in type(self).model_fields.items() if not field.repr}
+        return own.union(*(part.tokens() for _, part in self if isinstance(part, Section)))

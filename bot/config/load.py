@@ -4,6 +4,7 @@ import difflib
 import os
 import re
 import typing
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,11 @@ import yaml
 from platformdirs import user_config_path
 from pydantic import BaseModel, ValidationError
 
+from bot.config import platforms
+from bot.config.fields import NO_HANDLES
 from bot.config.files import BoundedLoader, read_text
 from bot.config.names import BadGroup
-from bot.config.schema import Config
+from bot.config.schema import Accounts, Config, with_platforms
 
 MAX_DEPTH = 20
 
@@ -65,7 +68,10 @@ def read_values(text: str, file: Path) -> Any:
 def parse_config(text: str, file: Path) -> Config:
     """The settings that `file` would give if it held `text`."""
     reader = _Reader(file)
-    config = reader.validate(reader.with_inventory(reader.read(text)))
+    try:
+        config = reader.validate(reader.with_inventory(reader.read(text)))
+    except ImportError as error:
+        raise ConfigError(f"{file} names a channel that can't be loaded ({error}). Install it again.") from None
     config._inventory_files, config._inventory_notes = reader.inventory_files, reader.inventory_notes
     config._file, config._variables = file.resolve(), frozenset(reader.variables)
     return config
@@ -92,7 +98,7 @@ class _Reader:
                 line = text.count("\n", 0, text.index("\xa0")) + 1
                 hint = "This line has a no-break space, as pasted text often does. Type a plain space"
             if "'@'" in str(error.problem):
-                hint = "Name people by their ids. Handles can change; write to the bot to learn your id"
+                hint = f"Name people by their ids, in quotes if they start with @. {NO_HANDLES}"
             raise ConfigError(f"{self.file}, line {line}: this is not valid YAML ({error.problem}). {hint}.") from None
         except (yaml.YAMLError, RecursionError) as error:
             raise ConfigError(f"{self.file} is not valid YAML: {str(error).splitlines()[0]}.") from None
@@ -115,7 +121,7 @@ class _Reader:
 
     def validate(self, values: Any) -> Config:
         try:
-            return Config.model_validate(values, context={"folder": self.file.resolve().parent})
+            return with_platforms(_named(values)).model_validate(values, context={"folder": self.file.resolve().parent})
         except RuntimeError as fault:  # how pathlib reports an unknown ~user, or a loop of links
             raise self._error((), f"a path can't be followed ({fault}). Write it in full") from None
         except ValidationError as invalid:
@@ -177,6 +183,14 @@ class _Reader:
         return ConfigError(f"{place}: {key + ': ' if key else ''}{reason}.", path)
 
 
+def _named(values: Any) -> frozenset[str]:
+    """The keys that may be platforms: the file's own, and those of each person."""
+    if not isinstance(values, dict):
+        return frozenset()
+    people = values["people"].values() if isinstance(values.get("people"), dict) else ()
+    return frozenset(values).union(*(accounts for accounts in people if isinstance(accounts, dict)))
+
+
 def _doubt(node: Any, is_script: bool = False) -> str:
     """Why a scalar may not mean what it says, or "". It may be a secret, so it is not repeated."""
     if not node.style and node.value.startswith(tuple("“”„‘’‚«»")):
@@ -192,7 +206,7 @@ def _explain(kind: str, message: str, value: Any, path: KeyPath) -> str:
     if kind in ("int_parsing", "float_parsing"):
         return f"{value[:40]!r} is not a plain {'whole ' * (kind == 'int_parsing')}number. Drop units and separators"
     if kind == "extra_forbidden":
-        known = _known_keys(path[:-1])
+        known = list(_known_keys(path[:-1]))
         nearest = difflib.get_close_matches(str(path[-1]), known, 1, 0.5)
         return f"unknown key. The nearest is {nearest[0]}" if nearest else f"unknown key. Known: {', '.join(known)}"
     if kind == "string_type":
@@ -211,13 +225,18 @@ def spelled_as_known(key: str, path: KeyPath) -> str:
     return next((known for known in _known_keys(path) if fold(known) == fold(key)), key)
 
 
-def _known_keys(path: KeyPath) -> list[str]:
+def _known_keys(path: KeyPath) -> Iterator[str]:
     kind: Any = Config
     for part in path:
-        kind = typing.get_args(kind)[1] if typing.get_origin(kind) is dict else _fields(kind).get(str(part))
+        if kind is Config and part not in _fields(Config):
+            kind = platforms.find(str(part))
+        else:
+            kind = typing.get_args(kind)[1] if typing.get_origin(kind) is dict else _fields(kind).get(str(part))
         if type(None) in typing.get_args(kind):
             kind = typing.get_args(kind)[0]
-    return list(_fields(kind))
+    yield from _fields(kind)
+    if kind in (Config, Accounts):
+        yield from platforms.names()
 
 
 def _fields(kind: Any) -> dict[str, Any]:

@@ -1,15 +1,18 @@
 """Every setting, with its default. `config.example.yaml` explains them."""
 
+import pkgutil
 import re
 from collections.abc import Iterable
 from datetime import tzinfo
+from functools import cache
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 from zoneinfo import ZoneInfo
 
 from platformdirs import user_data_path
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, Field, create_model, model_validator
 
+from bot.config import platforms
 from bot.config.fields import (
     FilePath,
     HostName,
@@ -17,19 +20,15 @@ from bot.config.fields import (
     Permission,
     Positive,
     Section,
-    SlackId,
-    SlackIds,
-    TelegramId,
-    TelegramIds,
     Token,
     Url,
     Variables,
     Word,
     Words,
-    one_reading,
 )
 from bot.config.models import ModelConfig
 from bot.config.names import check_groups
+from bot.config.platforms import Platform
 
 
 def _zone(value: str) -> str:
@@ -46,53 +45,9 @@ def _language(value: str) -> str:
     return value
 
 
-class Webhook(Section):
-    url: Url
-    listen: Listen = "127.0.0.1:8443"
-    secret: Token
-
-
-class Platform(Section):
-    allow: tuple[str, ...] = ()
-    owners: tuple[str, ...] | None = None
-    approvers: tuple[str, ...] | None = None
-
-    @property
-    def owner_ids(self) -> tuple[str, ...]:
-        return tuple(each for each in self.allow if each != "*")[:1] if self.owners is None else self.owners
-
-
-class TelegramConfig(Platform):
-    token: Token
-    api_url: Url = "https://api.telegram.org"
-    library: Annotated[Literal["python-telegram-bot", "aiogram"], Word] = "python-telegram-bot"
-    allow: TelegramIds = ()
-    owners: TelegramIds | None = None
-    approvers: TelegramIds | None = None
-    sends_per_second: Annotated[float, BeforeValidator(one_reading)] = Field(30, gt=0)
-    webhook: Webhook | None = None
-
-
-class SlackConfig(Platform):
-    bot_token: Token
-    app_token: Token = ""
-    signing_secret: Token = ""
-    listen: Listen = "127.0.0.1:3000"
-    api_url: Url = "https://slack.com/api/"
-    allow: SlackIds = ()
-    owners: SlackIds | None = None
-    approvers: SlackIds | None = None
-
-    @model_validator(mode="after")
-    def _can_receive(self) -> Self:
-        if not (self.app_token or self.signing_secret):
-            raise ValueError("it needs app_token (Socket Mode) or signing_secret (HTTP)")
-        return self
-
-
 class Accounts(Section):
-    telegram: TelegramId | None = None
-    slack: SlackId | None = None
+    """One person's. `with_platforms` adds a key for each platform."""
+
     terminal: str | None = None  # a login name
 
 
@@ -207,8 +162,6 @@ class Config(Section):
     model: ModelConfig | None = None
     models: dict[str, ModelConfig] = {}  # more models, by a name of the owner's choice
     roles: dict[Literal["ask", "plan", "agent", "orchestrator", "subagent", "summary", "fallback"], str] = {}
-    telegram: TelegramConfig | None = None
-    slack: SlackConfig | None = None
     people: dict[str, Accounts] = {}
     secrets: dict[str, str] = Field({}, repr=False)
     hosts: dict[HostName, HostConfig] = {}
@@ -259,8 +212,8 @@ class Config(Section):
         return self._inventory_notes
 
     @property
-    def platforms(self) -> dict[str, TelegramConfig | SlackConfig]:
-        return {name: part for name, part in (("telegram", self.telegram), ("slack", self.slack)) if part}
+    def platforms(self) -> dict[str, Platform]:
+        return {name: part for name, part in self if isinstance(part, Platform)}
 
     @property
     def zone(self) -> tzinfo:
@@ -284,11 +237,29 @@ class Config(Section):
         values |= set(re.findall(r"://[^:/]*:([^@]+)@", self.database))
         for server in self.mcp_servers.values():
             values |= {value for name, value in {**server.env, **server.headers}.items() if _SECRET_NAME.search(name)}
-        if self.telegram:
-            values |= {self.telegram.token, self.telegram.webhook.secret if self.telegram.webhook else ""}
-        if self.slack:
-            values |= {self.slack.bot_token, self.slack.app_token, self.slack.signing_secret}
-        return values - {""}
+        return values.union(*(part.tokens() for part in self.platforms.values())) - {""}
 
 
+@cache
+def with_platforms(names: frozenset[str]) -> type[Config]:
+    """The config, with a section and a kind of account for each of the names that is an installed platform."""
+    kinds = platforms.ranked(names - {*_OWN_KEYS, *Accounts.model_fields})
+    if not kinds:
+        return Config
+    sections: dict[str, Any] = {name: (kind | None, None) for name, kind in kinds.items()}
+    ids: dict[str, Any] = {
+        name: (get_args(kind.model_fields["allow"].annotation)[0] | None, None) for name, kind in kinds.items()
+    }
+    accounts: Any = create_model("Accounts", __base__=Accounts, **ids)
+    return create_model("Config", __base__=Config, people=(dict[str, accounts], {}), **sections)
+
+
+def __getattr__(name: str) -> Any:
+    """The settings that moved to their channels."""
+    if platform := {"TelegramConfig": "telegram", "Webhook": "telegram", "SlackConfig": "slack"}.get(name):
+        return pkgutil.resolve_name(f"bot.channels.{platform}.settings:{name}")
+    raise AttributeError(name)
+
+
+_OWN_KEYS = {field.alias or name for name, field in Config.model_fields.items()}
 _SECRET_NAME = re.compile("token|key|secret|pass|auth", re.IGNORECASE)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Self
+from urllib.parse import unquote
 
 TERMINAL = "terminal"
 LONGEST_QUOTE = 1000
@@ -18,7 +19,11 @@ class Address:
 
     @property
     def key(self) -> str:
-        return f"{self.platform}:{self.chat}:{self.thread}"
+        if ":" not in self.chat:
+            return f"{self.platform}:{self.chat}:{self.thread}"
+        # The mark after the platform says that the chat is escaped, so a key without it reads as it always has.
+        chat = self.chat.replace("%", "%25").replace(":", "%3A")
+        return f"{self.platform}%:{chat}:{self.thread}"
 
     @property
     def route(self) -> str:
@@ -27,7 +32,8 @@ class Address:
 
     @classmethod
     def parse(cls, key: str) -> Self:
-        return cls(*key.split(":", 2))
+        platform, chat, *thread = key.split(":", 2)
+        return cls(platform.removesuffix("%"), unquote(chat) if platform.endswith("%") else chat, *thread)
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from bot.config import platforms
+from bot.domain.chat import TERMINAL
 from bot.domain.markdown import Markdown, code, escape
 from bot.domain.problem import Phrase, Problem
 from bot.i18n.catalog import FALLBACK, lookup
@@ -47,8 +49,8 @@ class Texts:
 
     @property
     def slash(self) -> str:
-        # Slack's slash commands don't reach threads; a mention works everywhere.
-        return "@planbot " if self.platform == "slack" else "/"
+        kind = platforms.find(self.platform) if self.platform not in ("", TERMINAL) else None
+        return kind.slash if kind else "/"
 
     def _render(self, key: str, values: dict[str, Any], markdown: bool) -> str:
         language, entry = lookup(self.language, key)

@@ -5,8 +5,9 @@ from pathlib import Path
 import yaml
 from pydantic import BaseModel
 
+from bot.config import platforms
 from bot.config.load import load_config, parse_config
-from bot.config.schema import Config, Limits
+from bot.config.schema import Config, Limits, with_platforms
 
 ROOT = Path(__file__).parents[2]
 EXAMPLE = ROOT / "config.example.yaml"
@@ -46,9 +47,10 @@ def test_the_example_loads_with_everything_on_and_shows_the_true_defaults(monkey
 
 
 def test_the_example_lacks_no_key():
-    every = set(keys_in(Config, None))
+    whole = with_platforms(frozenset(platforms.names()))
+    every = set(keys_in(whole, None))
     assert {("Price", "cached"), ("roles", "fallback")} < every
-    assert every - set(keys_in(Config, yaml.safe_load(SWITCHED_ON))) == set()
+    assert every - set(keys_in(whole, yaml.safe_load(SWITCHED_ON))) == set()
 
 
 def test_the_manual_gives_every_limit_with_its_default():

@@ -57,7 +57,7 @@ class Rig:
         config = load_config(self.home / "config.yaml")
         self.app = App(config, platforms(config))
         self._serving = asyncio.create_task(self.app.serve(asyncio.Event()))
-        await until(lambda: self.telegram.listening or not config.telegram or self._serving.done())
+        await until(lambda: self.telegram.listening or "telegram" not in config.platforms or self._serving.done())
         if self._serving.done():
             self._serving.result()
         return self
