@@ -65,11 +65,21 @@ workspace: ./workspace              # plans go to <workspace>/plans; local comma
 #  owners: [U0123]
 #  approvers: [U0123]
 
+# Needs the matrix extra.
+#matrix:
+#  homeserver: https://matrix.example.org
+#  user: "@planbot:example.org"
+#  token: ${MATRIX_TOKEN}           # of a login that no other client uses
+#  allow: ["@jana:example.org"]     # in quotes; these three work as for Telegram
+#  owners: ["@jana:example.org"]
+#  approvers: ["@jana:example.org"]
+
 # One person's accounts, so that a plan made in one place can be approved in another.
 #people:
 #  ops:
 #    telegram: 111
 #    slack: U0123
+#    matrix: "@jana:example.org"
 #    terminal: deploy               # a login name
 
 # A step writes {{secret:db_password}}. Only the run sees the value.

@@ -31,6 +31,22 @@ def postgres():
         yield server
 
 
+@pytest.fixture(scope="session")
+def synapse(tmp_path_factory):
+    from tests.fakes.synapse import Synapse
+
+    with Synapse(tmp_path_factory.mktemp("synapse")) as server:
+        yield server
+
+
+@pytest.fixture
+async def matrix(synapse, tmp_path_factory):
+    from tests.fakes.synapse import Matrix
+
+    async with Matrix(synapse, tmp_path_factory.mktemp("keys")) as accounts:
+        yield accounts
+
+
 @pytest.fixture(params=["sqlite", "postgres"])
 def either_database(request, tmp_path):
     url = request.getfixturevalue("postgres").new_database() if request.param == "postgres" else ""

@@ -90,9 +90,9 @@ class Wizard:
 
     def _one_part(self) -> None:
         names = list(installed())
-        chats = [partial(self._platform, name) for name in names]
+        chats: list[Callable[[], None]] = [partial(self._platform, name) for name in names]
         # The catalog lists the first two platforms. Others come last, so that installing one moves no number.
-        parts = self._model, *chats[:2], self._host, self._person, self._language, *chats[2:]
+        parts = [self._model, *chats[:2], self._host, self._person, self._language, *chats[2:]]
         self._say("setup.parts")
         for number, name in enumerate(names[2:], 7):
             click.echo(f"{number:3}  {name.title()}")

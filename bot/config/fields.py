@@ -55,5 +55,5 @@ class Section(BaseModel):
 
     def tokens(self) -> set[str]:
         """The values of its `Token` settings, and of those in the sections under it."""
-        own = {getattr(self, name) for name, field in type(self).model_fields.items() if not field.repr}
+        own = {value for name, value in self if isinstance(value, str) and not type(self).model_fields[name].repr}
         return own.union(*(part.tokens() for _, part in self if isinstance(part, Section)))

@@ -35,7 +35,7 @@ async def test_init_tries_each_part_pairs_the_owner_and_leaves_doctor_nothing_to
     process = await planbot.start("init", "--telegram-api-url", telegram.url, "--slack-api-url", f"{slack.url}/api/")
     answers = ["", "prague", "", "openai-compatible", f"{model.url}/v1", "fake", "wrong-key", "y", KEY]
     answers += ["y", "4242:wrong", "y", TOKEN, "y", BOT_TOKEN, "xapp-wrong", "y", APP_TOKEN]
-    answers += ["y", "web1", "web1:port", f"{sshd.user}@{sshd.address}:{sshd.port}", "n", str(sshd.key_file)]
+    answers += ["n", "y", "web1", "web1:port", f"{sshd.user}@{sshd.address}:{sshd.port}", "n", str(sshd.key_file)]
     answers += ["y", "n", ""]
     process.stdin.write("\n".join(answers).encode())
 
@@ -93,7 +93,7 @@ def old(planbot, model):
 @pytest.mark.parametrize(
     ("typed", "wanted"),
     [
-        ("7\n1\n\n\nfake\n\n", OLD.replace("name: old", "name: fake")),
+        ("0\n1\n\n\nfake\n\n", OLD.replace("name: old", "name: fake")),
         ("5\n@jana\n9\nn\ntwo words\n\n\n", OLD.replace("[1]", "[1, 9]")),
         ("6\nklingonish\nCzech\nMars\nnew york\n", OLD + "language: cs\ntimezone: America/New_York\n"),
         ("6\n\n\n", OLD),
@@ -116,6 +116,20 @@ async def test_another_provider_inherits_no_key(planbot, old, model):
 async def test_a_new_token_keeps_the_people_and_disturbs_no_running_bot(planbot, old, telegram):
     ended = await planbot("init", "--telegram-api-url", telegram.url, typed=f"2\n{TOKEN}\n")
     assert "allow: [1]" in old.read_text() and not telegram.called("getUpdates"), ended.out
+
+
+async def test_init_connects_matrix_and_doctor_checks_it(planbot, old, matrix):
+    old.write_text(OLD.partition("# Chat")[0].replace("name: old", "name: fake"))
+    process = await planbot.start("init")
+    process.stdin.write(f"7\n{matrix.url}\n{matrix.bot}\nwrong\ny\n{matrix.token}\n".encode())
+    said = (await process.stdout.readuntil(b"Waiting for it")).decode()
+    assert "7  Matrix" in said and "Matrix refused the token" in said
+    await matrix.jana.say(await matrix.jana.room(encrypted=True), re.search(r"send (\w{8}) to", said)[1])
+    ended = await planbot.finish(process)
+    await matrix.jana.sees("owner")
+    assert ended.code == 0 and matrix.jana.id in old.read_text(), ended.out
+    checked = await planbot("doctor")
+    assert f"ok    matrix: signed in as {matrix.bot}\nok    matrix.allow: 1 admitted" in checked.out
 
 
 async def test_init_makes_a_key_for_a_server_and_speaks_the_users_language(planbot, old, tmp_path):

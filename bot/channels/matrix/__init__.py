@@ -1,0 +1,1 @@
+"""Matrix, through matrix-nio: plain and encrypted rooms."""

@@ -1,0 +1,128 @@
+"""What is particular to Matrix, against a real Synapse."""
+
+import pytest
+
+from bot.bus.channel import RetryLater, Undeliverable
+from bot.channels.matrix import api, content
+from bot.domain.chat import Address, Button, File, Origin, Outbound
+from bot.domain.problem import Problem
+from tests.fakes.waiting import until
+
+YES = (Button("Yes", "q:0"),)
+
+
+async def send(channel, address, *message, **more):
+    return [await channel.send(part) for part in channel.split(Outbound(address, *message, **more))][-1]
+
+
+async def test_in_a_group_it_reads_only_what_is_said_to_it(matrix, serving, tray):
+    jana, petr = matrix.jana, matrix.petr
+    async with serving(matrix=matrix.config()) as channel:
+        room = await jana.room(petr)
+        root = await jana.say(room, "lunch?")
+        await jana.say(room, "not for the bot", root)
+        await jana.say(room, "planbot: look", root)
+        await jana.say(room, "petr: you too", root, **{"m.mentions": {"user_ids": [petr.id]}})
+        await jana.send(room, {"msgtype": "m.notice", "body": "/status"})
+        await jana.say(room, "/malformed", **{"m.new_content": 7})
+        await send(channel, Address("matrix", room, root), "Looking.")
+        assert (await jana.sees("Looking.")).thread == root
+        await send(channel, Address("matrix", room), "Done.")
+        done = await jana.sees("Done.")
+        await jana.say(room, "why?", **{"m.relates_to": {"m.in_reply_to": {"event_id": done.id}}})
+        await jana.say(room, "thanks", done.id)
+        await tray.gets("thanks")
+    async with serving(matrix=matrix.config()):
+        await petr.say(room, "go on", root)
+        await tray.gets("go on")
+    heard = [(each.text, each.address.thread, each.quoted, each.private) for each in tray.stored.values()]
+    wanted = [("look", root, ""), ("why?", "", "Done."), ("thanks", "", ""), ("go on", root, "")]
+    assert heard == [(*each, False) for each in wanted]
+
+
+async def test_a_reaction_means_what_the_bots_own_message_offered(matrix, serving, tray):
+    jana, petr = matrix.jana, matrix.petr
+    async with serving(matrix=matrix.config()) as channel:
+        address = Address("matrix", room := await jana.room(petr, encrypted=True))
+        ref = await send(channel, address, "First?", YES)
+        card = await petr.sees("First?")
+        assert await until(lambda: petr.reactions) == [(card.id, card.buttons["Yes"])]
+        await channel.edit(ref, *channel.split(Outbound(address, "Second?", (Button("Yes", "other:0"),))))
+        assert (await petr.sees("Second?")).id != card.id
+        lookalike = await jana.say(room, "Pizza?", **{content.BUTTONS: content.reactions(YES)})
+        await petr.react(room, lookalike, card.buttons["Yes"])
+        await petr.react(room, card.id, "👍")
+        tap = await petr.react(room, card.id, "1\u20e3")
+        assert (await tray.gets("q:0")).sender.id == petr.id
+        assert list(tray.stored) == [tap]
+
+
+async def test_it_catches_up_after_an_absence_but_not_on_history(matrix, serving, tray, monkeypatch):
+    monkeypatch.setitem(api._FILTER["room"], "timeline", {"limit": 3})
+    jana = matrix.jana
+    room = (await jana.client.room_create()).room_id
+    await until(lambda: room in jana.client.rooms)
+    await jana.say(room, "before the invitation")
+    await jana.client.room_invite(room, matrix.bot)
+    first = await jana.say(room, "0")
+    async with serving(matrix=matrix.config()):
+        await tray.gets("0")
+        tray.is_full = True
+        await jana.say(room, "1")
+        await until(lambda: tray.refused)
+    for number in range(2, 8):
+        await jana.say(room, str(number))
+    edit = {"m.relates_to": {"rel_type": "m.replace", "event_id": first}}
+    await jana.say(room, "* 8", **edit, **{"m.new_content": {"msgtype": "m.text", "body": "8"}})
+    tray.is_full = False
+    async with serving(matrix=matrix.config()):
+        assert (await tray.gets("8")).origin is Origin.EDITED
+    assert tray.texts == list("012345678")
+
+    tray.stored.clear()
+    async with serving(matrix=matrix.config(), state_dir="another"):
+        await jana.say(room, "new")
+        await tray.gets("new")
+    assert tray.texts == ["new"]
+
+
+@pytest.mark.parametrize("encrypted", [False, True])
+async def test_files_and_the_largest_messages_pass_both_ways(matrix, serving, tray, encrypted):
+    jana = matrix.jana
+    async with serving(matrix=matrix.config()) as channel:
+        address = Address("matrix", room := await jana.room(encrypted=encrypted))
+        await jana.share(room, "a.log", b"theirs")
+        assert await channel.download((await tray.gets("")).attachments[0]) == b"theirs"
+        await send(channel, address, "", file=File("plan.md", "ours"))
+        assert await jana.download(await jana.sees("plan.md")) == b"ours"
+        for text in ("語" * 4000, "\x01" * 4000, "**<** " * 1500):
+            part = channel.split(Outbound(address, text))[0]
+            await channel.edit(await channel.send(part), part)
+
+
+async def test_a_send_whose_answer_was_lost_is_not_repeated(matrix, serving, monkeypatch):
+    async def unanswered(*arguments):
+        monkeypatch.undo()
+        await api.Api.send(*arguments)
+        raise RetryLater("timed out")
+
+    async with serving(matrix=matrix.config()) as channel:
+        address = Address("matrix", await matrix.jana.room())
+        monkeypatch.setattr(api.Api, "send", unanswered)
+        with pytest.raises(RetryLater):
+            await send(channel, address, "same")
+        for text in ("same", "same", "end"):
+            await send(channel, address, text)
+        await matrix.jana.sees("end")
+        assert [message.text for message in matrix.jana.messages] == ["same", "same", "end"]
+        await matrix.jana.client.room_kick(address.chat, matrix.bot)
+        with pytest.raises(Undeliverable):
+            await send(channel, address, "anybody?")
+
+
+async def test_a_second_process_and_anothers_token_are_refused(matrix, serving):
+    async with serving(matrix=matrix.config()):
+        for settings, fault in ((matrix.config(), "in_use"), (matrix.config(user=matrix.jana.id), "wrong_user")):
+            with pytest.raises(Problem, match=fault):
+                async with serving(matrix=settings):
+                    pass
