@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import secrets
 from collections.abc import Awaitable
 from pathlib import Path
 from typing import Any
@@ -83,7 +84,9 @@ class Api:
     async def sync(self, since: str, *, first: bool) -> Any:
         """The first of a process brings every room's members and settings, and does not wait for news."""
         wait = 0 if first else SYNC_SECONDS * 1000
-        request = self.client.sync(wait, _FILTER, since or None, full_state=first)
+        # Synapse answers a repeated request from a cache, whose old idea of "now" would make history look new.
+        unique = {"presence": {"types": [], "not_types": [secrets.token_hex(8)]}} if first else {}
+        request = self.client.sync(wait, _FILTER | unique, since or None, full_state=first)
         return await self.call(request, 5 * CALL_SECONDS if first else CALL_SECONDS)
 
     async def exchange_keys(self) -> None:

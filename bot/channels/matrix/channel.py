@@ -8,7 +8,7 @@ import json
 import logging
 import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -77,8 +77,9 @@ class MatrixChannel(Channel):
         return content.split(message)
 
     async def send(self, part: Outbound) -> str:
-        await self._wait_for_rooms()
         room, thread = part.address.chat, part.address.thread
+        await self._wait_for_rooms()
+        await _soon(lambda: room in self._api.client.rooms)
         body = await self._upload(room, part.file) if part.file else content.text(part)
         event = await self._send_once(part.address, body | content.in_thread(thread))
         # Each is there to be clicked. Whichever the server refuses, people can add themselves.
@@ -120,13 +121,11 @@ class MatrixChannel(Channel):
             if not self._room_with(user):
                 encrypted = [nio.EnableEncryptionBuilder().as_dict()]
                 await self._api.call(client.room_create(is_direct=True, invite=[user], initial_state=encrypted))
-            async with asyncio.timeout(OPENING_SECONDS):
-                while not (room := self._room_with(user)):  # the listener learns of it
-                    await asyncio.sleep(0.05)
-        except (RetryLater, Undeliverable, TimeoutError) as trouble:
-            log.warning("Matrix opens no room with %s: %r", user, trouble)
+        except (RetryLater, Undeliverable) as trouble:
+            log.warning("Matrix opens no room with %s: %s", user, trouble)
             return None
-        return Address(PLATFORM, room)
+        await _soon(lambda: self._room_with(user))
+        return Address(PLATFORM, room) if (room := self._room_with(user)) else None
 
     async def download(self, attachment: Attachment) -> bytes:
         if attachment == UNREADABLE:
@@ -176,6 +175,13 @@ class MatrixChannel(Channel):
     def _room_with(self, user: str) -> str:
         rooms = self._api.client.rooms.items()
         return next((name for name, room in rooms if set(room.users) == {self._api.me, user}), "")
+
+
+async def _soon(is_known: Callable[[], object]) -> None:
+    """Give the listener a moment to learn of a room that is new."""
+    deadline = time.monotonic() + OPENING_SECONDS
+    while not is_known() and time.monotonic() < deadline:
+        await asyncio.sleep(0.05)
 
 
 async def _report(trouble: Exception, reception: Reception) -> None:

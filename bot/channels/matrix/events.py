@@ -18,7 +18,7 @@ class Relation(BaseModel):
     event_id: EventId = ""
     key: str = ""
     is_falling_back: bool = False
-    reply: Reply = Field(Reply(), alias="m.in_reply_to")
+    reply: Reply = Field(default=Reply(), alias="m.in_reply_to")
 
 
 class Mentions(BaseModel):
@@ -37,11 +37,11 @@ class Content(BaseModel):
     url: str = ""
     file: dict[str, Any] | None = None  # an encrypted one's address and key
     info: FileInfo | None = None
-    voice: dict[str, Any] | None = Field(None, alias="org.matrix.msc3245.voice")
-    mentions: Mentions = Field(Mentions(), alias="m.mentions")
-    relation: Relation = Field(Relation(), alias="m.relates_to")
-    new: "Content | None" = Field(None, alias="m.new_content")
-    buttons: dict[str, str] = Field({}, alias=BUTTONS)
+    voice: dict[str, Any] | None = Field(default=None, alias="org.matrix.msc3245.voice")
+    mentions: Mentions = Field(default=Mentions(), alias="m.mentions")
+    relation: Relation = Field(default=Relation(), alias="m.relates_to")
+    new: "Content | None" = Field(default=None, alias="m.new_content")
+    buttons: dict[str, str] = Field(default={}, validation_alias=BUTTONS)
 
 
 class Event(BaseModel):

@@ -1,6 +1,7 @@
 """What is particular to Matrix, against a real Synapse."""
 
 import pytest
+from aiohttp import test_utils, web
 
 from bot.bus.channel import RetryLater, Undeliverable
 from bot.channels.matrix import api, content
@@ -118,6 +119,21 @@ async def test_a_send_whose_answer_was_lost_is_not_repeated(matrix, serving, mon
         await matrix.jana.client.room_kick(address.chat, matrix.bot)
         with pytest.raises(Undeliverable):
             await send(channel, address, "anybody?")
+
+
+@pytest.mark.parametrize(("status", "seconds"), [(429, 1.5), (502, None)])
+async def test_a_busy_server_is_tried_again_later(configure, status, seconds):
+    async def refuse(_request):
+        limited = {"errcode": "M_LIMIT_EXCEEDED", "error": "Too Many Requests", "retry_after_ms": 1500}
+        return web.json_response(limited, status=status) if seconds else web.Response(text="<html>", status=status)
+
+    async with test_utils.RawTestServer(refuse) as server:
+        settings = {"homeserver": str(server.make_url("/")), "user": "@bot:localhost", "token": "t"}
+        device = api.Api(configure(matrix=settings).platforms["matrix"])
+        with pytest.raises(RetryLater) as refusal:
+            await device.identify()
+        await device.close()
+    assert refusal.value.seconds == seconds
 
 
 async def test_a_second_process_and_anothers_token_are_refused(matrix, serving):
