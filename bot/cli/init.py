@@ -50,6 +50,8 @@ _SUSPECTS = {
     "hosts.no_answer": ["login"],
     "hosts.key_refused": ["login", "key_file"],
     "hosts.key_unusable": ["key_file"],
+    "hosts.key_needs_agent": ["key_file"],
+    "hosts.too_many_keys": ["login", "key_file"],
     "hosts.key_locked": ["passphrase"],
 }
 

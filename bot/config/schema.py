@@ -1,6 +1,5 @@
 """Every setting, with its default. `config.example.yaml` explains them."""
 
-import pkgutil
 import re
 from collections.abc import Iterable
 from datetime import tzinfo
@@ -254,13 +253,6 @@ def with_platforms(names: frozenset[str]) -> type[Config]:
     }
     accounts: Any = create_model("Accounts", __base__=Accounts, **ids)
     return create_model("Config", __base__=Config, people=(dict[str, accounts], {}), **sections)
-
-
-def __getattr__(name: str) -> Any:
-    """The settings that moved to their channels."""
-    if platform := {"TelegramConfig": "telegram", "Webhook": "telegram", "SlackConfig": "slack"}.get(name):
-        return pkgutil.resolve_name(f"bot.channels.{platform}.settings:{name}")
-    raise AttributeError(name)
 
 
 _OWN_KEYS = {field.alias or name for name, field in Config.model_fields.items()}

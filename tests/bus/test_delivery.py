@@ -6,7 +6,7 @@ from bot.bus import jobs, outbox, questions
 from bot.bus.delivery import Delivery
 from bot.bus.questions import Choice
 from bot.channels.telegram.channel import TelegramChannel
-from bot.config.schema import TelegramConfig
+from bot.channels.telegram.settings import TelegramConfig
 from bot.domain.chat import Address
 from bot.domain.turn import Mode
 from bot.store import chat_migration, conversations

@@ -13,7 +13,7 @@ from slack_sdk.web.async_slack_response import AsyncSlackResponse
 from yarl import URL
 
 from bot.bus.channel import RetryLater, Undeliverable
-from bot.config.schema import SlackConfig
+from bot.channels.slack.settings import SlackConfig
 from bot.domain.chat import Attachment
 from bot.domain.problem import Problem
 

@@ -13,7 +13,7 @@ from bot.channels.slack.delivery import Delivery
 from bot.channels.slack.directory import PLATFORM
 from bot.channels.slack.intake import NOT_INVITED, Intake
 from bot.channels.slack.progress import Progress
-from bot.config.schema import SlackConfig
+from bot.channels.slack.settings import SlackConfig
 from bot.domain.chat import Address, Attachment, Outbound
 from bot.domain.problem import Problem
 from bot.i18n.texts import ENGLISH

@@ -10,7 +10,7 @@ from urllib.request import getproxies, proxy_bypass
 from aiohttp import ClientError, ClientSession, ClientTimeout, TCPConnector
 
 from bot.channels.telegram.driver import NO_ANSWER, ApiError, Driver, Json
-from bot.config.schema import TelegramConfig
+from bot.channels.telegram.settings import TelegramConfig
 from bot.domain.problem import Problem
 
 CALL_SECONDS = 20.0

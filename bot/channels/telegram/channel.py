@@ -13,8 +13,8 @@ from bot.channels.telegram.intake import Intake, Trouble
 from bot.channels.telegram.menu import Menu, publish
 from bot.channels.telegram.pace import Chats, Pace
 from bot.channels.telegram.polling import poll
+from bot.channels.telegram.settings import TelegramConfig
 from bot.channels.telegram.updates import PLATFORM, Identity
-from bot.config.schema import TelegramConfig
 from bot.domain.chat import Address, Attachment, Outbound
 from bot.domain.problem import Problem
 

@@ -10,8 +10,8 @@ from aiohttp import web
 from bot.channels.telegram.api import Api
 from bot.channels.telegram.driver import NO_ANSWER, ApiError
 from bot.channels.telegram.intake import Intake, Trouble
+from bot.channels.telegram.settings import Webhook
 from bot.channels.telegram.updates import WANTED
-from bot.config.schema import Webhook
 from bot.domain.problem import Problem
 from bot.http.server import serving
 

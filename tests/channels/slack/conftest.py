@@ -4,7 +4,7 @@ import contextlib
 import pytest
 
 from bot.channels.slack.channel import SlackChannel
-from bot.config.schema import SlackConfig
+from bot.channels.slack.settings import SlackConfig
 from tests.fakes.slack import FakeSlack
 
 

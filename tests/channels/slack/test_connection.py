@@ -3,7 +3,7 @@ import socket
 import pytest
 
 from bot.channels.slack.channel import SlackChannel
-from bot.config.schema import SlackConfig
+from bot.channels.slack.settings import SlackConfig
 from bot.domain.problem import Problem
 from bot.i18n.texts import ENGLISH
 from tests.fakes.slack import FakeSlack

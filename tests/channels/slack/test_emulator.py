@@ -11,7 +11,7 @@ import yaml
 from bot.bus.channel import Undeliverable
 from bot.channels.slack.api import FormClient
 from bot.channels.slack.channel import SlackChannel
-from bot.config.schema import SlackConfig
+from bot.channels.slack.settings import SlackConfig
 from bot.domain.chat import Address, Button, File, Outbound
 from bot.domain.markdown import fence
 from tests.fakes.slack import seen

@@ -5,7 +5,7 @@ import pytest
 
 from bot.channels.telegram import activity, intake, menu, polling
 from bot.channels.telegram.channel import TelegramChannel
-from bot.config.schema import TelegramConfig
+from bot.channels.telegram.settings import TelegramConfig
 from tests.fakes.telegram import FakeTelegram
 from tests.fakes.waiting import until
 
