@@ -193,7 +193,7 @@ async def test_a_question_ends_the_turn_and_its_answer_survives_a_restart(bot):
     question = (await bot.say("/plan move it", call("ask_user", question="Which port?", choices=["8081", "9090"]))).last
     await bot.restart()
     said = await bot.tap(question, "9090", plan("record", bot.counted()))
-    assert bot.model.requests[-1].last_user == "9090"
+    assert bot.model.requests[-1].last_user.splitlines()[-1] == "9090"
     assert not question.buttons
     assert said.last.buttons
 

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from bot.hosts.inventory.inventory import Inventory
 from bot.hosts.ssh import openssh
 from bot.hosts.ssh.route import route_to
 from tests.fakes.machines import config_in, is_running, refused
@@ -157,3 +158,17 @@ def test_the_accounts_file_comes_before_the_systems(tmp_path, own_home, file):
     script = 'mount -n --bind "$1/etc" /etc/ssh && mount -n --bind "$1/passwd" /etc/passwd && exec "$2" -c "$3"'
     command = ["unshare", "-m", "--propagation", "private", "sh", "-c", script, "sh", tmp_path, sys.executable, code]
     assert subprocess.check_output(command, text=True) == "me web:1\n"
+
+
+def test_a_hosts_own_file_still_includes_what_lies_beside_it(tmp_path, hop_of):
+    (folder := tmp_path / "ssh/conf.d").mkdir(parents=True)
+    (folder / "web").write_text("Host web\nPort 2222")
+    (file := folder.with_name("config")).write_text("Include conf.d/*")
+    assert hop_of(ssh_config=file).port == 2222
+
+
+def test_a_key_that_is_named_by_its_certificate_is_protected(tmp_path, file):
+    for name in ("deploy", "deploy-cert.pub"):
+        (tmp_path / name).touch()
+    file.write_text(f"IdentityFile {tmp_path}/deploy-cert.pub")
+    assert tmp_path / "deploy" in Inventory(config_in(tmp_path, {"web": {}})).protected

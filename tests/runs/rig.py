@@ -8,7 +8,7 @@ from bot.approvals.record import CARD
 from bot.approvals.rights import Actor, Rights
 from bot.bus import jobs, questions
 from bot.bus.worker import Worker
-from bot.config.schema import Config
+from bot.config.schema import Config, with_platforms
 from bot.domain.chat import Address, Kind
 from bot.domain.work import Deliver
 from bot.hosts.files.snapshots import Snapshots
@@ -51,7 +51,7 @@ def unstarted(spec):
 
 class Rig:
     def __init__(self, folder, database=None, routes=("telegram",), **settings):
-        self.config = Config.model_validate(
+        self.config = with_platforms(frozenset({"telegram"})).model_validate(
             {"workspace": folder / "workspace", "state_dir": folder / "state", "telegram": TELEGRAM, **settings}
         )
         self.config.workspace.mkdir(parents=True, exist_ok=True)

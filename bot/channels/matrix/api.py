@@ -31,11 +31,17 @@ class WrongToken(RetryLater):
     """What waits to be sent is kept for the next token."""
 
 
+class _Client(nio.AsyncClient):  # type: ignore[misc]
+    def _handle_timeline_event(self, event: Any, *place: Any) -> Any:
+        """Decrypting is left to `readable`. Here a payload could pose as the room's state, or break the whole sync."""
+        return None if isinstance(event, nio.MegolmEvent) else super()._handle_timeline_event(event, *place)
+
+
 class Api:
     def __init__(self, config: MatrixConfig) -> None:
         # By itself, nio would retry for ever, and save the sync token before we have stored the messages.
         options = nio.AsyncClientConfig(max_limit_exceeded=0, max_timeouts=0, store_sync_tokens=False)
-        self.client = nio.AsyncClient(config.homeserver.rstrip("/"), config.user, config=options)
+        self.client = _Client(config.homeserver.rstrip("/"), config.user, config=options)
         self.client.access_token = config.token
         self.me, self._token = config.user, config.token
         self._sending: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()

@@ -43,6 +43,7 @@ class MatrixChannel(Channel):
         self._folder = folder / hashlib.sha256(config.user.encode()).hexdigest()[:16]
         self._closing = contextlib.AsyncExitStack()
         self._unconfirmed: dict[Address, tuple[Json, str]] = {}  # what was sent last, with its transaction's id
+        self._own_rooms: set[str] = set()
         self._typing: dict[str, float] = {}  # by room: when that was last announced
 
     async def open(self) -> None:
@@ -120,7 +121,8 @@ class MatrixChannel(Channel):
             await self._wait_for_rooms()
             if not self._room_with(user):
                 encrypted = [nio.EnableEncryptionBuilder().as_dict()]
-                await self._api.call(client.room_create(is_direct=True, invite=[user], initial_state=encrypted))
+                made = await self._api.call(client.room_create(is_direct=True, invite=[user], initial_state=encrypted))
+                self._own_rooms.add(made.room_id)
         except (RetryLater, Undeliverable) as trouble:
             log.warning("Matrix opens no room with %s: %s", user, trouble)
             return None
@@ -173,8 +175,13 @@ class MatrixChannel(Channel):
                 await self._api.call(self._api.client.room_typing(room, typing), seconds=1)
 
     def _room_with(self, user: str) -> str:
-        rooms = self._api.client.rooms.items()
-        return next((name for name, room in rooms if set(room.users) == {self._api.me, user}), "")
+        """Anyone can invite the two of us to a room that others can read."""
+        for name, room in self._api.client.rooms.items():
+            is_closed = room.join_rule == "invite" and room.history_visibility != "world_readable"
+            is_theirs = user not in room.invited_users or name in self._own_rooms
+            if set(room.users) == {self._api.me, user} and is_closed and is_theirs:
+                return str(name)
+        return ""
 
 
 async def _soon(is_known: Callable[[], object]) -> None:

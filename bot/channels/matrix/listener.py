@@ -41,6 +41,8 @@ class Listener:
     async def take_next(self, reception: Reception) -> None:
         answer = await self._api.sync(self._since, first=not self.knows_rooms.is_set())
         self.knows_rooms.set()
+        for room in answer.rooms.leave.keys() - answer.rooms.join.keys():  # nio would keep it for ever
+            self._api.client.rooms.pop(room, None)
         arrivals, keyless = list(self._keyless), []
         for room, news in answer.rooms.join.items():
             arrivals += [_Arrival(room, event, time.monotonic()) for event in await self._events(room, news.timeline)]

@@ -80,6 +80,9 @@ class Inventory:
             with suppress(Problem):  # it is reported when the host is used
                 for hop in route_to(name, config):
                     paths += filter(os.path.isfile, (*hop.key_files, *hop.known_hosts))
+        # A key may be named by its public half or its certificate.
+        halves = (str(path).removesuffix(".pub").removesuffix("-cert") for path in paths if path.suffix == ".pub")
+        paths += list(map(Path, halves))
         return tuple(dict.fromkeys(path.resolve() for path in dict.fromkeys(paths)))
 
     async def trust(self, name: str, fingerprint: str) -> None:

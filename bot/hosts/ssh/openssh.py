@@ -31,8 +31,11 @@ def options_for(alias: str, host: HostConfig, config: Config) -> Options:
     file = str(host.ssh_config or f"{home}/.ssh/config")
     ssh = _installed(os.environ.get("PATH"))
     names = [alias, host.user.replace("\\", "")] if host.user else [alias]  # DOMAIN\user is a name too
-    if not ssh or not all(map(_PLAIN.fullmatch, names)):
-        return read((file, os.path.dirname(file))).options_for(alias, host.user)  # noqa: PTH120
+    beside = (file, os.path.dirname(file))  # noqa: PTH120
+    # `ssh` would look for a relative `Include` in ~/.ssh alone, and silently find nothing.
+    includes_more = host.ssh_config and read(beside).paths.keys() - read((file, f"{home}/.ssh")).paths.keys()
+    if not ssh or includes_more or not all(map(_PLAIN.fullmatch, names)):
+        return read(beside).options_for(alias, host.user)
     # `ssh` finds the account's file without $HOME, and leaves out the system's when it is given one.
     usual = not host.ssh_config and home == _account_home()
     files = read((file, f"{home}/.ssh"), *[(_SYSTEM, "/etc/ssh")] * usual)

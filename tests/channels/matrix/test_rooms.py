@@ -1,5 +1,8 @@
 """What is particular to Matrix, against a real Synapse."""
 
+import uuid
+
+import nio
 import pytest
 from aiohttp import test_utils, web
 
@@ -142,3 +145,43 @@ async def test_a_second_process_and_anothers_token_are_refused(matrix, serving):
             with pytest.raises(Problem, match=fault):
                 async with serving(matrix=settings):
                     pass
+
+
+async def test_a_card_does_not_go_to_a_room_that_others_can_read(matrix, serving):
+    jana, petr = matrix.jana, matrix.petr
+    async with serving(matrix=matrix.config()) as channel:
+        room = await petr.room()
+        await petr.client.room_put_state(room, "m.room.history_visibility", {"history_visibility": "world_readable"})
+        await petr.client.room_invite(room, jana.id)
+        await petr.client.room_leave(room)
+        rooms = channel._api.client.rooms
+        await until(lambda: jana.id in rooms[room].users and petr.id not in rooms[room].users)
+        assert (await channel.private_chat(jana.id)).chat != room
+
+
+async def test_a_room_that_the_bot_was_put_out_of_is_no_private_chat(matrix, serving):
+    async with serving(matrix=matrix.config()) as channel:
+        room = await matrix.jana.room()
+        await until(lambda: room in channel._api.client.rooms)
+        await matrix.jana.client.room_kick(room, matrix.config()["user"])
+        await until(lambda: room not in channel._api.client.rooms)
+        assert (await channel.private_chat(matrix.jana.id)).chat != room
+
+
+async def test_a_malformed_encrypted_event_holds_up_no_other(matrix, serving, tray):
+    jana = matrix.jana
+    async with serving(matrix=matrix.config()) as channel:
+        room = await jana.room(encrypted=True)
+        await jana.say(room, "first")
+        await tray.gets("first")
+        posing = {"type": "m.room.member", "state_key": matrix.petr.id, "content": {"membership": "join"}}
+        for payload in (
+            posing,
+            {"type": "m.room.message", "unsigned": 5, "content": {"msgtype": "m.text", "body": "x"}},
+        ):
+            content = jana.client.olm.group_encrypt(room, payload)
+            request = nio.Api.room_send(jana.client.access_token, room, "m.room.encrypted", content, uuid.uuid4())
+            assert (await jana.client.send(*request)).ok
+        await jana.say(room, "second")
+        await tray.gets("second")
+        assert matrix.petr.id not in channel._api.client.rooms[room].users
