@@ -117,6 +117,11 @@ def close(tx: Tx, question: Question, answer: str = WITHDRAWN) -> bool:
     return True
 
 
+def close_all(tx: Tx, address: Address, kind: str, topic: str = "", answer: str = WITHDRAWN) -> None:
+    for question in unanswered(tx, address, kind=kind, topic=topic):
+        close(tx, question, answer)
+
+
 def _question(row: Row[Any]) -> Question:
     about = row.kind, row.topic, row.subject, tuple(row.choices)
     return Question(row.id, Address.parse(row.conversation), *about, row.created_at, row.latest, row.answer)

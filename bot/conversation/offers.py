@@ -38,8 +38,7 @@ def undo(tx: Tx, request: Request, slug: str, words: str = "") -> None:
 
 
 def _ask(tx: Tx, address: Address, kind: str, text: str, topic: str, /, **subject: object) -> None:
-    for earlier in questions.unanswered(tx, address, kind=kind, topic=topic):
-        questions.close(tx, earlier)
+    questions.close_all(tx, address, kind, topic)
     texts, names = texts_for(tx, address), [kind, ELSE] if subject["words"] else [kind]
     choices = [Choice(name, texts.plain(f"runs.choice_{name}")) for name in names]
     questions.ask(tx, address, kind, text, choices, topic=topic, subject=subject)

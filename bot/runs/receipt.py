@@ -75,14 +75,15 @@ def state_of_hosts(run: Run) -> list[str]:
 
 def receipt(run: Run, head: str, remark: str, approvers: str) -> str:
     """Step by step, except that a rollout's stage is folded."""
-    shown: list[str] = blocks(wrong(run), run, brief=True)[1:3] if run.spec.is_rollout else []
+    troubles = wrong(run)
+    shown: list[str] = blocks(troubles, run, brief=True)[1:3] if run.spec.is_rollout else []
     told, waiting = paragraphs(head, *shown), list[int]()
     for part in _parts(run):
         if part[0].task.stage:
             shown.append(overview.stage(part, run))
         elif all(each.progress is Progress.WAITING for each in part):
             waiting += [] if part[0].task.kind is Kind.CHECK else [part[0].task.number]
-        elif part != wrong(run)[:1] or part[0].difference or "\n" in part[0].note:
+        elif part != troubles[:1] or part[0].difference or "\n" in part[0].note:
             shown += [text.partition("\n")[0] if text in told else text for text in blocks(part, run)]
     shown += [run.texts("runs.not_reached", count=len(waiting), steps=report.ranges(waiting))] if waiting else []
     text, foot = paragraphs(head, remark, *state_of_hosts(run), *_in_order(run, shown)), _foot(run, approvers)

@@ -39,8 +39,7 @@ def stop_target(tx: Tx, folder: PlanFolder, name: str) -> str:
 
 
 async def stop(request: Request, name: str) -> None:
-    for question in await request.database.do(questions.unanswered, request.address, kind="stop"):
-        await request.database.do(questions.close, question, "stop")
+    await request.database.do(questions.close_all, request.address, "stop", answer="stop")
     if slug := await request.database.do(stop_target, request.chat.folder, name):
         await request.commit(lambda tx: _stop_plan(tx, request, slug))
         return

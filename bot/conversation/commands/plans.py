@@ -50,8 +50,7 @@ async def plans(request: Request, _argument: str) -> None:
     choices = [Choice(plan.slug, plan.slug) for plan in found[:MOST_OFFERED] if not plan.problem]
 
     def work(tx: Tx) -> None:
-        for earlier in questions.unanswered(tx, request.address, kind=LISTED):
-            questions.close(tx, earlier)
+        questions.close_all(tx, request.address, LISTED)
         questions.ask(tx, request.address, LISTED, text, choices)
         outbox.move_on(tx, request.address)  # it asks nothing that words could answer
 
