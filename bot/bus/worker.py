@@ -17,6 +17,7 @@ from bot.domain.problem import Problem
 from bot.domain.waiting import cancel, wait_until_set
 from bot.domain.work import Work
 from bot.i18n.texts import ENGLISH
+from bot.store import locks
 from bot.store.database import Database, StoreTrouble
 from bot.store.schema import Tx
 from bot.telemetry import logs, metrics, tracing
@@ -204,6 +205,7 @@ class Worker:
     async def _handle(self, job: Job) -> None:
         about: dict[str, str | int] = {"job": job.id, "conversation": job.address.key, "attempt": job.attempts}
         jobs.acting_for.set(job.person)
+        locks.conversation_in_hand.set(job.address.key)
         logs.about.set(about)
         try:
             with tracing.span(job.kind, about):

@@ -1,6 +1,6 @@
 """The connection to SQLite or Postgres.
 
-Transactions run one after another, across processes too, so a query never has to think about races.
+On SQLite, transactions run one after another. On Postgres they run side by side, and `locks` keeps them apart.
 """
 
 import asyncio
@@ -11,12 +11,13 @@ import secrets
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from sqlalchemy.exc import DBAPIError
 
-from bot.store import engines
+from bot.store import engines, locks
 from bot.store.engines import StoreTrouble as StoreTrouble
 from bot.store.quick_read import FILE_NAME as FILE_NAME
 from bot.store.schema import Tx
@@ -27,7 +28,8 @@ T = TypeVar("T")
 
 RECONNECT_SECONDS = 10.0  # a restart of Postgres that is quicker than this only delays the work
 DISK_TROUBLE_SECONDS = 30  # reads go on working on a full or damaged disk, so their success clears nothing
-_POSTGRES_LOCK = 0x706C616E
+POSTGRES_CONNECTIONS = 8  # at most, for the transactions of one process
+_DEADLOCK = "40P01"
 _REMAINS = ("snapshots", "attachments", "workers")  # in `state_dir`; only a bot that has a database makes them
 
 
@@ -43,11 +45,11 @@ class Database:
         except OSError as error:
             raise StoreTrouble("store.no_folder", path=str(state_dir), reason=error.strerror) from None
         self._engine = engines.postgres(url) if url else engines.sqlite(state_dir / FILE_NAME)
-        self._connection: Tx | None = None
+        self._idle: list[Tx] = []
         self._name = secrets.token_hex(4)
         self._troubled_until = 0.0
         self._patient = False
-        self._thread = ThreadPoolExecutor(1, "database")
+        self._threads = ThreadPoolExecutor(POSTGRES_CONNECTIONS if url else 1, "database")
         try:
             if not restoring:
                 self._refuse_if_lost()
@@ -57,18 +59,22 @@ class Database:
             raise
 
     async def do(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        """Run `work` in one transaction. Once begun it commits or fails whole, even if the caller is cancelled."""
-        loop, context = asyncio.get_running_loop(), contextvars.copy_context()
-        result, new_work = await loop.run_in_executor(
-            self._thread, lambda: context.run(self._transact, work, args, kwargs)
-        )
+        """Run `work` in one transaction. Once begun it commits or fails whole, even if the caller is cancelled.
+
+        On Postgres `work` may be rolled back and called again, so what it does outside the database must bear that.
+        """
+        result, new_work = await self._in_thread(partial(self._transact, work, args, kwargs))
         if new_work:  # a cancelled caller's is found by the worker's next poll
             self.on_new_work()
         return result
 
+    async def read(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """For `work` that writes nothing. It waits for no lock, and each query sees what is committed by then."""
+        return (await self._in_thread(partial(self._transact, work, args, kwargs, writes=False)))[0]
+
     def blocking(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """`do` for code that has no event loop."""
-        return self._thread.submit(self._transact, work, args, kwargs).result()[0]
+        return self._threads.submit(self._transact, work, args, kwargs).result()[0]
 
     @contextlib.contextmanager
     def frozen_view(self) -> Iterator[Tx]:
@@ -106,8 +112,8 @@ class Database:
 
     def close(self) -> None:
         self._patient = False
-        self._thread.submit(self._disconnect).result()
-        self._thread.shutdown()
+        self._threads.shutdown()
+        self._disconnect()
 
     def _refuse_if_lost(self) -> None:
         # Looked for first: a process that starts beside us leaves these only once it has made the tables.
@@ -117,40 +123,75 @@ class Database:
             place = engines.place(self._engine)
             raise StoreTrouble("store.lost", place=place, path=str(self.state_dir), found=", ".join(found))
 
-    def _transact(self, work: Callable[..., T], args: Any, kwargs: Any) -> tuple[T, bool]:
+    async def _in_thread(self, call: Callable[[], T]) -> T:
+        future = self._threads.submit(contextvars.copy_context().run, call)
         try:
-            tx = self._begin()
-            try:
-                result = work(tx, *args, **kwargs)
-                if (new_work := tx.info.pop("new_work", False)) and self.shared:
-                    tx.exec_driver_sql(f"NOTIFY planbot, '{self._name}'")
-                tx.commit()
-            except BaseException:
-                with contextlib.suppress(DBAPIError):
-                    tx.rollback()
-                raise
-        except DBAPIError as error:
-            self._disconnect()
-            if not (trouble := engines.diagnose(error, self._engine)):
-                raise
-            lasting = trouble.phrase.key != "store.unavailable"
-            self.trouble, self._troubled_until = trouble, time.monotonic() + lasting * DISK_TROUBLE_SECONDS
-            raise trouble from error
-        if self.trouble and time.monotonic() >= self._troubled_until:
-            self.trouble = None
-        return result, new_work
+            return await asyncio.wrap_future(future)
+        except asyncio.CancelledError:
+            if self.shared and not future.cancel():  # or what follows the cancellation could overtake it
+                with contextlib.suppress(Exception):
+                    await asyncio.wrap_future(future)
+            raise
 
-    def _begin(self) -> Tx:
-        """Take the lock. No work has been done yet, so this much can be tried again."""
-        deadline = time.monotonic() + RECONNECT_SECONDS
+    def _transact(self, work: Callable[..., T], args: Any, kwargs: Any, *, writes: bool = True) -> tuple[T, bool]:
+        wanted = locks.at_first() if self.shared else set()
+        may_repeat = not writes  # a read has no BEGIN at which to find that its connection is gone
         while True:
             try:
-                tx = self._connection = self._connection or self._engine.connect()
-                tx.exec_driver_sql(
-                    f"SELECT pg_advisory_xact_lock({_POSTGRES_LOCK})" if self.shared else "BEGIN IMMEDIATE"
-                )
+                with self._connection(wanted, writes) as tx:
+                    result = work(tx, *args, **kwargs)
+                    if (new_work := tx.info.pop("new_work", False)) and self.shared:
+                        tx.exec_driver_sql(f"NOTIFY planbot, '{self._name}'; COMMIT")
+                    tx.commit()
+            except locks.OutOfOrder:
+                continue
             except DBAPIError as error:
-                self._disconnect()
+                if getattr(error.orig, "sqlstate", None) == _DEADLOCK:  # over rows, whose locks have no order
+                    continue
+                if not (trouble := engines.diagnose(error, self._engine)):
+                    raise
+                if self.shared and error.connection_invalidated and may_repeat:
+                    may_repeat = False
+                    continue
+                lasting = trouble.phrase.key != "store.unavailable"
+                self.trouble, self._troubled_until = trouble, time.monotonic() + lasting * DISK_TROUBLE_SECONDS
+                raise trouble from error
+            if self.trouble and time.monotonic() >= self._troubled_until:
+                self.trouble = None
+            return result, new_work
+
+    @contextlib.contextmanager
+    def _connection(self, wanted: set[locks.Lock], writes: bool) -> Iterator[Tx]:
+        tx = self._begin(wanted, writes)
+        try:
+            yield tx
+        except DBAPIError:
+            self._disconnect(tx)
+            raise
+        except BaseException:
+            try:
+                tx.rollback()
+            except DBAPIError:
+                self._disconnect(tx)
+            else:
+                self._idle.append(tx)
+            raise
+        self._idle.append(tx)
+
+    def _begin(self, wanted: set[locks.Lock], writes: bool) -> Tx:
+        """No work has been done yet, so this much can be tried again."""
+        deadline = time.monotonic() + RECONNECT_SECONDS
+        while True:
+            tx = None
+            try:
+                tx = self._take_idle() or self._connect()
+                tx.info.clear()
+                if not self.shared:
+                    tx.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
+                elif writes:
+                    locks.begin(tx, wanted)
+            except DBAPIError as error:
+                self._disconnect(tx)
                 # SQLite does not wait when two processes create the file at once.
                 busy = getattr(error.orig, "sqlite_errorname", "").startswith("SQLITE_BUSY")
                 if not (self._patient or busy) or time.monotonic() > deadline:
@@ -161,11 +202,23 @@ class Database:
                 self._patient = self.shared
                 return tx
 
-    def _disconnect(self) -> None:
-        if self._connection:
-            self._connection.invalidate()
-            self._connection.close()
-        self._connection = None
+    def _take_idle(self) -> Tx | None:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return None
+
+    def _connect(self) -> Tx:
+        """The driver's own BEGIN would cost a round trip, and a read needs none."""
+        tx = self._engine.connect()
+        return tx.execution_options(isolation_level="AUTOCOMMIT") if self.shared else tx
+
+    def _disconnect(self, failed: Tx | None = None) -> None:
+        """The idle connections go too, since what broke one has probably broken them."""
+        while tx := failed or self._take_idle():
+            tx.invalidate()
+            tx.close()
+            failed = None
         self._engine.dispose()
 
 

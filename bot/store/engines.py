@@ -20,7 +20,7 @@ _POSTGRES_DEFAULTS = {
     "keepalives_count": "3",
     "tcp_user_timeout": "25000",
 }
-# A frozen worker must not keep the one lock for ever.
+# A frozen worker must not keep its locks for ever.
 _POSTGRES_OPTIONS = "-c idle_in_transaction_session_timeout=30000"
 _TROUBLES = {
     "store.damaged": ("SQLITE_CORRUPT", "SQLITE_NOTADB", "XX001", "XX002"),
@@ -53,7 +53,8 @@ def postgres(url: str) -> Engine:
             raise StoreTrouble("store.bad_url")
         options = f"{_POSTGRES_OPTIONS} {parsed.query.get('options', '')}"
         query = {**_POSTGRES_DEFAULTS, **parsed.query, "options": options}
-        return create_engine(parsed.set(drivername="postgresql+psycopg", query=query), hide_parameters=True)
+        address = parsed.set(drivername="postgresql+psycopg", query=query)
+        return create_engine(address, hide_parameters=True, max_overflow=-1)  # `Database` limits the connections
     except ImportError:
         raise StoreTrouble("store.no_driver") from None
     except (ArgumentError, ValueError):

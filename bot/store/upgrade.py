@@ -5,6 +5,7 @@ from pathlib import Path
 from sqlalchemy import Column, MetaData, String, Table, inspect, select
 
 from bot.domain.problem import Problem
+from bot.store import locks
 from bot.store.quick_read import VERSION as VERSION
 from bot.store.schema import Tx, all_tables
 
@@ -13,6 +14,9 @@ _version = Table("alembic_version", MetaData(), Column("version_num", String(32)
 
 def bring_up_to_date(tx: Tx) -> None:
     """Alembic takes half a second to import, so only a database that is behind pays for it."""
+    if not is_blank(tx) and tx.scalar(select(_version.c.version_num)) == VERSION:
+        return
+    locks.everything(tx)
     if is_blank(tx):
         all_tables().create_all(tx)
         _version.create(tx)
