@@ -143,7 +143,7 @@ class App:
 
     async def is_busy(self, address: Address) -> bool:
         """Whether the conversation has work in hand or messages to deliver. What waits for a person is not work."""
-        waiting = await self.services.database.do(jobs.waiting, address)
+        waiting = await self.services.database.read(jobs.waiting, address)
         return any(job.due <= time.time() or job.lane == jobs.OUTBOX for job in waiting)
 
     async def _open(self, stack: contextlib.AsyncExitStack) -> None:

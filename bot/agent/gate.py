@@ -100,7 +100,7 @@ async def _require_an_answer(tool: Tool, context: Context) -> None:
     conversation, turn = context.conversation, context.turn
     unanswered = conversation.plan_in_focus and conversation.held_by == conversation.plan
     if unanswered and tool.name != "update_plan" and not (turn.subagent or turn.in_step):
-        plan = await context.services.database.do(ledger.get, conversation.plan)
+        plan = await context.services.database.read(ledger.get, conversation.plan)
         if plan and plan.state is State.PENDING:
             raise Refusal(f"Refused: {plan.slug} waits for the user's answer. Until then, only update_plan works.")
 

@@ -95,9 +95,14 @@ class Agent:
         return context, transcript, surroundings(tx, context)
 
     def _record(self, tx: Tx, job: Job, context: Context, completion: Completion) -> Turn | None:
+        following, turn = self._store_reply(tx, job, context, completion), context.turn
+        # Last, since the person's other conversations wait for the same row until this commits.
+        spending.add(tx, completion.usage, task=turn.task, session=context.conversation.session, person=turn.person)
+        return following
+
+    def _store_reply(self, tx: Tx, job: Job, context: Context, completion: Completion) -> Turn | None:
         turn = replace(context.turn, rounds=context.turn.rounds + 1)
         reply = replace(completion.message, text=self._services.masker.mask_known(completion.message.text.strip()))
-        spending.add(tx, completion.usage, task=turn.task, session=context.conversation.session, person=turn.person)
         if (completion.cut_off and (reply.calls or not reply.text)) or not (reply.text or reply.calls):
             transcripts.append(tx, turn.session, Message(Role.USER, CUT_OFF if completion.cut_off else EMPTY))
             checkpoint(tx, job, turn := replace(turn, stumbles=turn.stumbles + 1))
@@ -117,7 +122,7 @@ class Agent:
 def _how_to_answer(tx: Tx, context: Context) -> str:
     """Words, and no buttons: under the model's own question, a "yes" must not approve the plan."""
     slug, turn = context.conversation.plan, context.turn
-    plan = ledger.get(tx, slug) if slug and not (turn.subagent or turn.fallback or turn.in_step) else None
+    plan = ledger.to_show(tx, slug) if slug and not (turn.subagent or turn.fallback or turn.in_step) else None
     return context.texts("agent.plan_waits", slug=slug) if plan and plan.state is State.PENDING else ""
 
 

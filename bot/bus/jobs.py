@@ -12,13 +12,14 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, TypeVar
 
-from sqlalchemy import Row, bindparam, exists, select
+from sqlalchemy import Row, bindparam, exists, select, text
 
 from bot.domain.chat import Address
 from bot.domain.work import Work
+from bot.store import locks
 from bot.store.database import announce_work
 from bot.store.schema import Tx, dump, load
-from bot.store.tables import jobs, seen
+from bot.store.tables import jobs
 
 INBOX = "in"
 OUTBOX = "out"
@@ -79,25 +80,24 @@ _RELEASE = jobs.update().where(*_IS_HELD)
 _DROP = jobs.delete().where(*_IS_HELD)
 _PLACE = select(jobs.c.conversation).where(*_IS_HELD)
 _STOPPED = select(jobs.c.id).where(jobs.c.worker == bindparam("worker"), jobs.c.stopped)
-_SEEN = select(seen.c.key).where(seen.c.key == bindparam("key"))
+_SEE = text("INSERT INTO seen (key, at) VALUES (:key, :at) ON CONFLICT DO NOTHING RETURNING key")
 
 
 def post(tx: Tx, address: Address, lane: str, work: Work, *, due: float = 0, person: str = "") -> None:
     """A job that is due later holds up its lane, so give it one of its own."""
+    locks.conversation(tx, address.key)  # so that a lane's jobs are committed in the order of their ids
     place = {"route": address.route, "conversation": address.key, "lane": lane, "person": person or acting_for.get()}
     tx.execute(_INSERT, {**place, "kind": work.KIND, "payload": dump(work), "created_at": time.time(), "due": due})
     announce_work(tx)
 
 
 def first_sight(tx: Tx, key: str) -> bool:
-    if tx.scalar(_SEEN, {"key": key}):
-        return False
-    tx.execute(seen.insert(), {"key": key, "at": time.time()})
-    return True
+    return tx.scalar(_SEE, {"key": key, "at": time.time()}) is not None
 
 
 def hold(tx: Tx, job: Job) -> bool:
     """Make the transaction fail unless the job is still ours. Returns whether it has been stopped."""
+    locks.conversation(tx, job.address.key)
     row = tx.execute(_HOLD, _in_place(job)).first()
     if row is None:
         raise LostClaim
@@ -131,6 +131,8 @@ def waiting(
     tx: Tx, address: Address | None = None, *, lane: str = "", kind: type[Work] | None = None, limit: int = 1000
 ) -> list[Job]:
     """Unfinished jobs, oldest first."""
+    if address:
+        locks.conversation(tx, address.key)
     wanted = {"conversation": address and address.key, "lane": lane, "kind": kind and kind.KIND}
     query = select(jobs).filter_by(**{name: value for name, value in wanted.items() if value})
     return [_job(row) for row in tx.execute(query.order_by(jobs.c.id).limit(limit))]
@@ -155,6 +157,7 @@ def claim(
     most: int,
     welcome: Callable[[Any], bool] = lambda row: True,
 ) -> list[Job]:
+    locks.name(tx, "workers")
     ready = tx.execute(_READY, {"now": time.time(), "routes": list(routes)}).all()
     free = (row.id for row in ready if (row.conversation, row.lane) not in busy and welcome(row))
     if not (ids := list(islice(free, max(most, 0)))):

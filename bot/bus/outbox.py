@@ -5,6 +5,7 @@ from sqlalchemy import bindparam, select
 from bot.bus import jobs
 from bot.domain.chat import Address, File, Kind, Outbound
 from bot.domain.work import Deliver
+from bot.store import locks
 from bot.store.schema import Tx
 from bot.store.tables import questions, slots
 
@@ -29,6 +30,7 @@ def status(tx: Tx, address: Address, text: str, slot: str = "") -> None:
 
 def move_on(tx: Tx, address: Address) -> None:
     """Something else has been said, so a bare "yes" no longer answers the last question."""
+    locks.conversation(tx, address.key)
     tx.execute(_NO_LONGER_LATEST, {"place": address.key})
 
 

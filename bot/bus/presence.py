@@ -19,6 +19,7 @@ from sqlalchemy import Row, func, select
 
 from bot.bus.channel import Channel, Reception
 from bot.domain.waiting import cancel
+from bot.store import locks
 from bot.store.database import Database, StoreTrouble
 from bot.store.schema import Tx
 from bot.store.tables import duties, jobs, workers
@@ -72,6 +73,7 @@ class Presence:
         """Show that we are alive, and free the jobs and duties of workers that are not."""
         if time.monotonic() < self._next_beat:
             return
+        locks.name(tx, "workers")
         now, others = _clock(tx), {row.id: row for row in tx.execute(select(workers))}
         if not others.pop(self.id, None):
             self.evicted = self.evicted or self._known

@@ -10,6 +10,7 @@ from sqlalchemy import Row, bindparam, select
 
 from bot.bus import outbox
 from bot.domain.chat import Address, Button, File, Kind, Outbound
+from bot.store import locks
 from bot.store.schema import Tx
 from bot.store.tables import questions
 
@@ -84,7 +85,11 @@ def get(tx: Tx, question_id: str) -> Question | None:
 
 
 def unanswered(tx: Tx, address: Address | None = None, *, kind: str = "", topic: str = "") -> list[Question]:
-    """Newest first."""
+    """Newest first. Without an address, `topic` is a plan's slug."""
+    if address:
+        locks.conversation(tx, address.key)
+    else:
+        locks.plan(tx, topic)
     query = _OPEN_HERE if address else _OPEN
     for name, value in (("kind", kind), ("topic", topic)):
         query = query.where(questions.c[name] == value) if value else query
@@ -93,12 +98,14 @@ def unanswered(tx: Tx, address: Address | None = None, *, kind: str = "", topic:
 
 def latest(tx: Tx, address: Address) -> Question | None:
     """The open question that is the last thing said, if there is one."""
+    locks.conversation(tx, address.key)
     row = tx.execute(_LATEST, {"place": address.key}).first()
     return _question(row) if row else None
 
 
 def newest(tx: Tx, address: Address, kind: str, topic: str) -> Question | None:
     """Answered or not."""
+    locks.conversation(tx, address.key)
     query = select(questions).filter_by(conversation=address.key, kind=kind, topic=topic)
     row = tx.execute(query.order_by(questions.c.created_at.desc()).limit(1)).first()
     return _question(row) if row else None
@@ -110,6 +117,7 @@ def amend(tx: Tx, question: Question, **subject: Any) -> None:
 
 def close(tx: Tx, question: Question, answer: str = WITHDRAWN) -> bool:
     """Record the answer and take the buttons away. False if it had one already."""
+    locks.conversation(tx, question.address.key)
     if not tx.execute(questions.update().filter_by(id=question.id, answer=None).values(answer=answer)).rowcount:
         return False
     if question.choices:

@@ -10,15 +10,16 @@ from bot.bus.presence import anyone_at_work
 from bot.config.schema import Config
 from bot.domain.problem import Problem
 from bot.plans.folder import PlanFolder
-from bot.store import audit, backup, upgrade
+from bot.store import audit, backup, locks, upgrade
 from bot.store.database import FILE_NAME, Database
 from bot.store.schema import Tx
 
 
 def print_audit(config: Config, plan: str, host: str, since: float | None, until: float | None) -> None:
     slug, after = plan and (PlanFolder(config.workspace).resolve(plan) or plan), 0
-    with closing(Database(config.state_dir, config.database)) as database:
-        while page := database.blocking(audit.entries, plan=slug, host=host, since=since, until=until, after=after):
+    # Entries are not committed in the order of their ids, so pages that were read at different times could miss one.
+    with closing(Database(config.state_dir, config.database)) as database, database.frozen_view() as tx:
+        while page := audit.entries(tx, plan=slug, host=host, since=since, until=until, after=after):
             click.echo("\n".join(json.dumps(entry) for entry in page))
             after = page[-1]["id"]
 
@@ -46,6 +47,7 @@ def restore(config: Config, file: Path, force: bool) -> None:
     from bot.conversation.housekeeping import after_restore
 
     def work(tx: Tx) -> bool:
+        locks.everything(tx)
         upgrade.bring_up_to_date(tx)
         if (running := anyone_at_work(tx, database)) and not force:
             raise Problem("store.restore_running")

@@ -26,7 +26,7 @@ _STARTED = "run"
 
 
 async def answer(request: Request, inbound: Inbound) -> None:
-    found = await request.database.do(questions.tapped, inbound.tap)
+    found = await request.database.read(questions.tapped, inbound.tap)
     if not found or found[0].address != request.address:
         await request.reply(request.texts("chat.button_gone"))
         return
@@ -64,7 +64,7 @@ async def _plan(request: Request, question: Question, choice: str, words: str) -
 async def _which(request: Request, question: Question, slug: str) -> None:
     """Choosing by name is not seeing: a plan that this conversation has never been shown gets its card."""
     wish = Wish[question.subject["wish"]]
-    seen_here = await request.database.do(questions.newest, request.address, CARD, slug)
+    seen_here = await request.database.read(questions.newest, request.address, CARD, slug)
     if seen_here or wish is Wish.REJECT:
         await decide(request, slug, Decision(wish, at=question.subject["at"]))
     else:

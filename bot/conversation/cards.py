@@ -26,7 +26,7 @@ from bot.plans.hosts import as_configured
 from bot.plans.ledger import WAITING, PlanRecord
 from bot.runs.card import card
 from bot.runs.spec import Spec
-from bot.store import archive, audit, conversations, people, transcripts
+from bot.store import archive, audit, conversations, locks, people, transcripts
 from bot.store.schema import Tx
 
 PROBE_SECONDS = 5
@@ -79,6 +79,7 @@ def store_plan(tx: Tx, request: Request, text: str, title: str, wanted_slug: str
     folder = request.chat.folder
     slug = revises or _left_by_a_crash(tx, folder, wanted_slug, text)
     slug = slug or folder.create(wanted_slug, text, lambda candidate: ledger.get(tx, candidate) is not None)
+    locks.plan(tx, slug)
     found = folder.read(slug) if revises and folder.path(slug).exists() else text
     if ledger.digest_of(found) != ledger.digest_of(text):
         ledger.record(tx, slug, found, title)  # a hand edit that nobody has seen yet must not vanish
@@ -104,7 +105,7 @@ async def show_card(request: Request, wanted: ShowPlan) -> None:
     findings = [each.phrase for each in await findings_on(found.plan, request.config, chat.services.inventory)]
 
     revision, previous, covered = await request.database.do(_revision_and_last_seen, request, found)
-    reviser = await request.database.do(_reviser, request, slug) if revision > 1 else ""
+    reviser = await request.database.read(_reviser, request, slug) if revision > 1 else ""
     shown = await asyncio.to_thread(
         card, spec, texts, revision, chat.folder.shown_path(slug), previous, levels, findings, covered, reviser
     )

@@ -42,8 +42,8 @@ def waiting_here(tx: Tx, request: Request) -> list[PlanRecord]:
 
 
 async def decide_unnamed(request: Request, decision: Decision) -> None:
-    here = await request.database.do(waiting_here, request)
-    current = await request.database.do(ledger.get, request.conversation.plan)
+    here = await request.database.read(waiting_here, request)
+    current = await request.database.read(ledger.get, request.conversation.plan)
     conversation, rejecting = request.conversation, decision.wish is Wish.REJECT
     # Said after a run, or while a new plan is being made, "it" is not some older plan.
     plain = len(here) == 1 and (
@@ -64,7 +64,7 @@ async def decide_unnamed(request: Request, decision: Decision) -> None:
 
 async def _offer_others(request: Request, decision: Decision) -> None:
     """A plan from another conversation is never taken for granted."""
-    records = await request.database.do(ledger.find, states=WAITING)
+    records = await request.database.read(ledger.find, states=WAITING)
     own = [record for record in records if request.chat.people.may_approve(request.person, record.author)]
     if len(own) == 1 and decision.wish is not Wish.REJECT:
         await request.commit(lambda tx: ShowPlan(own[0].slug, "chat.from_elsewhere"))

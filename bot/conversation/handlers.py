@@ -56,7 +56,7 @@ async def handle_message(chat: ChatServices, job: Job, inbound: Received) -> Non
 
 
 async def _read(request: Request, inbound: Received, latest: Question | None) -> None:
-    asked = None if inbound.attachments else await request.database.do(turns.value_question, request)
+    asked = None if inbound.attachments else await request.database.read(turns.value_question, request)
     if asked and not registry.is_command(inbound, request.chat.folder):  # so that a "yes" is no go-ahead
         await filling.answer(request, asked, inbound.text)
         return

@@ -1,10 +1,13 @@
 """Where channels hand messages in: admitted, freed of repeats, and stored before anything else happens."""
 
+import asyncio
+import contextlib
 import logging
 import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from bot.approvals import stops
 from bot.bus import jobs, outbox, questions
@@ -26,7 +29,8 @@ from bot.plans.replies.grammar import Intent
 from bot.plans.replies.guess import Meaning, guess
 from bot.plans.replies.reader import read_answer
 from bot.runs import journal
-from bot.store import audit, chat_migration, people, settings
+from bot.store import audit, chat_migration, locks, people, settings
+from bot.store.database import if_rolled_back
 from bot.store.schema import Tx
 from bot.telemetry import metrics
 from bot.telemetry.health import Health
@@ -46,11 +50,16 @@ class Inbox:
         self._heard: dict[str, float] = {}
         self._saved: dict[str, float] = {}
         self._seen: dict[str, tuple[str, str]] = {}
+        # Across chats too, since a stop covers the go-aheads that came before it. SQLite keeps the order by itself.
+        self._in_order = asyncio.Lock() if self._database.shared else contextlib.nullcontext()
         self._minute = 0
         self._this_minute: Counter[str] = Counter()
 
     async def receive(self, messages: Sequence[Inbound]) -> None:
-        await self._database.do(self._store_all, messages)
+        async with self._in_order:
+            fresh = await self._database.do(self._store_all, messages)
+        for inbound in fresh:
+            metrics.count("messages_received", platform=inbound.address.platform)
 
     async def heard(self, platform: str) -> None:
         now = self._heard[platform] = time.time()
@@ -60,7 +69,7 @@ class Inbox:
             await self._database.do(settings.put, f"heard:{platform}", now)
 
     async def last_heard(self, platform: str) -> float:
-        saved: float = await self._database.do(settings.get, f"heard:{platform}", 0.0)
+        saved: float = await self._database.read(settings.get, f"heard:{platform}", 0.0)
         return max(saved, self._heard.get(platform, 0.0))
 
     async def fail(self, platform: str, reason: str) -> None:
@@ -73,16 +82,20 @@ class Inbox:
         if not self._chat.people.admit(sender):
             return None
         texts = Texts(language.for_stranger(sender, self._config), sender.platform)
-        waiting = await self._database.do(ledger.find, states=WAITING, limit=25)
-        ran = await self._database.do(ledger.find, states=set(State) - {*WAITING, State.REJECTED}, limit=10)
+        waiting = await self._database.read(ledger.find, states=WAITING, limit=25)
+        ran = await self._database.read(ledger.find, states=set(State) - {*WAITING, State.REJECTED}, limit=10)
         lines = [tuple(plan_line(record, texts) for record in records) for records in (waiting, ran)]
         return Overview(texts.language, *lines)
 
-    def _store_all(self, tx: Tx, messages: Sequence[Inbound]) -> None:
+    def _store_all(self, tx: Tx, messages: Sequence[Inbound]) -> list[Inbound]:
+        """Returns those that are no repeats."""
+        locks.conversation(tx, *(inbound.address.key for inbound in messages))
+        fresh = []
         for inbound in messages:
             if jobs.first_sight(tx, f"{inbound.address.platform}:{inbound.id}"):
-                metrics.count("messages_received", platform=inbound.address.platform)
                 self._store(tx, _readdressed(tx, inbound))
+                fresh.append(inbound)
+        return fresh
 
     def _store(self, tx: Tx, inbound: Inbound) -> None:
         address, limits = inbound.address, self._config.limits
@@ -93,7 +106,7 @@ class Inbox:
         ):
             inbound = replace(inbound, text=f"/{word}")
         masker, (command, argument) = self._chat.services.masker, registry.spoken(inbound, self._chat.folder)
-        excess = self._excess(inbound.sender)
+        excess = self._excess(tx, inbound.sender)
         if command and command.name == "stop" and excess <= limits.messages_per_minute:
             excess = 0
         if excess > 1:
@@ -122,6 +135,7 @@ class Inbox:
         if self._seen.get(person) != seen:
             people.note(tx, person, *seen)
             self._seen[person] = seen
+            if_rolled_back(tx, partial(self._seen.pop, person, None))
 
     def _interjects(self, tx: Tx, turn: Job, inbound: Inbound, person: str) -> bool:
         """Acknowledge words that come in mid-turn. Returns whether that turn may take them in at its next round."""
@@ -138,13 +152,14 @@ class Inbox:
             outbox.status(tx, inbound.address, texts_for(tx, inbound.address)(key))
         return steers
 
-    def _excess(self, sender: Sender) -> int:
+    def _excess(self, tx: Tx, sender: Sender) -> int:
         """How many messages past the limit this one is."""
         if sender.platform == TERMINAL:
             return 0
         if (minute := int(time.time() // 60)) != self._minute:
             self._minute, self._this_minute = minute, Counter()
         self._this_minute[sender.account] += 1
+        if_rolled_back(tx, partial(self._this_minute.subtract, [sender.account]))
         return max(0, self._this_minute[sender.account] - self._config.limits.messages_per_minute)
 
     def _refuse(self, tx: Tx, inbound: Inbound) -> None:

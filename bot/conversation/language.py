@@ -73,7 +73,7 @@ def prepare(tx: Tx, address: Address, language: str, chat: ChatServices) -> None
 
 async def translate(request: Request, wanted: Translate) -> None:
     language, model = wanted.language, request.services.roster.get("summary")
-    stored = await request.database.do(settings.get, f"catalog:{language}", {})
+    stored = await request.database.read(settings.get, f"catalog:{language}", {})
     english = {key: _general(entry) for key, entry in catalog.all_entries(FALLBACK).items()}
     missing = iter([] if model.small else [key for key in english if key not in _still_valid(stored)])
     while batch := {key: english[key] for key in islice(missing, BATCH)}:

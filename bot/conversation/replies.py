@@ -132,7 +132,7 @@ def _replied_to(request: Request) -> str | None:
 async def _wish(request: Request, read: Answer, slug: str | None, names_plan: bool, sure: bool) -> bool:
     if not names_plan and not request.conversation.plan_in_focus:
         # "Go ahead" after other talk most likely answers that talk.
-        if await request.database.do(_model_asked, request) or not await request.database.do(waiting_here, request):
+        if await request.database.read(_model_asked, request) or not await request.database.read(waiting_here, request):
             return False
         sure = False
     decision = Decision(_WISHES[read.intent], sure=sure and request.firsthand)
@@ -179,7 +179,7 @@ async def _permission(request: Request, read: Answer, question: Question) -> boo
     choice = {Intent.YES: "allow", Intent.RUN: "allow", Intent.NO: "deny", Intent.REJECT: "deny"}.get(read.intent)
     if not choice:
         return False
-    if request.firsthand and await request.database.do(was_seen, request, question):
+    if request.firsthand and await request.database.read(was_seen, request, question):
         await buttons.permission(request, question, choice)
     else:
         await request.reply(request.texts("chat.use_button"))

@@ -47,7 +47,7 @@ async def bring_card(request: Request, asking: AskApprover) -> None:
     sender = Sender(*asking.account.split(":", 1))
     if not (person := request.chat.people.admit(sender)):
         return
-    known = (await request.database.do(people.get, person.id)).place
+    known = (await request.database.read(people.get, person.id)).place
     place = Address.parse(known) if known else await request.chat.channels[sender.platform].private_chat(sender.id)
 
     def work(tx: Tx) -> None:

@@ -12,7 +12,7 @@ from bot.plans.format.characters import normalised
 from bot.plans.format.plan import State
 from bot.plans.listing import PlanRecord as PlanRecord
 from bot.plans.listing import digest_of as digest_of
-from bot.store import audit
+from bot.store import audit, locks
 from bot.store.schema import Tx
 from bot.store.tables import plans, revisions
 
@@ -21,6 +21,14 @@ _RECORDS = select(*(plans.c[field.name] for field in fields(PlanRecord)))
 
 
 def get(tx: Tx, slug: str) -> PlanRecord | None:
+    """With the plan's lock, which also covers its revisions, approvals, cards and runs."""
+    if slug:
+        locks.plan(tx, slug)
+    return to_show(tx, slug)
+
+
+def to_show(tx: Tx, slug: str) -> PlanRecord | None:
+    """Without the lock, so nothing may be decided by it."""
     row = tx.execute(_RECORDS.where(plans.c.slug == slug)).first()
     return _record(row) if row else None
 
@@ -75,6 +83,7 @@ def mark_shown(tx: Tx, slug: str, digest: str) -> None:
 
 def last_shown(tx: Tx, slug: str) -> int | None:
     """The revision last seen on a card."""
+    locks.plan(tx, slug)
     revision: int | None = tx.scalar(select(plans.c.shown_revision).filter_by(slug=slug))
     return revision
 

@@ -1,4 +1,4 @@
-"""Storing and loading runs."""
+"""Storing and loading runs, under their plan's lock. A list across plans takes none: `get` a run to change it."""
 
 from dataclasses import replace
 from typing import Any
@@ -7,7 +7,7 @@ from sqlalchemy import ColumnElement, Row, bindparam, select, true
 
 from bot.runs.run import UNDER_WAY, Entry, Progress, Run
 from bot.runs.spec import Kind, Spec
-from bot.store import audit
+from bot.store import audit, locks
 from bot.store.schema import Tx, dump, load
 from bot.store.tables import run_entries, runs
 
@@ -15,6 +15,7 @@ _RECORD = run_entries.update().where(run_entries.c.run == bindparam("of"), run_e
 
 
 def add(tx: Tx, run: Run) -> Run:
+    locks.plan(tx, run.slug)
     row = {**_row(run), "spec": dump(run.spec)}
     run = replace(run, id=tx.execute(runs.insert().returning(runs.c.id), row).scalar_one())
     rows = [{"run": run.id, "position": entry.position, **_entry_row(entry)} for entry in run.entries]
@@ -24,6 +25,7 @@ def add(tx: Tx, run: Run) -> Run:
 
 def update(tx: Tx, run: Run, **changes: Any) -> Run:
     """Store the run with these changes. Entries go through `record`."""
+    locks.plan(tx, run.slug)
     run = replace(run, **changes)
     tx.execute(runs.update().where(runs.c.id == run.id), _row(run))
     return run
@@ -32,6 +34,7 @@ def update(tx: Tx, run: Run, **changes: Any) -> Run:
 def record(tx: Tx, run: Run, *entries: Entry) -> Run:
     if not entries:
         return run
+    locks.plan(tx, run.slug)
     tx.execute(_RECORD, [{"of": run.id, "at": entry.position, **_entry_row(entry)} for entry in entries])
     latest: dict[int, Entry] = {}
     for entry in entries:
@@ -53,21 +56,26 @@ def add_to_history(tx: Tx, run: Run, entry: Entry) -> None:
 
 
 def get(tx: Tx, run: int) -> Run:
+    locks.plan(tx, tx.scalar(select(runs.c.slug).filter_by(id=run)) or "")
     return _find(tx, runs.c.id == run)[0]
 
 
 def of_plan(tx: Tx, slug: str) -> list[Run]:
     """Newest first."""
+    locks.plan(tx, slug)
     return _find(tx, runs.c.slug == slug, limit=50)
 
 
 def has_run(tx: Tx, slug: str, after: int = 0) -> bool:
     """Whether a run or an undo of the plan may have changed things."""
+    locks.plan(tx, slug)
     details = tx.scalars(select(runs.c.detail).where(runs.c.slug == slug, runs.c.id > after))
     return any(detail.get("spent") for detail in details.all())
 
 
 def under_way(tx: Tx, slug: str = "") -> list[Run]:
+    if slug:
+        locks.plan(tx, slug)
     return _find(tx, runs.c.stage.in_(UNDER_WAY) & ((runs.c.slug == slug) if slug else true()))
 
 
@@ -86,6 +94,9 @@ def _find(tx: Tx, condition: ColumnElement[bool], limit: int | None = None) -> l
 
 
 def _run(tx: Tx, row: Row[Any]) -> Run:
+    if row.spec is None:  # it is rewritten below
+        locks.plan(tx, row.slug)
+        row = tx.execute(select(runs).filter_by(id=row.id)).one()
     stored = tx.scalars(select(run_entries.c.detail).filter_by(run=row.id).order_by(run_entries.c.position)).all()
     if row.spec is None:
         from bot.runs.format_0001 import upgrade

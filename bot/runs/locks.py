@@ -14,6 +14,7 @@ from bot.runs import detached, journal, transitions
 from bot.runs.rollback import timer
 from bot.runs.run import Entry, Progress, Run
 from bot.runs.work import Advance
+from bot.store import locks
 from bot.store.schema import Tx
 from bot.store.tables import jobs
 
@@ -21,16 +22,20 @@ Leftover = tuple[Run, Entry]
 
 
 def holder(tx: Tx, run: Run) -> Run | None:
-    others = (other for other in journal.holders(tx) if other.id != run.id and other.hosts & run.hosts)
+    """The answer holds until the transaction ends."""
+    locks.hosts(tx, run.hosts)
+    rivals = (other for other in journal.holders(tx) if other.id != run.id and other.hosts & run.hosts)
+    others = (other for rival in rivals if (other := journal.get(tx, rival.id)).holding)
     return next((other for other in others if other.lease_until > time.time() or is_attended(tx, other)), None)
 
 
 def is_attended(tx: Tx, run: Run) -> bool:
     """Whether a worker is on it. A dead worker's claims are cleared within seconds."""
+    locks.conversation(tx, run.address.key)  # one that was taken for dead may still be storing an intent
     its_job = select(jobs.c.worker).filter_by(
         conversation=run.address.key, lane=transitions.lane(run), kind=Advance.KIND
     )
-    return tx.scalar(its_job) is not None
+    return tx.scalar(its_job.with_for_update()) is not None
 
 
 def leftovers(tx: Tx, run: Run) -> list[Leftover]:

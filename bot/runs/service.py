@@ -28,6 +28,7 @@ from bot.runs.run import Progress, Run, blank_journal
 from bot.runs.spec import Kind, Spec
 from bot.runs.work import Advance, Rehearse, ScheduledRun, Tidy, UndoEdits, Verify
 from bot.store import audit
+from bot.store import locks as store_locks
 from bot.store.schema import Tx
 from bot.store.tables import RunState
 
@@ -120,8 +121,8 @@ class RunService:
     def stop(self, tx: Tx, actor: Actor, slug: str = "") -> bool:
         """Stop one plan anywhere, or every plan here, and say what that means. False if nothing was going on."""
         stops.note(tx, actor.address, slug, actor.received_at, actor.sent_at)
-        left_running = [run for run in journal.busy(tx, time.time()) if _is_left_running(run)]
-        runs = [run for run in (*journal.under_way(tx, slug), *left_running) if slug in ("", run.slug)]
+        here = [slug] if slug else [run.slug for run in _stoppable(tx, "") if run.address == actor.address]
+        runs = [run for each in dict.fromkeys(here) for run in _stoppable(tx, each)]  # under their plans' locks
         booked = jobs.waiting(tx, lane=slug and f"later:{slug}", kind=ScheduledRun)
         everywhere = slug and (
             actor.person.owner or self.rights.still_counts(actor.person.id, ledger.author_of(tx, slug))
@@ -198,7 +199,10 @@ class RunService:
         return bool(ids)
 
     def _unschedule(self, tx: Tx, slug: str) -> bool:
-        booked = [job.id for job in jobs.waiting(tx, lane=f"later:{slug}") if not job.stopped]
+        store_locks.plan(tx, slug)
+        bookings = [job for job in jobs.waiting(tx, lane=f"later:{slug}") if not job.stopped]
+        store_locks.conversation(tx, *(job.address.key for job in bookings))
+        booked = [job.id for job in bookings]
         jobs.stop(tx, booked)  # one that has just fallen due is already a worker's
         jobs.withdraw(tx, booked)
         return bool(booked)
@@ -206,6 +210,12 @@ class RunService:
     def _close_cards(self, tx: Tx, slug: str, answer: str) -> None:
         for question in questions.unanswered(tx, kind=record.CARD, topic=slug):
             questions.close(tx, question, answer)
+
+
+def _stoppable(tx: Tx, slug: str) -> list[Run]:
+    under_way = journal.under_way(tx, slug)
+    left_running = (run for run in journal.busy(tx, time.time()) if _is_left_running(run) and slug in ("", run.slug))
+    return [*under_way, *left_running]
 
 
 def _is_left_running(run: Run) -> bool:

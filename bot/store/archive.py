@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import Column, Double, Table, Text, func, select
 
+from bot.store import locks
 from bot.store.schema import Tx, Words, metadata
 
 documents = Table(
@@ -32,7 +33,7 @@ terms = Table(
 
 STEM_LETTERS = 6  # enough to drop most endings, in any of our languages
 MOST_QUERY_TERMS = 20
-MOST_CHARACTERS = 100_000  # of a text's distinct words; every chat waits while they are indexed
+MOST_CHARACTERS = 100_000  # of a text's distinct words; others wait while they are indexed
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ class Found:
 
 def keep(tx: Tx, kind: str, slug: str, text: str) -> None:
     """Index a plan's newest text, or its newest receipt."""
+    locks.plan(tx, slug)
     key = f"{kind}:{slug}"
     tx.execute(documents.delete().filter_by(key=key))
     tx.execute(terms.delete().filter_by(document=key))

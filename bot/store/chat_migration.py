@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import Text, select, type_coerce, union
 
 from bot.domain.chat import Address
-from bot.store import conversations, settings
+from bot.store import conversations, locks, settings
 from bot.store.schema import Tx, all_tables
 from bot.store.subagents import subagents
 from bot.store.tables import jobs, questions, runs
@@ -14,6 +14,7 @@ from bot.store.tables import jobs, questions, runs
 
 def move(tx: Tx, old: Address, new: Address) -> None:
     """A handler that is at work on the old address loses its claim, and is called again with the new one."""
+    locks.everything(tx)  # a chat's threads can't be listed before they exist, and a move is rare
     prefix, known = Address(old.platform, old.chat).key, conversations.conversations
     repeated = settings.get(tx, f"moved:{prefix}")
     settings.put(tx, f"moved:{prefix}", new.chat)

@@ -8,6 +8,7 @@ from sqlalchemy import Column, Table, Text, bindparam, select
 
 from bot.domain.chat import Address
 from bot.domain.turn import Mode, OpenStep
+from bot.store import locks
 from bot.store.schema import Json, Tx, dump, load, metadata
 
 conversations = Table(
@@ -52,6 +53,7 @@ _UPDATE = conversations.update().where(conversations.c.conversation == bindparam
 
 
 def get(tx: Tx, address: Address) -> Conversation:
+    locks.conversation(tx, address.key)
     if state := tx.scalar(_SELECT, {"key": address.key}):
         return load(Conversation, state)
     conversation = Conversation(session=new_id())

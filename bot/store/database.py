@@ -29,7 +29,6 @@ T = TypeVar("T")
 RECONNECT_SECONDS = 10.0  # a restart of Postgres that is quicker than this only delays the work
 DISK_TROUBLE_SECONDS = 30  # reads go on working on a full or damaged disk, so their success clears nothing
 POSTGRES_CONNECTIONS = 8  # at most, for the transactions of one process
-_DEADLOCK = "40P01"
 _REMAINS = ("snapshots", "attachments", "workers")  # in `state_dir`; only a bot that has a database makes them
 
 
@@ -146,7 +145,7 @@ class Database:
             except locks.OutOfOrder:
                 continue
             except DBAPIError as error:
-                if getattr(error.orig, "sqlstate", None) == _DEADLOCK:  # over rows, whose locks have no order
+                if locks.is_deadlock(error):
                     continue
                 if not (trouble := engines.diagnose(error, self._engine)):
                     raise
@@ -163,15 +162,13 @@ class Database:
     @contextlib.contextmanager
     def _connection(self, wanted: set[locks.Lock], writes: bool) -> Iterator[Tx]:
         tx = self._begin(wanted, writes)
+        undos = tx.info["undos"] = list[Callable[[], object]]()
         try:
             yield tx
-        except DBAPIError:
-            self._disconnect(tx)
-            raise
-        except BaseException:
-            try:
-                tx.rollback()
-            except DBAPIError:
+        except BaseException as error:
+            for undo in reversed(undos):
+                undo()
+            if isinstance(error, DBAPIError) or not _roll_back(tx):
                 self._disconnect(tx)
             else:
                 self._idle.append(tx)
@@ -220,6 +217,19 @@ class Database:
             tx.close()
             failed = None
         self._engine.dispose()
+
+
+def _roll_back(tx: Tx) -> bool:
+    try:
+        tx.rollback()
+    except DBAPIError:
+        return False
+    return True
+
+
+def if_rolled_back(tx: Tx, undo: Callable[[], object]) -> None:
+    """For a change in memory that goes with the transaction."""
+    tx.info["undos"].append(undo)
 
 
 def announce_work(tx: Tx) -> None:

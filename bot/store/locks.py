@@ -11,6 +11,8 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from enum import IntEnum
 
+from sqlalchemy.exc import DBAPIError
+
 from bot.store.schema import Tx
 
 # The lock of the whole database. Releases that had no other take it for every transaction.
@@ -27,8 +29,7 @@ class Kind(IntEnum):
     CONVERSATION = 2
     PLAN = 3
     HOST = 4
-    BUDGET = 5
-    NAME = 6
+    NAME = 5
 
 
 Lock = tuple[Kind, int]
@@ -62,10 +63,6 @@ def hosts(tx: Tx, names: Iterable[str]) -> None:
     _take(tx, ((Kind.HOST, _number(name) % _HOST_LOCKS) for name in names))
 
 
-def budget(tx: Tx, person: str) -> None:
-    _take(tx, [_lock(Kind.BUDGET, person)])
-
-
 def name(tx: Tx, key: str) -> None:
     """For a value that belongs to none of the above."""
     _take(tx, [_lock(Kind.NAME, key)])
@@ -84,13 +81,21 @@ def begin(tx: Tx, wanted: set[Lock]) -> None:
     tx.info["locks"] = _Locks(wanted, set(wanted))
 
 
+def is_deadlock(error: DBAPIError) -> bool:
+    """The locks that Postgres takes on rows have no order. It ends one of the transactions, which can run again."""
+    return getattr(error.orig, "sqlstate", None) == "40P01"
+
+
 def _take(tx: Tx, locks: Iterable[Lock]) -> None:
     state: _Locks | None = tx.info.get("locks")
     if state is None or _EVERYTHING in state.held or not (new := sorted(set(locks) - state.held)):
         return
     in_order = new[0] > max(state.wanted, default=_EVERYTHING)
     state.wanted.update(new)
-    granted = tx.exec_driver_sql(f"SELECT {', '.join(_call(lock, wait=in_order) for lock in new)}").one()
+    try:
+        granted = tx.exec_driver_sql(f"SELECT {', '.join(_call(lock, wait=in_order) for lock in new)}").one()
+    except DBAPIError as error:
+        raise OutOfOrder if is_deadlock(error) else error from None
     if not (in_order or all(granted)):
         raise OutOfOrder
     if not tx.in_nested_transaction():  # rolling a savepoint back gives its locks up

@@ -6,6 +6,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Row, Table, exists, literal, select, tuple_
 
 from bot.domain.transcript import Role
+from bot.store import locks
 from bot.store.database import Database
 from bot.store.schema import Tx
 from bot.store.spending import spending
@@ -20,7 +21,7 @@ BATCH = 200
 
 async def apply(database: Database, now: float, history_days: int) -> None:
     before, after = now - history_days * DAY, ""
-    while page := await database.do(_old_sessions, before, after):
+    while page := await database.read(_old_sessions, before, after):
         for session in page:
             while await database.do(_trim, session, before):
                 pass
@@ -58,7 +59,8 @@ def _delete_some(tx: Tx, table: Table, condition: ColumnElement[bool]) -> int:
     keys = [tuple(row) for row in tx.execute(select(*table.primary_key).where(condition).limit(BATCH))]
     if keys:  # the first condition lets SQLite use its index
         first = next(iter(table.primary_key))
-        tx.execute(table.delete().where(first.in_({key[0] for key in keys}), tuple_(*table.primary_key).in_(keys)))
+        found = first.in_({key[0] for key in keys}), tuple_(*table.primary_key).in_(keys)
+        tx.execute(table.delete().where(*found).where(condition))  # a row may have been used again since
     return len(keys)
 
 
@@ -69,6 +71,7 @@ def _old_sessions(tx: Tx, before: float, after: str) -> Sequence[Row[Any, Any]]:
 
 def _trim(tx: Tx, session: Row[Any, Any], before: float) -> bool:
     """Delete the oldest whole turns, so that no result outlives its call. Returns whether to go on."""
+    locks.conversation(tx, session.conversation)
     its = messages.c.session == session.id
     oldest = tx.scalar(select(messages.c.at).where(its).order_by(messages.c.id).limit(1))
     if oldest is not None and oldest >= before:

@@ -8,6 +8,7 @@ from typing import Any
 
 from sqlalchemy import Column, Double, Row, Table, Text, bindparam, func, select
 
+from bot.store import locks
 from bot.store.schema import Json, Serial, Tx, Words, metadata
 
 snapshots = Table(
@@ -92,6 +93,7 @@ def forget(tx: Tx, scope: str, *standings: Standing) -> None:
 
 def remember(tx: Tx, baseline: str, found: dict[tuple[str, str], str]) -> None:
     """A file's first fingerprint in a baseline stays."""
+    locks.name(tx, baseline)
     for host, path in found.keys() - remembered(tx, baseline).keys():
         row = {"baseline": baseline, "host": host, "path": path, "fingerprint": found[host, path]}
         tx.execute(fingerprints.insert(), {**row, "created_at": time.time()})

@@ -57,10 +57,10 @@ async def update_todos(context: Context, todos: list[TodoGiven] = Field(max_leng
 @tool(PLANNING, family="todos", gist="tick a plan's steps", alone=True)
 async def update_plan_todo(context: Context, step: int, status: Status) -> Result:
     """Mark a step of the current plan on the checklist. It changes neither the plan nor its receipt."""
-    record = await context.services.database.do(ledger.get, context.conversation.plan)
+    record = await context.services.database.read(ledger.get, context.conversation.plan)
     if record is None:
         raise Refusal("This conversation has no plan.")
-    steps = parse(await context.services.database.do(ledger.text_of, record.slug, record.revision)).steps
+    steps = parse(await context.services.database.read(ledger.text_of, record.slug, record.revision)).steps
     if not 1 <= step <= len(steps):
         raise Refusal(f"The plan has steps 1 to {len(steps)}.")
     known = {todo.text: todo for todo in context.conversation.todos}

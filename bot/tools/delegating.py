@@ -31,7 +31,7 @@ async def spawn_subagent(
     if mode is Mode.WRITER and context.turn.mode.read_only:
         raise Refusal("Subagents are read-only in this mode. Only the user can leave it, with /act.")
     limit = context.services.config.limits.subagents
-    if len(await context.services.database.do(subagents.find, context.turn.address)) >= limit:
+    if len(await context.services.database.read(subagents.find, context.turn.address)) >= limit:
         raise Refusal(f"{limit} subagents are working already. End your turn and wait for them.")
     if model and model not in context.services.roster.names:
         raise Refusal(f"Unknown model. Leave it out, or use one of: {', '.join(context.services.roster.names)}.")
@@ -46,7 +46,7 @@ async def spawn_subagent(
 @tool(WITH_PERSON, family="agents", gist="steer", alone=True)
 async def steer_subagent(context: Context, id: str, message: str) -> Result:
     """Send a working subagent a correction."""
-    working = await context.services.database.do(subagents.find, context.turn.address, (subagents.State.WORKING,))
+    working = await context.services.database.read(subagents.find, context.turn.address, (subagents.State.WORKING,))
     if not (target := next((each for each in working if each.id == id), None)):
         raise Refusal(f"No such subagent is working. Working: {', '.join(each.id for each in working) or 'none'}.")
     if target.writes and (context.turn.mode.read_only or (context.turn.in_step and target.task != context.turn.task)):

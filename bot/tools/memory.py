@@ -22,7 +22,7 @@ SHORTEST_GAP = timedelta(minutes=5)
 @tool()
 async def search_plans(context: Context, query: str) -> str:
     """Find earlier plans and their receipts by words."""
-    found = await context.services.database.do(archive.search, query)
+    found = await context.services.database.read(archive.search, query)
     share = context.characters // max(len(found), 1) - 100
     entries = [
         f"plans/{each.slug}.md, {time.strftime('%F', time.gmtime(each.at))}:\n{each.text[:share]}" for each in found
@@ -34,7 +34,7 @@ async def search_plans(context: Context, query: str) -> str:
 async def save_note(context: Context, text: str = Field(min_length=1, max_length=300)) -> Result:
     """Keep one short, lasting fact or preference for this chat."""
     address, text = context.turn.address, context.services.masker.mask(" ".join(text.split()))
-    if len(await context.services.database.do(notes.listed, address)) >= MOST_NOTES:
+    if len(await context.services.database.read(notes.listed, address)) >= MOST_NOTES:
         raise Refusal(f"There are {MOST_NOTES} notes already. The user can delete some with /forget.")
 
     def save(tx: Tx) -> None:
@@ -84,7 +84,7 @@ async def _set_up(context: Context, task: str, cron: str, purpose: Purpose, firs
     address, task = context.turn.address, context.services.masker.mask(task)
     if cron and any(later - sooner < SHORTEST_GAP for sooner, later in pairwise(watches.next_three(cron, first))):
         raise Refusal("The times must be at least 5 minutes apart.")
-    if len(await context.services.database.do(watches.listed, address)) >= MOST_WATCHES:
+    if len(await context.services.database.read(watches.listed, address)) >= MOST_WATCHES:
         raise Refusal(f"There are {MOST_WATCHES} watches and reminders already. The user can end some with /unwatch.")
     watch = watches.Watch(" ".join(task.split()), cron, context.turn.person, purpose)
     when = watches.in_words(watch, first, context.texts)

@@ -182,7 +182,7 @@ async def show_plan(context: Context, slug: str = "", button: Literal["run", "un
 
 async def _file(given: PlanGiven, context: Context, revises: str) -> Result:
     services, turn = context.services, context.turn
-    if await services.database.do(subagents.awaited, turn.address):
+    if await services.database.read(subagents.awaited, turn.address):
         waiting = "Not filed: subagents are still working. You will be called again when they have all reported."
         return Result(waiting, failed=True, ends_turn=True)
     plan = replace(await _plan(given, context), parameters=await asyncio.to_thread(_parameters, context, revises))
@@ -265,5 +265,5 @@ async def _plan(given: PlanGiven, context: Context) -> Plan:
 async def _gaps(context: Context) -> list[str]:
     """What was never explored is said by code, whether or not the model owns up to it."""
     turn = context.turn
-    failed = await context.services.database.do(subagents.find, turn.address, (subagents.State.FAILED,), turn.task)
+    failed = await context.services.database.read(subagents.find, turn.address, (subagents.State.FAILED,), turn.task)
     return [context.texts.tell_plain(Phrase("agent.gap", task=" ".join(each.brief.split())[:200])) for each in failed]

@@ -103,12 +103,13 @@ async def tapped(request: Request, question: Question, choice: str) -> None:
             request.say(tx, "setup.not_added")
             return
         stops.require_none_since(tx, request.actor)
+        added = settings.get(tx, _ADDED, [])  # its lock is the file's too
         draft = _draft(request, wish, question.subject["digest"])
         if draft.question not in ("", question.subject["question"]):
             raise Problem("setup.changed_since")
         who = {"person": request.person.id, "conversation": request.address.key}
         audit.append(tx, "host_added" if host else "person_added", **who, **wish)
-        settings.put(tx, _ADDED, [*settings.get(tx, _ADDED, []), host])
+        settings.put(tx, _ADDED, [*added, host])
         if host:
             install = f"{texts('setup.install_key', login=wish['login'])}\n{fence(own_key.public_line(request.config))}"
             outbox.say(tx, request.address, f"{texts('setup.host_added', name=host)}\n\n{install}")
@@ -129,7 +130,7 @@ async def follow(chat: ChatServices) -> None:
     while True:
         await asyncio.sleep(POLL_SECONDS)
         with suppress(StoreTrouble):
-            if (added := await chat.services.database.do(settings.get, _ADDED, [])) != seen:
+            if (added := await chat.services.database.read(settings.get, _ADDED, [])) != seen:
                 await _take_up(chat, seen := added)
 
 

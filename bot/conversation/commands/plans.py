@@ -38,7 +38,7 @@ async def plan(request: Request, task: str) -> None:
 
 
 async def plans(request: Request, _argument: str) -> None:
-    texts, records = request.texts, await request.database.do(ledger.find, limit=None)
+    texts, records = request.texts, await request.database.read(ledger.find, limit=None)
     found = await asyncio.to_thread(listing, request.chat.folder, records)
     found.sort(key=lambda plan: plan.state not in WAITING)
     lines = [
@@ -58,7 +58,7 @@ async def plans(request: Request, _argument: str) -> None:
 
 
 async def open_plan(request: Request, _listing: Question, slug: str) -> None:
-    record = await request.database.do(ledger.get, slug)
+    record = await request.database.read(ledger.get, slug)
     if record and record.state is State.RUNNING:
         await request.reply(request.texts("runs.already_running", slug=slug))
     else:
@@ -130,14 +130,14 @@ async def verify(request: Request, name: str) -> None:
 
 
 async def scheduled(request: Request, _argument: str) -> None:
-    waiting = sorted(await request.database.do(jobs.waiting, kind=ScheduledRun), key=lambda job: job.due)
+    waiting = sorted(await request.database.read(jobs.waiting, kind=ScheduledRun), key=lambda job: job.due)
     times = {job.read(ScheduledRun).slug: datetime.fromtimestamp(job.due, request.config.zone) for job in waiting}
     lines = [f"- {request.texts('chat.scheduled_line', slug=slug, time=time)}" for slug, time in times.items()]
     await request.reply("\n".join(lines) or request.texts("chat.nothing_scheduled"))
 
 
 async def cancel(request: Request, name: str) -> None:
-    question = None if name else await request.database.do(turns.value_question, request)
+    question = None if name else await request.database.read(turns.value_question, request)
     await (filling.cancel(request, question) if question else _cancel_booking(request, name))
 
 

@@ -35,7 +35,7 @@ async def session(request: Request, argument: str) -> None:
         return
     texts, zone = request.texts, request.config.zone
     lines = []
-    for number, each in enumerate(await request.database.do(transcripts.listed, request.address, MOST_LISTED), 1):
+    for number, each in enumerate(await request.database.read(transcripts.listed, request.address, MOST_LISTED), 1):
         key = "chat.session_current" if each.id == request.conversation.session else "chat.session_line"
         lines.append(f"{number}. {texts(key, name=each.name, time=datetime.fromtimestamp(each.created_at, zone))}")
     await request.reply("\n".join([*lines, "", texts("chat.session_usage")]) if lines else texts("chat.no_sessions"))
@@ -76,7 +76,7 @@ def name(tx: Tx, request: Request, wanted: str) -> None:
 
 
 async def compact(request: Request, _argument: str) -> None:
-    transcript = await request.database.do(transcripts.read, request.conversation.session)
+    transcript = await request.database.read(transcripts.read, request.conversation.session)
     context = Context(request.services, request.new_turn(), request.conversation)
     shortened = await compaction.compact(context, transcript, hard=True)
     await request.reply(request.texts("chat.compacted" if shortened else "chat.nothing_to_compact"))
@@ -91,7 +91,7 @@ def picked(ids: list[int], argument: str) -> list[int]:
 
 
 async def list_notes(request: Request, _argument: str) -> None:
-    kept = await request.database.do(notes.listed, request.address)
+    kept = await request.database.read(notes.listed, request.address)
     lines = [f"{number}. {escape(note.text)}" for number, note in enumerate(kept, 1)]
     await request.reply(
         "\n".join([*lines, "", request.texts("chat.notes_usage")]) if kept else request.texts("chat.no_notes")
@@ -107,7 +107,7 @@ def forget(tx: Tx, request: Request, argument: str) -> None:
 
 async def list_watches(request: Request, _argument: str) -> None:
     texts, lines = request.texts, []
-    for number, (job, watch) in enumerate(await request.database.do(watches.listed, request.address), 1):
+    for number, (job, watch) in enumerate(await request.database.read(watches.listed, request.address), 1):
         when = watches.in_words(watch, datetime.fromtimestamp(job.due, request.config.zone), texts)
         lines.append(f"{number}. {texts(f'watches.{watch.purpose}', task=watch.task)}\n   {escape(when)}")
     await request.reply("\n".join([*lines, "", texts("watches.usage")]) if lines else texts("watches.none"))
