@@ -1,9 +1,11 @@
+import contextlib
 import signal
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from bot.store.database import Database
+from tests.fakes import databases
 from tests.fakes.postgres import Postgres
 from tests.fakes.rig import rigged
 from tests.fakes.sshd import Sshd
@@ -18,6 +20,19 @@ if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_addoption(parser):
+    parser.addoption("--postgres", action="store_true", help="give the rigs' bots Postgres instead of SQLite")
+
+
+@pytest.fixture(autouse=True)
+def _chosen_database(request):
+    with contextlib.ExitStack() as stack:
+        if request.config.getoption("--postgres"):
+            server, template = map(request.getfixturevalue, ("postgres", "postgres_template"))
+            stack.enter_context(databases.on_postgres(server, template))
+        yield
+
+
 @pytest.fixture
 def database(tmp_path):
     database = Database(tmp_path / "state")
@@ -27,8 +42,15 @@ def database(tmp_path):
 
 @pytest.fixture(scope="session")
 def postgres():
-    with Postgres() as server:
+    with Postgres(fsync=False) as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def postgres_template(postgres, tmp_path_factory):
+    """A database that has its tables, since copying it is quicker than making them."""
+    Database(tmp_path_factory.mktemp("template"), url := postgres.new_database()).close()
+    return url
 
 
 @pytest.fixture(scope="session")

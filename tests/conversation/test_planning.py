@@ -4,6 +4,7 @@ import subprocess
 import pytest
 
 from bot.plans import ledger
+from tests.fakes.databases import everything_stored
 from tests.fakes.model import Reply, call
 from tests.fakes.rig import ALWAYS, plan
 from tests.fakes.sshd import Sshd
@@ -208,7 +209,7 @@ async def test_secrets_reach_neither_the_model_nor_a_plan_and_survive_the_run(bo
     await bot.say("thanks")
     assert env.read_text() == "DB_URL=postgres://shop:hunter2hunter2@db:5433/shop\n"
     assert (bot.workspace / "key").read_text() == "made-up-api-value\n"
-    database = b"".join(file.read_bytes() for file in (bot.home / "state").glob("planbot.db*")).decode("latin-1")
+    database = everything_stored(bot.home)
     seen = json.dumps([request.body for request in bot.model.requests]) + bot.chat().text + database
     for secret in ("hunter2hunter2", "made-up-api-value"):
         assert secret not in seen + (bot.workspace / "plans/move.md").read_text()

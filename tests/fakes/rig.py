@@ -9,6 +9,7 @@ from bot.app import App, platforms
 from bot.bus import jobs
 from bot.config.load import load_config
 from bot.plans import ledger
+from tests.fakes.databases import url_for
 from tests.fakes.model import FakeModel, call
 from tests.fakes.telegram import FakeTelegram
 from tests.fakes.waiting import until
@@ -48,6 +49,7 @@ class Rig:
     def configure(self, **settings):
         defaults = {"workspace": str(self.workspace), "state_dir": str(self.home / "state")}
         defaults |= {"model": self.model.config(), "telegram": self.telegram.config(), "timezone": "Europe/Prague"}
+        defaults |= {"database": url} if (url := url_for(self.home)) else {}
         (self.home / "config.yaml").write_text(json.dumps(defaults | settings))
         return self.home / "config.yaml"
 

@@ -9,6 +9,7 @@ from sqlalchemy import Engine, event
 
 from bot.policy.risks import command_risks
 from bot.store.database import Database
+from tests.fakes.databases import url_for
 from tests.runs.rig import Rig
 
 command_risks("echo x")  # loads the rules once, before the forks
@@ -20,29 +21,32 @@ def die():
 
 class DyingDatabase(Database):
     def __init__(self, folder, writes, after_commit):
-        self._left, self._after_commit, self._writing = writes, after_commit, False
-        super().__init__(folder)
+        self._left, self._after_commit = writes, after_commit
+        super().__init__(folder / "state", url_for(folder))
         event.listen(Engine, "before_cursor_execute", self._watch)
         event.listen(Engine, "commit", self._committing)
 
     def _watch(self, connection, cursor, statement, *rest):
-        self._writing |= bool(re.match(r"(INSERT INTO|UPDATE) (runs|run_entries|snapshots)\b", statement))
+        if re.match(r"(INSERT INTO|UPDATE) (runs|run_entries|snapshots)\b", statement):
+            connection.info["writing"] = True
+        elif statement.endswith("; COMMIT"):
+            self._committing(connection)
 
     def _committing(self, connection):
-        self._left, self._writing = self._left - self._writing, False
-        if not self._left and not self._after_commit:
+        self._left -= connection.info.pop("writing", False)
+        if self._left <= 0 and not self._after_commit:
             die()
 
     async def do(self, work, /, *args, **kwargs):
         result = await super().do(work, *args, **kwargs)
-        if not self._left:
+        if self._left <= 0:
             die()
         return result
 
 
 def work(folder, settings, writes=10**6, after_commit=False):
     async def serve():
-        async with Rig(folder, DyingDatabase(folder / "state", writes, after_commit), **settings) as rig:
+        async with Rig(folder, DyingDatabase(folder, writes, after_commit), **settings) as rig:
             await rig.settled()
 
     asyncio.run(serve())

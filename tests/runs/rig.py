@@ -29,6 +29,7 @@ from bot.runs.service import RunService
 from bot.runs.work import OpenStepDue, Replan, RunEnded
 from bot.skills.catalog import SkillCatalog
 from bot.store.database import Database
+from tests.fakes.databases import url_for
 
 CHAT = Address("telegram", "1")
 AUTHOR = "telegram:1"
@@ -55,7 +56,7 @@ class Rig:
             {"workspace": folder / "workspace", "state_dir": folder / "state", "telegram": TELEGRAM, **settings}
         )
         self.config.workspace.mkdir(parents=True, exist_ok=True)
-        self.database, self.routes = database or Database(self.config.state_dir), routes
+        self.database, self.routes = database or Database(self.config.state_dir, url_for(folder)), routes
         self.inventory = Inventory(self.config)
         self.masker = Masker(self.config.secret_values(), b"key")
         self.snapshots = Snapshots(self.config, self.database, self.inventory)

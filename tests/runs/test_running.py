@@ -11,6 +11,7 @@ from bot.domain.turn import Change
 from bot.plans.format.plan import Check, Dependency, Edit, Step, Write
 from bot.runs.run import snapshot_scope
 from bot.store import audit
+from tests.fakes.databases import everything_stored
 from tests.fakes.waiting import until
 from tests.runs.rig import AUTHOR, CHAT, Rig, lines, progress, sh
 
@@ -221,8 +222,8 @@ async def test_secrets_reach_the_step_and_nothing_else(rig, remote, host):
     await rig.settled()
     assert (remote / "got").read_text() == f"{secret}\n"
     assert env.read_text() == f"API_TOKEN=Zx81Kq0pLm93Tt7vBn44\nDB={secret}\n"
-    stored = b"".join(file.read_bytes() for file in rig.config.state_dir.glob("planbot.db*"))
-    assert not any(part in rig.said or part.encode() in stored for part in ("s3cr3t", "Zx81"))
+    stored = everything_stored(rig.config.state_dir.parent)
+    assert not any(part in rig.said or part in stored for part in ("s3cr3t", "Zx81"))
 
 
 @pytest.mark.parametrize("wrapper", ["", "timeout 60", "setsid -w"])
