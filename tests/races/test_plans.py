@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import replace
+from functools import partial
 
 import pytest
 
@@ -37,6 +38,10 @@ async def started(rig, slug="plan", address=CHAT):
     return (await rig.do(journal.of_plan, slug))[0], await claimed(rig, Advance)
 
 
+def spend_approval(rig, spec, tx):
+    record.spend(tx, ledger.idle(tx, "plan"), preflight.valid_approvers(tx, rig.runs.rights, spec), 1, set())
+
+
 def take_hosts(run):
     return lambda tx: preflight._take([], tx, run).holding
 
@@ -52,11 +57,7 @@ async def test_two_texts_get_two_revision_numbers_and_one_text_gets_one(database
 async def test_an_approval_is_spent_once(rig, overlap):
     await rig.file(sh("true"))
     await rig.approve()
-    spec = await rig.spec()
-
-    def spend(tx):
-        record.spend(tx, ledger.idle(tx, "plan"), preflight.valid_approvers(tx, rig.runs.rights, spec), 1, set())
-
+    spend = partial(spend_approval, rig, await rig.spec())
     _, second = await overlap(spend, spend)
     assert isinstance(second, Problem) and second.phrase.key == "plans.already_running"
 
@@ -64,12 +65,9 @@ async def test_an_approval_is_spent_once(rig, overlap):
 async def test_an_approval_does_not_pass_to_a_text_that_is_being_stored(rig, overlap):
     await rig.file(sh("true"))
     await rig.approve()
-    spec = await rig.spec()
-    _, approval = await overlap(
-        lambda tx: ledger.record(tx, "plan", "Another text.", "Title"),
-        lambda tx: rig.runs.approve(tx, rig.actor(), spec),
-    )
-    assert isinstance(approval, Problem) and await rig.state() == "pending"
+    spend = partial(spend_approval, rig, await rig.spec())
+    _, refusal = await overlap(lambda tx: ledger.record(tx, "plan", "Another text.", "Title"), spend)
+    assert isinstance(refusal, Problem) and await rig.state() == "pending"
 
 
 async def test_two_go_aheads_start_one_run(rig, overlap):
