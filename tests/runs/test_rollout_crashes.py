@@ -14,6 +14,8 @@ from tests.fakes.fleet import fleet
 from tests.runs import dying
 from tests.runs.rig import Rig, lines, sh
 
+pytestmark = pytest.mark.timeout(900)  # each test kills some twenty bots, one after another
+
 HOSTS = ("web1", "web2", "web3", "web4")
 SPARED = "web4"  # from the edit, by its `unless`
 STEPS = (
