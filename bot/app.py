@@ -8,6 +8,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Sequence
 
 from bot.agent.loop import Agent
+from bot.alerts.intake import Intake
 from bot.approvals.rights import Rights
 from bot.bus import jobs, presence, shared_folders
 from bot.bus.channel import Channel
@@ -88,7 +89,8 @@ class App:
         self.health = Health()
         self._channels = routes = {channel.route: channel for channel in channels}
         runs = RunService(environment_for(services))
-        self.chat = ChatServices(services, runs, PlanFolder(config.workspace), routes)
+        self.alerts = Intake(config, services.database, services.masker.mask)
+        self.chat = ChatServices(services, runs, PlanFolder(config.workspace), routes, self.alerts)
         self.reception = Inbox(self.chat, self.health)
         work: Handlers = {
             Deliver: Delivery(services.database, routes, services.masker.mask_known).deliver,
@@ -161,6 +163,10 @@ class App:
             from bot.http.monitoring import monitoring
 
             await stack.enter_async_context(monitoring(config.telemetry.listen, self.problems, self._gauges))
+        if config.alerts.sources:
+            from bot.alerts.webhook import receiving
+
+            await stack.enter_async_context(receiving(config.alerts, self.alerts))
 
     async def _listen(self, channel: Channel) -> None:
         if (part := self.services.config.platforms.get(channel.route)) and part.polls:

@@ -16,7 +16,7 @@ from bot.domain.turn import Change, Mode, Turn
 from bot.domain.work import FilePlan
 from bot.hosts.host import UnknownHostKey
 from bot.policy.permissions import Verdict
-from bot.store import audit, conversations, transcripts
+from bot.store import audit, conversations, incidents, transcripts
 from bot.store.schema import Tx
 from bot.tools.context import Context
 from bot.tools.tool import Result
@@ -129,7 +129,7 @@ def _record(
         result = outcome if isinstance(outcome, Result) else Result(outcome.text, failed=True)
         if isinstance(outcome, Failure):
             _tell_person(tx, context, outcome)
-        turn = _store(tx, turn, call, result)
+        turn = _store(tx, _load(tx, turn, result.loads) if result.loads else turn, call, result)
         if change:
             _note_change(tx, turn, change)
         if result.ends_turn:
@@ -139,6 +139,14 @@ def _record(
     if not turn.subagent and conversations.get(tx, turn.address).mode is Mode.PLAN and not turn.in_step:
         turn = replace(turn, mode=Mode.PLAN)  # entering Plan mode closes the gate at once
     checkpoint(tx, job, turn)
+    return turn
+
+
+def _load(tx: Tx, turn: Turn, family: str) -> Turn:
+    families = tuple(sorted({*conversations.of_turn(tx, turn).families, family}))
+    if turn.incident:
+        return replace(turn, families=families)
+    conversations.change(tx, turn.address, families=families)
     return turn
 
 
@@ -158,11 +166,13 @@ def _tell_person(tx: Tx, context: Context, failure: Failure) -> None:
     """Trouble that only a person can mend is told by code, whatever the model makes of it."""
     address = context.turn.address
     if isinstance(failure.problem, UnknownHostKey):
-        consent.ask_about_key(tx, address, context.texts, failure.problem, resume=True)
+        consent.ask_about_key(tx, address, context.texts, failure.problem, resume=not context.turn.incident)
         return
     if not failure.problem or failure.problem.phrase.key not in NO_WAY_IN:
         return
-    if jobs.first_sight(tx, f"{context.turn.task}:{failure.text}"):
+    if context.turn.incident:  # in its message, since a storm of dead hosts must not become one of messages
+        incidents.with_remarks(tx, incidents.require(tx, context.turn.incident), context.texts.tell(failure.problem))
+    elif jobs.first_sight(tx, f"{context.turn.task}:{failure.text}"):
         outbox.say(tx, address, context.texts.tell(failure.problem))
 
 

@@ -3,11 +3,11 @@
 from bot.agent.guided import MOST_ROUNDS
 from bot.bus import jobs, outbox, subagents
 from bot.bus.jobs import Job
-from bot.config.schema import Limits
+from bot.config.schema import Config, Limits
 from bot.domain.chat import File
 from bot.domain.problem import Problem
 from bot.domain.turn import Turn
-from bot.domain.work import StepTurnEnded, Work
+from bot.domain.work import FilePlan, Investigated, StepTurnEnded, Work
 from bot.i18n.texts import Texts
 from bot.store import conversations, spending
 from bot.store.schema import Tx
@@ -32,8 +32,10 @@ def checkpoint(tx: Tx, job: Job, turn: Turn) -> None:
 
 def end(tx: Tx, job: Job, turn: Turn, text: str = "", *, ok: bool = True, then: Work | None = None) -> None:
     """`text` goes to whoever the turn works for: the person, or a subagent's parent."""
-    if turn.subagent:
-        subagents.report(tx, turn.address, turn.subagent, text, ok=ok)
+    if turn.incident:
+        then = Investigated(turn.incident, turn.subagent, text, ok, then if isinstance(then, FilePlan) else None)
+    elif turn.subagent:
+        subagents.report(tx, turn.address, turn.subagent, text, ok=ok, person=turn.person)
     elif len(text) > LONGEST_REPLY:
         texts = Texts(conversations.get(tx, turn.address).language)
         outbox.say(tx, turn.address, texts("agent.long_reply"), File("reply.md", text))
@@ -47,8 +49,9 @@ def end(tx: Tx, job: Job, turn: Turn, text: str = "", *, ok: bool = True, then: 
         jobs.finish(tx, job)
 
 
-def enforce_limits(tx: Tx, job: Job, turn: Turn, transcript: Transcript, limits: Limits, *, small: bool) -> None:
+def enforce_limits(tx: Tx, job: Job, turn: Turn, transcript: Transcript, config: Config, *, small: bool) -> None:
     """Raises a Problem that says why the model may not be asked again."""
+    limits = config.limits
     if turn.stumbles >= MOST_STUMBLES:
         raise Problem("agent.stumbled", count=turn.stumbles)
     if _goes_in_circles(turn.recent):
@@ -59,6 +62,8 @@ def enforce_limits(tx: Tx, job: Job, turn: Turn, transcript: Transcript, limits:
         raise Problem("agent.keeps_crashing")
     if spending.on_task(tx, turn.task).tokens >= limits.task_tokens:
         raise Problem("agent.task_budget", limit=limits.task_tokens)
+    if not turn.person and spending.unattended_last_hour(tx) >= config.alerts.tokens_per_hour:
+        raise Problem("alerts.token_cap", limit=config.alerts.tokens_per_hour)
     enforce_daily_cap(tx, turn.person, limits)
 
 

@@ -89,7 +89,9 @@ async def _find(name: str, context: Context) -> Tool:
     tool = (await toolbox.every_tool(context.services)).get(name)
     if tool is None:
         raise Refusal(f"There is no tool {name!r}. Use: {', '.join(t.name for t in await toolbox.offered(context))}.")
-    if mode not in tool.modes:
+    if context.turn.incident and not tool.serves(context.turn):
+        raise Refusal(f"Refused: {name} is not available in an investigation, which only reads and files a plan.")
+    if not tool.serves(context.turn):
         place = "for this subagent" if mode.subagent else f"in {mode.title()} mode"
         raise Refusal(f"Refused: {name} is not available {place}. {_WAY_OUT[mode]}")
     return tool

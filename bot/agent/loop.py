@@ -85,10 +85,10 @@ class Agent:
     def _look(self, tx: Tx, job: Job, turn: Turn) -> tuple[Context, Transcript, Surroundings]:
         if jobs.hold(tx, job):
             raise Stopped
-        context = Context(self._services, turn, conversations.get(tx, turn.address))
+        context = Context(self._services, turn, conversations.of_turn(tx, turn))
         transcript = transcripts.read(tx, turn.session)
         if not transcript.open_calls:
-            ending.enforce_limits(tx, job, turn, transcript, self._services.config.limits, small=context.model.small)
+            ending.enforce_limits(tx, job, turn, transcript, self._services.config, small=context.model.small)
             progress.take_corrections(tx, turn)
             if transcripts.deliver_mail(tx, turn.session):
                 transcript = transcripts.read(tx, turn.session)
@@ -132,5 +132,5 @@ def _give_up(tx: Tx, job: Job, turn: Turn, reason: Phrase) -> None:
         return _tidy_up(tx, job, turn)
     transcripts.close_open_calls(tx, turn.session, calls.UNKNOWN_OUTCOME)
     texts = Texts(conversations.get(tx, turn.address).language, turn.address.platform)
-    text = ENGLISH.tell_plain(reason) if turn.subagent else texts.tell(reason)
+    text = ENGLISH.tell_plain(reason) if turn.subagent and not turn.incident else texts.tell(reason)
     return ending.end(tx, job, turn, text, ok=False, then=turn.fallback)

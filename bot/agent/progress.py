@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from itertools import takewhile
 
+from bot.agent.ending import LONGEST_REPLY
 from bot.bus import jobs, outbox
 from bot.domain.markdown import code, escape
 from bot.domain.transcript import Message, ToolCall
@@ -19,7 +20,6 @@ DESIGN_TOOLS = {"ask_user", "create_plan", "update_plan"}
 READING_TOOLS = {"read_file", "list_dir", "grep", "glob", "send_file", "web_fetch", "web_search"}
 SUBJECTS = ("command", "pattern", "path", "url", "query")  # the arguments that say what a call is about
 SHOWN_CALLS, SUBJECT_CHARACTERS = 6, 70
-LONGEST_REMARK = 4000
 
 
 def narrate(tx: Tx, turn: Turn, reply: Message, texts: Texts, mask: Callable[[str], str]) -> Turn:
@@ -27,7 +27,7 @@ def narrate(tx: Tx, turn: Turn, reply: Message, texts: Texts, mask: Callable[[st
     if turn.subagent:
         return turn
     if reply.text:
-        outbox.status(tx, turn.address, reply.text[:LONGEST_REMARK])
+        outbox.status(tx, turn.address, reply.text[:LONGEST_REPLY])
     if lines := list(filter(None, (described(call, mask) for call in reply.calls))):
         turn = replace(turn, looks=(*turn.looks, *lines)[-SHOWN_CALLS:], slot=turn.slot or f"looks:{new_id()}")
         only_looks = turn.mode.read_only or all(call.name in READING_TOOLS for call in reply.calls)

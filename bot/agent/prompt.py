@@ -6,7 +6,6 @@ not in the system prompt: it is stored with the message at which it changed.
 
 import asyncio
 import contextlib
-import re
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -15,7 +14,7 @@ from typing import Any
 
 from bot.agent.guided import few_tools
 from bot.agent.side_requests import templates
-from bot.domain.host_names import host_ranges
+from bot.domain.host_names import host_ranges, mentioned
 from bot.domain.package_data import data_script
 from bot.domain.problem import Problem
 from bot.domain.transcript import Message, Prompt, Role
@@ -51,10 +50,7 @@ class Survey:
 
     def mentioned(self, transcript: Transcript) -> list[str]:
         said = " ".join(message.text[:2000] for message in transcript.messages if message.role is Role.USER)
-        said = said.lower()
-        present = (name for name in self._inventory.names if name.lower() in said)
-        # A name may take an ending, as in Czech, but web12 is not web1.
-        return [name for name in present if re.search(rf"(?<!\w){re.escape(name.lower())}(?!(?<=\d)\d)", said)]
+        return mentioned(self._inventory.names, said)
 
     async def _facts(self, name: str) -> str:
         if name not in self._known or time.monotonic() - self._known[name][0] > FRESH_SECONDS:
@@ -98,6 +94,8 @@ class PromptBuilder:
         config, small, tools = self._services.config, context.model.small, await toolbox.offered(context)
         facts = await self._facts(context, transcript, around)
         system = templates(config.workspace).render("small.md.j2" if small else "system.md.j2", **facts)
+        if context.turn.incident:
+            system += "\n\n" + templates(config.workspace).render("incident.md.j2")
         messages = transcript.messages if small else await self._up_to_date(context, transcript, facts)
         if transcript.summary:
             messages = (Message(Role.USER, f"[Summary of the conversation so far]\n{transcript.summary}"), *messages)

@@ -28,6 +28,7 @@ T = TypeVar("T")
 LONGEST_BACKOFF_SECONDS = 60
 MOST_SURPRISES = 5  # past these, the message would block its chat
 MOST_MERGED = 20
+_AMENDING = (Kind.CLOSE, Kind.REMARK)  # these need the slot's message, and don't replace it
 _DIRECTION_MARKS = re.compile("[\u202a-\u202e\u2066-\u2069]")  # a host's output could make a line read backwards
 
 
@@ -70,6 +71,13 @@ class Delivery:
         if message.kind is Kind.CLOSE:
             if ref and shown:
                 await channel.remove_buttons(ref, shown)
+            return
+        if message.kind is Kind.REMARK:
+            if ref and shown:
+                text = "\n\n".join([shown.text, *(part.text for part in channel.split(message))]).strip()
+                await self._record(
+                    _fill_slot, job, message.slot, await channel.edit(ref, replace(shown, text=text)), shown
+                )
             return
         parts, first = channel.split(self._masked(message)), work.sent
         for number in range(first, len(parts)):
@@ -123,11 +131,11 @@ def _merge_statuses(tx: Tx, job: Job, message: Outbound) -> Outbound:
 def _open_slot(tx: Tx, job: Job, message: Outbound) -> tuple[str, Outbound | None] | None:
     """What the slot shows now. None if a newer version of the message waits, so that this one can be skipped."""
     jobs.hold(tx, job)
-    if any(later.slot == message.slot and later.kind is not Kind.CLOSE for _, later in _behind(tx, job)):
+    if any(later.slot == message.slot and later.kind not in _AMENDING for _, later in _behind(tx, job)):
         return None
     place = {"conversation": message.address.key, "slot": message.slot}
     row = tx.execute(select(slots).filter_by(**place)).first()
-    if message.kind is Kind.CLOSE and not (row and row.ref):
+    if message.kind in _AMENDING and not (row and row.ref):
         return None
     if row is None:
         tx.execute(slots.insert().values(**place, sent_at=time.time()))

@@ -19,6 +19,11 @@ def send(tx: Tx, message: Outbound) -> None:
     jobs.post(tx, message.address, jobs.OUTBOX, Deliver(message))
 
 
+def revise(tx: Tx, message: Outbound) -> None:
+    """A new version of a slot's message. It is nothing new said, so the last question stands."""
+    jobs.post(tx, message.address, jobs.OUTBOX, Deliver(message))
+
+
 def say(tx: Tx, address: Address, text: str, file: File | None = None, slot: str = "") -> None:
     send(tx, Outbound(address, str(text), file=file, slot=slot))
 
@@ -36,3 +41,12 @@ def sent_at(tx: Tx, address: Address, slot: str) -> float | None:
     """When the slot's message went to the platform. None if nobody can have seen it yet."""
     moment: float | None = tx.scalar(select(slots.c.sent_at).filter_by(conversation=address.key, slot=slot))
     return moment
+
+
+def reference(tx: Tx, address: Address, slot: str) -> str:
+    """The platform's for the slot's message, once that is delivered."""
+    return tx.scalar(select(slots.c.ref).filter_by(conversation=address.key, slot=slot)) or ""
+
+
+def is_waiting(tx: Tx, address: Address, slot: str) -> bool:
+    return any(job.read(Deliver).message.slot == slot for job in jobs.waiting(tx, address, lane=jobs.OUTBOX))

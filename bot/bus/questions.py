@@ -108,6 +108,13 @@ def amend(tx: Tx, question: Question, **subject: Any) -> None:
     tx.execute(questions.update().filter_by(id=question.id).values(subject=question.subject | subject))
 
 
+def remark(tx: Tx, question: Question, text: str) -> None:
+    """Put a line between its text and its buttons, or with no text take that away."""
+    if question.subject.get("remark", "") != text:
+        amend(tx, question, remark=str(text))
+        outbox.send(tx, Outbound(question.address, str(text), kind=Kind.REMARK, slot=question.slot))
+
+
 def close(tx: Tx, question: Question, answer: str = WITHDRAWN) -> bool:
     """Record the answer and take the buttons away. False if it had one already."""
     if not tx.execute(questions.update().filter_by(id=question.id, answer=None).values(answer=answer)).rowcount:

@@ -18,6 +18,7 @@ class SubagentResult(Work, kind="subagent_result"):
     subagent: str
     text: str
     ok: bool
+    person: str = ""  # for whom it worked
 
 
 def spawn(tx: Tx, parent: Turn, brief: str, mode: Mode, *, model: str = "", report_to_parent: bool = True) -> str:
@@ -27,7 +28,7 @@ def spawn(tx: Tx, parent: Turn, brief: str, mode: Mode, *, model: str = "", repo
     subagents.add(tx, subagent, parent.address, parent.task, brief, mode is Mode.WRITER, origin)
     transcripts.begin(tx, subagent, None, brief)
     transcripts.append(tx, subagent, Message(Role.USER, brief))
-    resume(tx, replace(fresh, session=subagent, mode=mode, subagent=subagent, model=model))
+    resume(tx, replace(fresh, session=subagent, mode=mode, subagent=subagent, model=model, incident=parent.incident))
     return subagent
 
 
@@ -35,9 +36,9 @@ def resume(tx: Tx, turn: Turn) -> None:
     jobs.post(tx, turn.address, _lane(turn.subagent), turn)
 
 
-def report(tx: Tx, address: Address, subagent: str, text: str, *, ok: bool) -> None:
+def report(tx: Tx, address: Address, subagent: str, text: str, *, ok: bool, person: str = "") -> None:
     if subagents.advance(tx, subagent, (State.WORKING,), State.REPORTING):
-        jobs.post(tx, address, jobs.INBOX, SubagentResult(subagent, text, ok))
+        jobs.post(tx, address, jobs.INBOX, SubagentResult(subagent, text, ok, person))
 
 
 def call_off(tx: Tx, address: Address, subagent: str) -> None:

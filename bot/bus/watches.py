@@ -61,5 +61,9 @@ def add(tx: Tx, address: Address, watch: Watch, first: datetime) -> None:
     jobs.post(tx, address, f"watch:{new_id()}", watch, due=first.timestamp())
 
 
+def check_now(tx: Tx, address: Address, task: str, person: str) -> None:
+    jobs.post(tx, address, f"watch:{new_id()}", Watch(task, "", person))
+
+
 def listed(tx: Tx, address: Address) -> list[tuple[jobs.Job, Watch]]:
     return [(job, job.read(Watch)) for job in jobs.waiting(tx, address, kind=Watch)]

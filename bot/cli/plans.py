@@ -57,10 +57,13 @@ def show(config: Config, slug: str, as_json: bool) -> None:
 def check(current_config: Callable[[], Config], file: Path, strict: bool) -> None:
     from bot.hosts.inventory.inventory import Inventory
     from bot.plans.findings import lint
+    from bot.plans.format.alert_rules import rule_of
     from bot.plans.hosts import as_configured
     from bot.plans.unrolling import check_names
 
     check_names(plan := parse(read_plan_file(file)))
+    for line in plan.alerts:
+        rule_of(line)
     _print(_parsed(plan))
     hosts = secrets = None  # names are checked only against a config that has some, so that CI needs none
     with suppress(*([] if strict else [click.ClickException])):
@@ -107,9 +110,7 @@ def _parsed(plan: Plan) -> dict[str, Any]:
             if item.get(name, default) == default:
                 item.pop(name, None)
     parts["verification"] = parts.pop("checks")
-    if not plan.parameters:
-        del parts["parameters"]
-    return parts
+    return {name: part for name, part in parts.items() if part or name not in ("parameters", "alerts")}
 
 
 def _print(value: object) -> None:

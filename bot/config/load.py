@@ -15,7 +15,7 @@ from pydantic import BaseModel, ValidationError
 from bot.config import platforms
 from bot.config.fields import NO_HANDLES
 from bot.config.files import BoundedLoader, read_text
-from bot.config.names import BadGroup
+from bot.config.names import BadSetting
 from bot.config.schema import Accounts, Config, with_platforms
 
 MAX_DEPTH = 20
@@ -128,8 +128,8 @@ class _Reader:
             # A misspelt key also leaves the right one missing; the misspelling is the cause.
             error = min(invalid.errors(), key=lambda each: each["type"] != "extra_forbidden")
             path = tuple(part for part in error["loc"] if part != "[key]")
-            if isinstance(cause := error.get("ctx", {}).get("error"), BadGroup):
-                path = ("groups", cause.name)
+            if isinstance(cause := error.get("ctx", {}).get("error"), BadSetting):
+                path = cause.path
             raise self._error(path, _explain(error["type"], error["msg"], error["input"], path)) from None
 
     def _value(self, node: yaml.Node, path: KeyPath, is_script: bool = False) -> Any:

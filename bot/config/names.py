@@ -9,9 +9,17 @@ from graphlib import CycleError, TopologicalSorter
 _BLANK = re.compile("[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]")
 
 
-class BadGroup(ValueError):
-    def __init__(self, name: str, reason: str) -> None:
+class BadSetting(ValueError):
+    """Found in the config as a whole, so it says which key it is about."""
+
+    def __init__(self, path: tuple[str, ...], reason: str) -> None:
         super().__init__(reason)
+        self.path = path
+
+
+class BadGroup(BadSetting):
+    def __init__(self, name: str, reason: str) -> None:
+        super().__init__(("groups", name), reason)
         self.name = name
 
 

@@ -14,6 +14,8 @@ class Platform(Section):
     """The part of a plug-in that the config needs. `bot.channels.plugin` has the rest."""
 
     account_shape: ClassVar[str] = r"(?!)"  # the pattern by which /addperson knows one of its ids
+    chat_shape: ClassVar[str] = r"(\S+)()"  # a chat's id and its thread's, as an alert source gives them
+    chat_example: ClassVar[str] = "CHAT"
     slash: ClassVar[str] = "/"  # what starts a command there
     rank: ClassVar[int] = 100  # its place in lists
 
@@ -28,6 +30,10 @@ class Platform(Section):
     @property
     def polls(self) -> bool:
         """Whether only one worker at a time may listen."""
+        return False
+
+    def has_threads(self, chat: str) -> bool:
+        """Whether an incident there gets a thread, whose id is then its message's reference."""
         return False
 
 

@@ -12,6 +12,7 @@ from platformdirs import user_data_path
 from pydantic import AfterValidator, Field, create_model, model_validator
 
 from bot.config import platforms
+from bot.config.alerts import Alerts
 from bot.config.fields import (
     FilePath,
     HostName,
@@ -26,8 +27,9 @@ from bot.config.fields import (
     Words,
 )
 from bot.config.models import ModelConfig
-from bot.config.names import check_groups
+from bot.config.names import BadSetting, check_groups
 from bot.config.platforms import Platform
+from bot.domain.chat import TERMINAL, Address
 
 
 def _zone(value: str) -> str:
@@ -174,6 +176,7 @@ class Config(Section):
     web: Web = Field(default_factory=Web)
     mcp_servers: dict[str, McpServer] = Field({}, alias="mcpServers")
     language_servers: dict[str, LanguageServer] = {}
+    alerts: Alerts = Field(default_factory=Alerts)
     telemetry: Telemetry = Field(default_factory=Telemetry)
 
     _file: Path | None = None
@@ -189,6 +192,11 @@ class Config(Section):
             if name not in self.models:
                 raise ValueError(f"roles.{role} names {name!r}, which is not under models")
         check_groups(self.groups, self.hosts)
+        for name, source in self.alerts.sources.items():
+            try:
+                self.conversation(source.chat)
+            except ValueError as fault:
+                raise BadSetting(("alerts", "sources", name, "chat"), str(fault)) from None
         return self
 
     @property
@@ -222,6 +230,18 @@ class Config(Section):
 
         return get_localzone()
 
+    def conversation(self, written: str) -> Address:
+        """The one that `platform:chat` means."""
+        name, _, chat = (part.strip() for part in written.partition(":"))
+        if name == TERMINAL and not self.platforms:
+            return Address(TERMINAL, chat)
+        if not (platform := self.platforms.get(name := name.lower())):
+            known = ", ".join(self.platforms) or "none yet"
+            raise ValueError(f"write a configured platform ({known}), a colon and a chat's id, as in telegram:111")
+        if not (found := re.fullmatch(platform.chat_shape, chat)):
+            raise ValueError(f"{chat!r} is not a chat's id. Write {name}:{platform.chat_example}")
+        return Address(name, *found.groups(""))
+
     def add_host(self, name: str, host: HostConfig) -> None:
         """The one change to a config in use. It makes a new dict, since a thread may be going through the old."""
         vars(self)["hosts"] = self.hosts | {name: host}
@@ -238,6 +258,7 @@ class Config(Section):
             values |= {value for name, value in model.headers.items() if _SECRET_NAME.search(name)}
         for server in self.mcp_servers.values():
             values |= {value for name, value in {**server.env, **server.headers}.items() if _SECRET_NAME.search(name)}
+        values = values.union(*(source.tokens() for source in self.alerts.sources.values()))
         return values.union(*(part.tokens() for part in self.platforms.values())) - {""}
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from enum import Enum, auto
 
+from bot.alerts import updates
 from bot.approvals.record import CARD, has_seen
 from bot.bus import jobs, outbox, questions
 from bot.bus.questions import Choice, Question
@@ -18,7 +19,7 @@ from bot.plans.format.plan import State
 from bot.plans.ledger import WAITING, PlanRecord
 from bot.runs import journal
 from bot.runs.spec import Spec
-from bot.store import conversations, transcripts
+from bot.store import conversations, incidents, transcripts
 from bot.store.schema import Tx
 
 CLOCK_SKEW_SECONDS = 5
@@ -92,10 +93,14 @@ def _approve(tx: Tx, request: Request, found: OnDisk, decision: Decision) -> Wor
 
 
 def _passed_to_approvers(tx: Tx, request: Request, record: PlanRecord, spec: Spec, decision: Decision) -> bool:
-    """An author who may not approve asks those who may."""
+    """An author who may not approve asks those who may. So does whoever is first at an alert's card."""
     person, second = request.person, request.rights.needed(spec.hosts) > 1
     may_approve = request.chat.people.may_approve(person, record.author, second=second)
-    if may_approve or person.id != record.author or record.state not in WAITING:
+    if (
+        may_approve
+        or not (person.id == record.author or incidents.of_plan(tx, record.slug))
+        or record.state not in WAITING
+    ):
         return False
     if not (request.firsthand and decision.sure):
         _confirm(tx, request, record, spec, decision)
@@ -162,6 +167,7 @@ def release(tx: Tx, request: Request, record: PlanRecord, news: str) -> None:
         transcripts.post_mail(tx, conversation.session, f"[The plan {record.slug} {news}.]")
         if conversation.held_by == record.slug and conversation.mode is Mode.PLAN and conversation.earlier_mode:
             conversations.change(tx, address, mode=conversation.earlier_mode, earlier_mode=None, awaiting_task=False)
+    updates.refresh_for_plan(tx, request.config, record.slug)
     here = conversations.get(tx, request.address)
     still_planning = here.earlier_mode is not None
     plan = here.held_by if still_planning else record.slug

@@ -77,7 +77,9 @@ async def take_plan(request: Request, inbound: Received) -> bool:
     def work(tx: Tx) -> Work:
         if inbound.text:  # its caption is read after the card
             jobs.post(tx, request.address, jobs.INBOX, replace(inbound, attachments=()))
-        return ShowPlan(store_plan(tx, request, text, title, name, known))
+        return ShowPlan(
+            store_plan(tx, request.chat.folder, text, title, name, known, request.person.id, request.address)
+        )
 
     await request.commit(work)
     return True

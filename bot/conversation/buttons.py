@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from bot.agent.consent import HOST_KEY, PERMISSION
+from bot.alerts import updates
 from bot.approvals import stops, two_person
 from bot.approvals.record import CARD
 from bot.bus import questions
@@ -10,7 +11,7 @@ from bot.bus.questions import Question
 from bot.conversation import filling, offers, turns
 from bot.conversation.approval import Decision, Wish, decide
 from bot.conversation.choosing import WHICH
-from bot.conversation.commands import adding
+from bot.conversation.commands import adding, incidents
 from bot.conversation.commands.plans import LISTED, open_plan, rehearse_plan, show_plan
 from bot.conversation.request import Request, in_transaction
 from bot.conversation.turns import OFFER
@@ -150,4 +151,5 @@ _HANDLERS = {
     LISTED: open_plan,
     turns.VALUE: filling.tapped,
     adding.ADDITION: adding.tapped,
+    updates.QUESTION: incidents.tapped,
 }

@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
+from bot.alerts import updates
 from bot.approvals.record import CARD, covered_before, note_shown
 from bot.bus import jobs, outbox, questions
 from bot.bus.questions import Choice
 from bot.conversation.request import ChatServices, Request
-from bot.domain.chat import File
+from bot.domain.chat import Address, File
 from bot.domain.markdown import paragraphs
 from bot.domain.problem import Phrase, Problem
 from bot.domain.work import FilePlan, ShowPlan, Work
@@ -68,21 +69,24 @@ async def file_plan(request: Request, filing: FilePlan) -> None:
 
     def store(tx: Tx) -> ShowPlan:
         outbox.status(tx, request.address, request.texts("agent.writing"))
-        wanted = ShowPlan(store_plan(tx, request, filing.text, title, filing.slug, filing.revises), by_model=True)
+        made = filing.text, title, filing.slug, filing.revises
+        slug = store_plan(tx, request.chat.folder, *made, request.person.id, request.address)
+        wanted = ShowPlan(slug, by_model=True)
         jobs.note(tx, request.job, wanted)
         return wanted
 
     await show_card(request, await request.database.do(store))
 
 
-def store_plan(tx: Tx, request: Request, text: str, title: str, wanted_slug: str, revises: str) -> str:
-    folder = request.chat.folder
+def store_plan(
+    tx: Tx, folder: PlanFolder, text: str, title: str, wanted_slug: str, revises: str, author: str, place: Address
+) -> str:
     slug = revises or _left_by_a_crash(tx, folder, wanted_slug, text)
     slug = slug or folder.create(wanted_slug, text, lambda candidate: ledger.get(tx, candidate) is not None)
     found = folder.read(slug) if revises and folder.path(slug).exists() else text
     if ledger.digest_of(found) != ledger.digest_of(text):
         ledger.record(tx, slug, found, title)  # a hand edit that nobody has seen yet must not vanish
-    ledger.record(tx, slug, text, title, author=request.person.id, conversation=request.address.key)
+    ledger.record(tx, slug, text, title, author=author, conversation=place.key)
     if revises:
         folder.replace(slug, text)
     return slug
@@ -97,7 +101,7 @@ def _left_by_a_crash(tx: Tx, folder: PlanFolder, wanted_slug: str, text: str) ->
 
 
 async def show_card(request: Request, wanted: ShowPlan) -> None:
-    chat, texts = request.chat, request.texts
+    chat, texts, is_unasked = request.chat, request.texts, wanted.name or wanted.unasked
     found = await read_plan(chat, slug := wanted.slug)
     await chat.runs.remember_files(spec := found.spec)
     levels = await _levels(chat, spec)
@@ -112,7 +116,7 @@ async def show_card(request: Request, wanted: ShowPlan) -> None:
     def work(tx: Tx) -> Work | None:
         if (record := ledger.get(tx, slug)) is None or record.revision != revision:
             return wanted  # it was revised while the card was being made
-        if wanted.name and record.state not in WAITING:  # somebody else was quicker
+        if is_unasked and record.state not in WAITING:  # somebody else was quicker
             return None
         note = wanted.note or ("" if record.state in WAITING else "chat.again")
         note = note and texts(note, slug=slug, state=Phrase(f"plans.state_{record.state}"), name=wanted.name)
@@ -129,11 +133,14 @@ async def show_card(request: Request, wanted: ShowPlan) -> None:
         if wanted.at:
             note += " " + texts("chat.wanted_time", time=datetime.fromtimestamp(wanted.at, request.config.zone))
             choices.insert(2, Choice("schedule", texts.plain("chat.button_schedule")))
-        ask(tx, request, record, spec, "card", paragraphs(note, shown.text), choices, shown.file, wanted.at)
-        if wanted.name:  # what they type next may well be about something of their own
+        text = paragraphs(note, updates.card_heading(tx, slug, texts), shown.text)
+        ask(tx, request, record, spec, "card", text, choices, shown.file, wanted.at)
+        updates.refresh_for_plan(tx, request.config, slug)
+        if is_unasked:  # what they type next may well be about something of their own
             outbox.move_on(tx, request.address)
-            own = {"plan": before.plan or slug, "awaiting_task": before.awaiting_task}
-            conversations.change(tx, request.address, plan_in_focus=False, **own)
+            own = before.plan if before.earlier_mode else before.plan or slug
+            conversations.change(tx, request.address, plan=own, plan_in_focus=False, awaiting_task=before.awaiting_task)
+        if wanted.name:
             transcripts.post_mail(tx, before.session, f"[The user has been asked to approve the plan {slug}.]")
         return None
 

@@ -3,6 +3,7 @@
 import time
 from dataclasses import replace
 
+from bot.alerts import updates
 from bot.bus import jobs
 from bot.bus.subagents import SubagentResult
 from bot.conversation import turns, watching
@@ -14,7 +15,7 @@ from bot.runs import journal, scheduler
 from bot.runs.drift import baseline_of
 from bot.runs.run import snapshot_scope
 from bot.runs.work import OpenStepDue, Replan, RunEnded
-from bot.store import archive, conversations, snapshots, spending, subagents, transcripts
+from bot.store import archive, conversations, incidents, snapshots, spending, subagents, transcripts
 from bot.store.schema import Tx, load
 from bot.store.subagents import State
 from bot.store.tables import RunState
@@ -30,8 +31,11 @@ def subagent_reported(tx: Tx, request: Request, report: SubagentResult) -> Work 
     outcome = State.DONE if report.ok else State.FAILED
     if not subagent or not subagents.advance(tx, subagent.id, (State.REPORTING,), outcome):
         return None  # it was stopped, and a late result must not revive the work
+    if incident := incidents.investigated_by(tx, subagent.id):  # a person has called it off
+        updates.refresh(tx, request.config, incident)
+        return None
     if not subagent.parent:
-        watching.tell(tx, request, subagent.brief.splitlines()[0], report.text, report.ok)
+        watching.tell(tx, request, subagent.brief.splitlines()[0], report)
         return None
     parent = load(Turn, subagent.parent)
     heading = f"[Subagent {subagent.id} {'reports' if report.ok else 'failed'}. Its task: {subagent.brief[:200]}]"
@@ -48,6 +52,7 @@ def subagent_reported(tx: Tx, request: Request, report: SubagentResult) -> Work 
 @in_transaction
 def run_ended(tx: Tx, request: Request, ended: RunEnded) -> None:
     archive.keep(tx, "receipt", ended.slug, ended.receipt)
+    updates.after_run(tx, request.config, ended.slug, ended.state)
     news = f"[The run of {ended.slug} ended as {ended.state}, and only a person can start another. Its receipt:]"
     transcripts.post_mail(tx, request.conversation.session, f"{news}\n{ended.receipt[:3000]}")
 

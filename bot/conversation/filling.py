@@ -14,6 +14,7 @@ from bot.domain.markdown import escape, paragraphs
 from bot.domain.problem import Problem
 from bot.domain.work import ShowPlan, Work
 from bot.plans.folder import PlanFolder
+from bot.plans.format.alert_rules import rule_of
 from bot.plans.format.parameters import NAME, check_value
 from bot.plans.format.parse import parse
 from bot.plans.format.plan import Parameter, Plan
@@ -41,6 +42,8 @@ def read(folder: PlanFolder, name: str) -> tuple[Source, Plan]:
     source = Source.saved(folder, name)
     try:
         check_names(plan := parse(source.text))
+        for line in plan.alerts if source.key else ():
+            rule_of(line)
     except Problem as fault:
         raise Problem("chat.bad_plan", path=folder.shown_path(name), reason=fault.phrase) from None
     return source, plan

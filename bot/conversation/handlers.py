@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import Any
 
+from bot.alerts.work import ShowDigest, ShowIncident, Triage
 from bot.approvals.rights import Refused
 from bot.bus import jobs, outbox, questions
 from bot.bus.jobs import Job
@@ -18,6 +19,7 @@ from bot.conversation import (
     cards,
     events,
     filling,
+    investigating,
     language,
     offers,
     replies,
@@ -30,7 +32,7 @@ from bot.conversation.commands import registry
 from bot.conversation.request import ChatServices, Request, texts_for
 from bot.domain.chat import Inbound
 from bot.domain.problem import Problem
-from bot.domain.work import FilePlan, OfferButton, Received, ShowPlan, StepTurnEnded, Work
+from bot.domain.work import FilePlan, Investigated, OfferButton, Received, ShowPlan, StepTurnEnded, Work
 from bot.runs.work import OpenStepDue, Replan, RunEnded, ScheduledRun
 from bot.store import audit
 from bot.store.conversations import Conversation
@@ -87,6 +89,10 @@ _EVENTS: dict[type[Work], Callable[[Request, Any], Awaitable[None]]] = {
     OpenStepDue: events.open_step,
     RunEnded: events.run_ended,
     Replan: events.replan,
+    Triage: investigating.triage,
+    Investigated: investigating.conclude,
+    ShowIncident: investigating.show,
+    ShowDigest: investigating.show_digest,
 }
 
 

@@ -4,10 +4,11 @@ import asyncio
 import logging
 import time
 
+from bot.alerts.work import ShowDigest, ShowIncident, Triage
 from bot.bus.watches import Watch
 from bot.domain.problem import Problem
 from bot.domain.turn import Turn
-from bot.domain.work import Deliver, FilePlan, Received, ShowPlan, Work
+from bot.domain.work import Deliver, FilePlan, Investigated, Received, ShowPlan, Work
 from bot.hosts.files import attachments
 from bot.i18n.texts import ENGLISH
 from bot.runs import journal, transitions
@@ -24,6 +25,7 @@ FIRST_SECONDS = 60
 EVERY_SECONDS = 3600
 
 _KEPT: tuple[type[Work], ...] = (Deliver, Watch, FilePlan, ShowPlan, RunEnded, Received, Turn, ScheduledRun)
+_KEPT += (ShowIncident, ShowDigest, Triage, Investigated)
 
 
 async def keep_house(services: Services) -> None:

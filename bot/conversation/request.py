@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import Concatenate, ParamSpec
 
+from bot.alerts.intake import Intake
 from bot.approvals.rights import Actor, People, Person, Rights
 from bot.bus import jobs, outbox
 from bot.bus.channel import Channel
@@ -34,6 +35,7 @@ class ChatServices:
     runs: RunService
     folder: PlanFolder
     channels: Mapping[str, Channel]
+    alerts: Intake
 
     @property
     def people(self) -> People:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from bot.agent.consent import PERMISSION
+from bot.alerts import briefing
 from bot.bus import jobs, outbox, questions
 from bot.bus import subagents as subagent_bus
 from bot.bus.questions import Choice, Question
@@ -11,7 +12,8 @@ from bot.domain.chat import Address
 from bot.domain.transcript import Message, Role
 from bot.domain.turn import Mode, Turn
 from bot.domain.work import StepTurnEnded, Work
-from bot.store import conversations, subagents, transcripts
+from bot.store import conversations, incidents, subagents, transcripts
+from bot.store.conversations import Conversation
 from bot.store.schema import Tx, load
 from bot.tools.asking import CHOICE
 
@@ -35,6 +37,8 @@ def begin(tx: Tx, request: Request, text: str, mode: Mode | None = None) -> Work
     if conversation.awaiting_task:
         outbox.status(tx, address, request.texts("agent.exploring"))
     conversations.change(tx, address, awaiting_task=False, plan_in_focus=False)
+    if request.inbound and not turn.in_step:
+        _tell_of_incidents(tx, address, conversation)
     outbox.move_on(tx, address)
     transcripts.begin(tx, turn.session, address, text)
     transcripts.deliver_mail(tx, turn.session)
@@ -90,6 +94,13 @@ def abandon(tx: Tx, address: Address) -> bool:
         subagent_bus.stop(tx, address, [each.id for each in subagents.find(tx, address, task=step.task)])
         jobs.post(tx, address, jobs.INBOX, StepTurnEnded(step.task, "", ok=False))
     return bool(waited or step)
+
+
+def _tell_of_incidents(tx: Tx, address: Address, conversation: Conversation) -> None:
+    for incident in filter(None, (incidents.get(tx, number) for number in conversation.incidents)):
+        transcripts.post_mail(tx, conversation.session, briefing.for_chat(tx, incident))
+    if conversation.incidents:
+        conversations.change(tx, address, incidents=())
 
 
 def _withdraw_questions(tx: Tx, address: Address, result: str) -> Question | None:

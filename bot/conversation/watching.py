@@ -4,11 +4,14 @@ import re
 import time
 from datetime import datetime
 
+from bot.alerts.intake import Arrival
 from bot.bus import jobs, outbox, watches
 from bot.bus import subagents as subagent_bus
+from bot.bus.subagents import SubagentResult
 from bot.bus.watches import Purpose
-from bot.conversation import turns
 from bot.conversation.request import FRESH_SECONDS, Request
+from bot.domain.alerts import Alert
+from bot.domain.host_names import mentioned
 from bot.domain.turn import Mode
 from bot.store.schema import Tx
 
@@ -47,14 +50,17 @@ async def fell_due(request: Request, watch: watches.Watch) -> None:
     await request.database.do(work)
 
 
-def tell(tx: Tx, request: Request, task: str, text: str, ok: bool) -> None:
+def tell(tx: Tx, request: Request, task: str, result: SubagentResult) -> None:
+    """Trouble opens an incident, or keeps one open, and an all-clear resolves it."""
     is_report, task, texts = task.startswith(_REPORT), task.removeprefix(_REPORT), request.texts
-    heading = texts("watches.report" if is_report else "watches.found", task=task)
-    found, all_clear = _ENDS_CLEAR.subn("", text)
-    if not ok:
-        request.say(tx, "watches.failed", task=task, reason=text)
-    elif not all_clear:
-        fix = f"Plan a fix for this.\n[A routine check found:]\n{text}"
-        turns.offer_planning(tx, request, f"{heading}\n\n{text}", "chat.button_plan_fix", fix)
-    elif is_report:
+    found, all_clear = _ENDS_CLEAR.subn("", result.text)
+    if not result.ok:
+        request.say(tx, "watches.failed", task=task, reason=result.text)
+        return
+    if is_report:
+        heading = texts("watches.report", task=task)
         outbox.say(tx, request.address, f"{heading}\n\n{found.strip() or texts('watches.all_clear')}")
+    about = {"task": task, "found" if is_report else "summary": found}  # a report has just said it
+    alert = Alert(texts.plain("watches.check", task=task), annotations=about, fingerprint=task, firing=not all_clear)
+    intake, hosts = request.chat.alerts, mentioned(request.config.hosts, found) or mentioned(request.config.hosts, task)
+    intake.store(tx, [Arrival(intake.cleaned(alert), tuple(hosts), request.address, "", result.person)])

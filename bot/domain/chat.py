@@ -113,6 +113,7 @@ class Kind(StrEnum):
     REPLY = "reply"
     STATUS = "status"  # rings no phone; several that wait and have no slot may be merged
     CLOSE = "close"  # takes the buttons off the message in `slot`
+    REMARK = "remark"  # adds a last line to the message in `slot`, in place of any earlier one; no channel sees it
 
 
 @dataclass(frozen=True)
@@ -123,3 +124,5 @@ class Outbound:
     file: File | None = None
     kind: Kind = Kind.REPLY
     slot: str = ""  # a later message with the same slot replaces this one in place
+    quiet: bool = False  # a reply that rings no phone
+    opens_thread: bool = False  # answers under it are a conversation of their own

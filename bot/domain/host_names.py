@@ -23,6 +23,13 @@ def host_ranges(names: Iterable[str], room: int | None = None) -> str:
     return ", ".join(parts)
 
 
+def mentioned(names: Iterable[str], text: str) -> list[str]:
+    """A name may take an ending, as in Czech, but web12 is not web1."""
+    said = text.lower()
+    present = (name for name in names if name.lower() in said)
+    return [name for name in present if re.search(rf"(?<!\w){re.escape(name.lower())}(?!(?<=\d)\d)", said)]
+
+
 def by_number(name: str) -> str:
     """A sort key that puts web2 before web10."""
     return re.sub("[0-9]+", lambda number: number[0].zfill(10), name)

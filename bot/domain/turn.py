@@ -42,6 +42,8 @@ class Turn(Work, kind="turn"):
     looks: tuple[str, ...] = ()  # the last calls, as its status message lists them
     slot: str = ""  # that message's
     fallback: FilePlan | None = None  # what is filed if the turn ends with nothing better
+    incident: int = 0  # the one that it investigates, as a subagent in Plan mode
+    families: tuple[str, ...] = ()  # the tools that an investigation has loaded
 
 
 @dataclass(frozen=True)

@@ -43,6 +43,15 @@ class ShowPlan(Work, kind="show_plan"):
     by_model: bool = False
     name: str = ""  # of the colleague on whose behalf it comes, unasked
     at: float = 0  # when they would like it to run
+    unasked: bool = False  # it comes on an alert's behalf
+
+
+class Investigated(Work, kind="investigated"):
+    incident: int
+    subagent: str
+    text: str
+    ok: bool
+    filing: FilePlan | None = None
 
 
 class OfferButton(Work, kind="offer_button"):

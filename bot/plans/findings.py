@@ -142,6 +142,7 @@ def _of_names(plan: Plan, hosts: Collection[str] | None, secrets: Collection[str
     substituted = {name for command in commands for name in _SUBSTITUTED.findall(command)}
     for number, step in (*enumerate(plan.steps, 1), *((0, check.as_step) for check in plan.checks)):
         names = [*step.host.split(","), step.via, step.action.source_host if isinstance(step.action, Copy) else ""]
+        names = [name for name in names if not values.used(name)]  # a runbook's, which has no value yet
         unknown = [name for name in names if hosts is not None and name not in hosts and name not in ("", "local")]
         yield from (Finding("drafts.unknown_host", number, name) for name in unknown)
     for number, _, action, _ in _parts(plan):

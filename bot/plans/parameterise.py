@@ -9,7 +9,7 @@ from typing import Any
 
 from bot.domain.problem import Problem
 from bot.plans import values
-from bot.plans.format.parameters import values_of, with_values
+from bot.plans.format.parameters import values_of, with_values, without_values
 from bot.plans.format.parse import parse
 from bot.plans.format.plan import Parameter, Plan
 from bot.plans.unrolling import check_names
@@ -29,13 +29,9 @@ def with_parameters(plan: Plan, proposal: object, write: Callable[[Plan], str]) 
         if _actions(trial) != _actions(result):
             with suppress(Problem):
                 trial = replace(trial, parameters=(*result.parameters, parameter))
-                if _actions_with(write(without_values(trial)), values_of(trial.parameters)) == _actions(plan):
+                if _actions_with(without_values(write(trial)), values_of(trial.parameters)) == _actions(plan):
                     result = trial
     return result
-
-
-def without_values(plan: Plan) -> Plan:
-    return replace(plan, parameters=tuple(replace(each, value=None) for each in plan.parameters))
 
 
 def _proposed(proposal: object) -> list[Parameter]:

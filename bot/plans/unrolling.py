@@ -60,7 +60,7 @@ def check_names(plan: Plan) -> None:
         own = {f"output:{step.save}"} if step.save else set()
         if own & known:
             raise Problem("rollouts.saved_twice", place=place, name=step.save)
-        for key in values.used(*texts_of(step), step.undo):
+        for key in values.used(*texts_of(step), step.undo, step.host, step.via):
             is_known = key in known or (key in own and key not in values.used(*texts_of(step)))
             if not (is_known or key.startswith("host:")):
                 raise Problem(f"rollouts.unknown_{key.partition(':')[0]}", place=place, name=key.partition(":")[2])

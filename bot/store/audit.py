@@ -1,7 +1,7 @@
 """Who approved, ran and changed what. Entries are only ever added."""
 
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -32,7 +32,12 @@ def append(tx: Tx, event: str, **details: Any) -> None:
     tx.execute(audit.insert(), {"at": time.time(), "event": event, "details": details, **about})
 
 
-def entries(
+def entries(tx: Tx, /, **wanted: Any) -> list[dict[str, Any]]:
+    """`rows`, with each time written out."""
+    return [_entry(row) for row in rows(tx, **wanted)]
+
+
+def rows(
     tx: Tx,
     *,
     plan: str = "",
@@ -41,7 +46,7 @@ def entries(
     until: float | None = None,
     after: int = 0,
     limit: int = 1000,
-) -> list[dict[str, Any]]:
+) -> Sequence[Row[Any]]:
     """Oldest first. For the next page, pass the last entry's id as `after`."""
     query = select(audit).where(audit.c.id > after)
     if plan:
@@ -52,7 +57,7 @@ def entries(
         query = query.where(audit.c.at >= since)
     if until is not None:
         query = query.where(audit.c.at < until)
-    return [_entry(row) for row in tx.execute(query.order_by(audit.c.id).limit(limit))]
+    return tx.execute(query.order_by(audit.c.id).limit(limit)).all()
 
 
 def changes(tx: Tx, hosts: Collection[str], since: float) -> Iterable[Row[Any]]:

@@ -40,6 +40,11 @@ def move(tx: Tx, old: Address, new: Address) -> None:
                 tx.execute(holder.update().filter_by(id=row_id).values({column.name: changed}))
 
 
+def present(tx: Tx, address: Address) -> Address:
+    """For an address from the config, which knows of no move."""
+    return replace(address, chat=settings.get(tx, f"moved:{Address(address.platform, address.chat).key}", address.chat))
+
+
 def _within(table: Any, prefix: str) -> Any:
     return table.c.conversation.startswith(prefix, autoescape=True)
 

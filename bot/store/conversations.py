@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import Column, Table, Text, bindparam, select
 
 from bot.domain.chat import Address
-from bot.domain.turn import Mode, OpenStep
+from bot.domain.turn import Mode, OpenStep, Turn
 from bot.store.schema import Json, Tx, dump, load, metadata
 
 conversations = Table(
@@ -45,6 +45,7 @@ class Conversation:
     editor: str = ""  # whose request last changed something here
     orchestrated: str = ""  # the plan whose open steps go to Orchestrator
     open_step: OpenStep | None = None
+    incidents: tuple[int, ...] = ()  # posted here since the model last heard of any
 
 
 _SELECT = select(conversations.c.state).where(conversations.c.conversation == bindparam("key"))
@@ -57,6 +58,15 @@ def get(tx: Tx, address: Address) -> Conversation:
     conversation = Conversation(session=new_id())
     tx.execute(conversations.insert(), {"conversation": address.key, "state": dump(conversation)})
     return conversation
+
+
+def of_turn(tx: Tx, turn: Turn) -> Conversation:
+    """An investigation takes from its chat only the language: no grant, folder, plan or choice of model."""
+    here = get(tx, turn.address)
+    if not turn.incident:
+        return here
+    own = Conversation(turn.session, turn.mode, language=here.language, language_source="configured")
+    return replace(own, families=turn.families)
 
 
 def change(tx: Tx, address: Address, **fields: Any) -> Conversation:

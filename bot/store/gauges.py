@@ -4,6 +4,7 @@ import time
 
 from sqlalchemy import case, func, select
 
+from bot.store.incidents import incidents
 from bot.store.schema import Tx
 from bot.store.spending import spending
 from bot.store.tables import RunState, jobs, runs, workers
@@ -16,6 +17,7 @@ def read(tx: Tx) -> dict[Key, float]:
     stages = {row[0]: row[1] for row in tx.execute(select(runs.c.stage, func.count()).group_by(runs.c.stage))}
     return {
         key("workers"): tx.execute(select(func.count()).select_from(workers)).scalar_one(),
+        key("incidents_firing"): tx.execute(select(func.count()).where(incidents.c.ended_at == 0)).scalar_one(),
         key("tokens_today"): float(tokens or 0),
         key("cost_today_dollars"): float(cost or 0),
         **{key("runs", stage=stage): stages.get(stage, 0) for stage in RunState},

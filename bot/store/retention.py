@@ -7,6 +7,7 @@ from sqlalchemy import ColumnElement, Row, Table, exists, literal, select, tuple
 
 from bot.domain.transcript import Role
 from bot.store.database import Database
+from bot.store.incidents import alerts, events, incidents
 from bot.store.schema import Tx
 from bot.store.spending import spending
 from bot.store.subagents import UNSETTLED, subagents
@@ -51,6 +52,9 @@ def _expired(now: float, before: float) -> list[tuple[Table, ColumnElement[bool]
         (subagents, subagents.c.state.not_in(UNSETTLED) & (subagents.c.created_at < before)),
         (mail, mail.c.at < before),
         (spending, spending.c.at < before),
+        (incidents, (incidents.c.ended_at > 0) & (incidents.c.ended_at < before)),
+        (alerts, (alerts.c.heard_at < now - DAY) & ~exists().where(incidents.c.id == alerts.c.incident)),
+        (events, (events.c.at < before) & ~exists().where(incidents.c.id == events.c.incident)),
     ]
 
 

@@ -32,7 +32,8 @@ class Spent:
 
 def add(tx: Tx, usage: Usage, *, task: str, session: str, person: str) -> None:
     amounts = {"tokens": usage.tokens, "cost": usage.cost, "at": time.time()}
-    tx.execute(_ADD, [{"scope": scope, **amounts} for scope in (f"task:{task}", f"session:{session}", _day(person))])
+    scopes = [f"task:{task}", f"session:{session}", _day(person), *([] if person else _last_hour()[:1])]
+    tx.execute(_ADD, [{"scope": scope, **amounts} for scope in scopes])
 
 
 def on_task(tx: Tx, task: str) -> Spent:
@@ -45,6 +46,16 @@ def in_session(tx: Tx, session: str) -> Spent:
 
 def today(tx: Tx, person: str) -> Spent:
     return _get(tx, _day(person))
+
+
+def unattended_last_hour(tx: Tx) -> int:
+    """The tokens that nobody asked for, which is what alerts cost."""
+    return sum(tx.scalars(select(spending.c.tokens).where(spending.c.scope.in_(_last_hour()))))
+
+
+def _last_hour() -> list[str]:
+    """Newest first, in slices of five minutes."""
+    return [f"unattended:{int(time.time() // 300) - back}" for back in range(13)]
 
 
 def _day(person: str) -> str:

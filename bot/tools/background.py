@@ -66,7 +66,7 @@ async def _starting(given: RunCommand, context: Context) -> Effect:
     return await command_effect(given, context)
 
 
-@tool(effect=_starting, family="background", gist="long commands")
+@tool(effect=_starting, family="background", gist="long commands", in_incidents=False)
 async def start_command(given: RunCommand, context: Context) -> Result:
     """Start a long shell command, such as a build or a server, and get its id."""
     confined = not (await command_effect(given, context)).changes
@@ -81,7 +81,7 @@ async def start_command(given: RunCommand, context: Context) -> Result:
         raise
 
 
-@tool(family="background")
+@tool(family="background", in_incidents=False)
 async def command_output(
     context: Context, id: str, wait: float = Field(0, ge=0, description="Seconds to wait for it to end")
 ) -> Result:
@@ -101,7 +101,7 @@ async def _stopping(context: Context, id: str) -> Effect:
     return Effect(changes=True, summary=Phrase("code.stop", command=command.text[:200]))
 
 
-@tool(effect=_stopping, family="background")
+@tool(effect=_stopping, family="background", in_incidents=False)
 async def stop_command(context: Context, id: str) -> Result:
     """Stop a started command and its children."""
     command = _find(context, id)

@@ -31,7 +31,7 @@ async def spawn_subagent(
     if mode is Mode.WRITER and context.turn.mode.read_only:
         raise Refusal("Subagents are read-only in this mode. Only the user can leave it, with /act.")
     limit = context.services.config.limits.subagents
-    if len(await context.services.database.do(subagents.find, context.turn.address)) >= limit:
+    if len(await context.services.database.do(subagents.awaited, context.turn.address)) >= limit:
         raise Refusal(f"{limit} subagents are working already. End your turn and wait for them.")
     if model and model not in context.services.roster.names:
         raise Refusal(f"Unknown model. Leave it out, or use one of: {', '.join(context.services.roster.names)}.")

@@ -28,12 +28,7 @@ async def load_tools(context: Context, name: str) -> Result:
     known = await toolbox.families(context)
     if name not in known:
         raise Refusal(f"No such family in this mode. There are: {', '.join(known)}.")
-
-    def load(tx: Tx) -> None:
-        loaded = conversations.get(tx, context.turn.address).families
-        conversations.change(tx, context.turn.address, families=tuple(sorted({*loaded, name})))
-
-    return Result("Loaded.", commit=load)
+    return Result("Loaded.", loads=name)
 
 
 async def _real_folder(context: Context, path: str) -> Path:

@@ -148,7 +148,7 @@ async def enter_plan_mode(context: Context, task: str = "") -> Result:
     return Result("Plan mode is on. Explore read-only, then call create_plan.", commit=enter)
 
 
-@tool(PLANNING, alone=True)
+@tool(PLANNING, alone=True, in_incidents=True)
 async def create_plan(given: PlanGiven, context: Context) -> Result:
     """File a new plan for approval; this ends your turn. Give each step one exact action: command; or path + content;
     or path + old + new. `undo` is a command that reverses the step, or "none". A check passes when its command exits 0.
@@ -182,7 +182,8 @@ async def show_plan(context: Context, slug: str = "", button: Literal["run", "un
 
 async def _file(given: PlanGiven, context: Context, revises: str) -> Result:
     services, turn = context.services, context.turn
-    if await services.database.do(subagents.awaited, turn.address):
+    awaited = await services.database.do(subagents.awaited, turn.address)
+    if awaited and not turn.incident:
         waiting = "Not filed: subagents are still working. You will be called again when they have all reported."
         return Result(waiting, failed=True, ends_turn=True)
     plan = replace(await _plan(given, context), parameters=await asyncio.to_thread(_parameters, context, revises))

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, create_model, model_validator
 
 from bot.config.schema import Config
 from bot.domain.transcript import Image, ToolSpec
-from bot.domain.turn import Mode
+from bot.domain.turn import Mode, Turn
 from bot.domain.work import Work
 from bot.policy.permissions import Effect
 from bot.store.schema import Tx
@@ -45,6 +45,7 @@ class Result:
     commit: Callable[[Tx], str | None] | None = None  # runs as the result is stored, and may give its text
     ends_turn: bool = False
     then: Work | None = None  # what follows the turn; without `ends_turn`, only if nothing better does
+    loads: str = ""  # a family of tools
 
 
 async def _reads(*_: object, **__: object) -> Effect:
@@ -62,9 +63,15 @@ class Tool:
     family: str = ""  # offered only once that family is loaded
     gist: str = ""  # what the prompt says of it until then
     alone: bool = False  # changes the conversation, so it never runs beside other calls
+    in_incidents: bool | None = None  # whether an investigation has it; by default, if a read-only subagent does
     when: Callable[[Config], object] | None = None  # the settings that it needs, if any
     usable: Callable[[Config], object] = lambda _: True  # if not, it isn't offered, and a call says what is missing
     schema: dict[str, Any] | None = None  # where the arguments are defined elsewhere, as MCP's are
+
+    def serves(self, turn: Turn) -> bool:
+        if not turn.incident:
+            return turn.mode in self.modes
+        return Mode.READER in self.modes if self.in_incidents is None else self.in_incidents
 
     @cached_property
     def spec(self) -> ToolSpec:

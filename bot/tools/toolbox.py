@@ -64,4 +64,4 @@ async def families(context: Context) -> dict[str, str]:
 
 async def _of_mode(context: Context) -> list[Tool]:
     tools = (await every_tool(context.services)).values()
-    return [tool for tool in tools if context.turn.mode in tool.modes and tool.usable(context.services.config)]
+    return [tool for tool in tools if tool.serves(context.turn) and tool.usable(context.services.config)]

@@ -54,7 +54,7 @@ def _visitor(context: Context) -> "Visitor":
     return context.services.on_demand(Visitor)
 
 
-@tool(effect=_fetching, family="web", gist="read pages", usable=online)
+@tool(effect=_fetching, family="web", gist="read pages", usable=online, in_incidents=False)
 async def web_fetch(
     context: Context, url: str = Field(max_length=8000), offset: int = Field(0, ge=0, description="First character")
 ) -> Result:
@@ -73,6 +73,7 @@ async def web_fetch(
     effect=_searching,
     family="web",
     gist="search",
+    in_incidents=False,
     usable=online,
     when=lambda config: config.web.searxng_url or config.web.brave_api_key,
 )

@@ -42,7 +42,7 @@ def text(part: Outbound) -> dict[str, Any]:
     legend = "<br>".join(html.escape(line, quote=False) for line in _legend(part.buttons))
     formatted = "<br><br>".join(filter(None, (part.text, legend)))
     return {
-        "msgtype": "m.notice" if part.kind is Kind.STATUS else "m.text",
+        "msgtype": "m.notice" if part.kind is Kind.STATUS or part.quiet else "m.text",
         "body": html.unescape(re.sub("<[^>]*>", "", formatted.replace("<br>", "\n"))),
         "format": "org.matrix.custom.html",
         "formatted_body": formatted,

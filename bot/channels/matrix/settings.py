@@ -21,6 +21,8 @@ Ids = Annotated[tuple[Id, ...], OneOrMore]
 
 class MatrixConfig(Plugin):
     account_shape = _USER
+    chat_shape = r"(![!-~]{1,254})()"
+    chat_example = "!room:example.org"
     rank = 3
     questions = (
         Question("homeserver", Phrase("matrix.homeserver"), secret=False, doubted_by=("setup.unreachable",)),

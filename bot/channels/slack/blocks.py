@@ -43,7 +43,7 @@ def message(part: Outbound, *, styled: bool = True) -> Json:
     buttons = [_button(number, button) for number, button in enumerate(part.buttons)]
     for start in range(0, len(buttons), BUTTONS_IN_A_BLOCK):
         blocks.append({"type": "actions", "elements": buttons[start : start + BUTTONS_IN_A_BLOCK]})
-    if blocks and not part.address.thread:
+    if blocks and not (part.address.thread or part.opens_thread):
         blocks[0]["block_id"] = TOP_LEVEL
     return _content(blocks, words or " · ".join(button.label for button in part.buttons) or "…")
 

@@ -19,6 +19,8 @@ Ids = Annotated[tuple[Id, ...], OneOrMore]
 class SlackConfig(Plugin):
     account_shape = "[UW][A-Z0-9]{1,20}"
     slash = "@planbot "  # Slack's slash commands don't reach threads; a mention works everywhere
+    chat_shape = "([CDG][A-Z0-9]{1,20})()"
+    chat_example = "C0123, with a channel's id"
     rank = 2
     questions = (
         Question("bot_token", Phrase("setup.bot_token"), doubted_by=("slack.bad_bot_token",)),
@@ -39,6 +41,9 @@ class SlackConfig(Plugin):
         if not (self.app_token or self.signing_secret):
             raise ValueError("it needs app_token (Socket Mode) or signing_secret (HTTP)")
         return self
+
+    def has_threads(self, chat: str) -> bool:
+        return not chat.startswith("D")  # a direct chat is one conversation, in which /stop must reach every run
 
     def channel(self, surroundings: Surroundings) -> Channel:
         from bot.channels.slack.channel import SlackChannel

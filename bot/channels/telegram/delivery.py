@@ -74,7 +74,7 @@ class Delivery:
 
     async def _send(self, part: Outbound) -> str:
         params = destination(part.address)
-        if part.kind is Kind.STATUS:
+        if part.kind is Kind.STATUS or part.quiet:
             params["disable_notification"] = True
         if part.file:
             params["document"] = _upload(part.file)

@@ -23,6 +23,8 @@ class Webhook(Section):
 
 class TelegramConfig(Plugin):
     account_shape = "[1-9][0-9]{0,19}"
+    chat_shape = r"(-?[0-9]{1,20})(?::([0-9]{1,20}))?"
+    chat_example = "111, or telegram:-100222:7 for a topic"
     rank = 1
     questions = (Question("token", Phrase("setup.token")),)
 

@@ -13,7 +13,7 @@ from bot.channels.telegram.intake import Intake, Trouble
 from bot.channels.telegram.settings import Webhook
 from bot.channels.telegram.updates import WANTED
 from bot.domain.problem import Problem
-from bot.http.server import serving
+from bot.http.server import ANY_PATH, serving
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ class WebhookServer:
         self._config, self._api, self._intake = config, api, intake
 
     async def serve(self, trouble: Trouble) -> None:
-        route = web.post("/{path:.*}", self._accept)  # a proxy in front may change the path
+        route = web.post(ANY_PATH, self._accept)  # a proxy in front may change the path
         while True:
             try:
                 async with serving(self._config.listen, route, complaint="telegram.cannot_listen"):

@@ -1,5 +1,6 @@
 """Commands that stop work, and that show, keep or take back changes."""
 
+from bot.alerts import updates
 from bot.bus import jobs, questions
 from bot.bus import subagents as subagent_bus
 from bot.conversation import turns
@@ -13,20 +14,23 @@ from bot.plans.folder import PlanFolder
 from bot.plans.format.plan import State
 from bot.plans.ledger import WAITING
 from bot.runs import journal
-from bot.store import conversations, snapshots, subagents
+from bot.store import conversations, incidents, snapshots, subagents
 from bot.store.schema import Tx
 from bot.tools.background import stop_all
 from bot.tools.context import edits_scope
 
 
-def stop_work(tx: Tx, request: Request) -> bool:
+def stop_work(tx: Tx, request: Request, *, investigations: bool = True) -> bool:
     """End the model's work here. Messages sent before this one are skipped, and each says so."""
     address = request.address
     queued = jobs.waiting(tx, address, lane=jobs.INBOX)
     earlier = [job.id for job in queued if job.id != request.job.id and (job.holds(Turn) or job.id < request.job.id)]
     jobs.stop(tx, earlier)
-    working = [subagent.id for subagent in subagents.find(tx, address)]
+    found = {each.id: incidents.investigated_by(tx, each.id) for each in subagents.find(tx, address)}
+    working = [subagent for subagent, incident in found.items() if investigations or not incident]
     subagent_bus.stop(tx, address, working)
+    for incident in filter(None, map(found.get, working)):
+        updates.refresh(tx, request.config, incident)
     conversations.change(tx, address, awaiting_task=False)
     return any([turns.abandon(tx, address), turns.drop_value_question(tx, request), earlier, working])
 

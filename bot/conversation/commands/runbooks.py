@@ -16,9 +16,10 @@ from bot.i18n.texts import Texts
 from bot.models.repair import repair_arguments
 from bot.plans import ledger
 from bot.plans.folder import PlanFolder, slugify
+from bot.plans.format.parameters import without_values
 from bot.plans.format.plan import Parameter
 from bot.plans.format.render import render
-from bot.plans.parameterise import with_parameters, without_values
+from bot.plans.parameterise import with_parameters
 from bot.store.schema import Tx
 
 
@@ -62,9 +63,11 @@ async def save(request: Request, argument: str) -> None:
     found = await cards.read_plan(request.chat, slug)
     headings = config.plan_headings.replace("auto", request.conversation.language)
     plan, write = found.plan, partial(render, workspace=config.workspace, headings=headings)
+    text = found.spec.text
     if not plan.parameters:
-        plan = await asyncio.to_thread(with_parameters, plan, await _proposal(request, found.spec.text), write)
-    text = await asyncio.to_thread(write, without_values(plan)) if plan.parameters else found.spec.text
+        plan = await asyncio.to_thread(with_parameters, plan, await _proposal(request, text), write)
+        text = await asyncio.to_thread(write, plan) if plan.parameters else text
+    text = await asyncio.to_thread(without_values, text)
 
     def work(tx: Tx) -> None:
         made = folder.create(name, text)
@@ -98,6 +101,7 @@ def _entry(folder: PlanFolder, name: str, texts: Texts) -> str:
         others = ", ".join(choice for choice in each.choices if choice != each.given)
         about = " ".join(filter(None, [each.about, others and f"({others})"]))
         lines.append(f"- {code(_setting(each))} {escape(about)}".rstrip())
+    lines += [f"- {texts('alerts.runbook_answers', names=', '.join(plan.alerts))}"] if plan.alerts else []
     return "\n".join(lines)
 
 

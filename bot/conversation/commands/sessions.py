@@ -18,7 +18,7 @@ MOST_LISTED = 15
 
 def _enter(tx: Tx, request: Request, session: str) -> None:
     """The mode, the language and the model belong to the conversation, and stay."""
-    stop_work(tx, request)
+    stop_work(tx, request, investigations=False)
     conversations.change(tx, request.address, session=session, allowed={}, yolo="", families=(), todos=())
 
 

@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 
 NAME = r"[A-Za-z_][A-Za-z0-9_-]{0,63}"
 LONGEST_VALUE = 1000
-_KEYS = ("about", "pattern", "choices", "default", "value")
+_KEYS = ("about", "pattern", "choices", "default", "value", "label")
+_NAMED = re.compile(rf"\{{\{{(?i:param):({NAME})\}}\}}")
 _USED = re.compile(r"\{\{ *param *:", re.IGNORECASE)
 
 
@@ -47,9 +48,24 @@ def with_values(text: str, values: Mapping[str, str]) -> str:
         check_value(parameter, value)
         names[name.casefold()] = replace(parameter, value=value)
     assert fence
+    return _with_block(text, fence, names.values())
+
+
+def without_values(text: str) -> str:
+    fence, parameters = block_of(blocks(text := normalised(text)))
+    return _with_block(text, fence, (replace(each, value=None) for each in parameters)) if fence else text
+
+
+def in_host(target: str, parameters: Iterable[Parameter]) -> str:
+    """A step's `host` or `via`, with the values that are known."""
+    known = {each.name: each.given for each in parameters if each.given}
+    return _NAMED.sub(lambda found: known.get(found[1]) or found[0], target) if known else target
+
+
+def _with_block(text: str, fence: Fence, parameters: Iterable[Parameter]) -> str:
     lines = text.split("\n")
     indent = lines[fence.line - 1].removesuffix(lines[fence.line - 1].lstrip())
-    lines[fence.line : fence.line + len(fence.body)] = [indent + line for line in as_lines(names.values())]
+    lines[fence.line : fence.line + len(fence.body)] = [indent + line for line in as_lines(parameters)]
     return "\n".join(lines)
 
 
@@ -81,6 +97,7 @@ def as_lines(parameters: Iterable[Parameter]) -> list[str]:
     lines = []
     for each in parameters:
         said = {"value": each.value, "default": each.default, "pattern": each.pattern or None}
+        said["label"] = each.label or None
         parts = [f"{key}: {quoted(text)}" for key, text in said.items() if text is not None]
         parts += [f"choices: [{', '.join(map(quoted, each.choices))}]"] if each.choices else []
         parts += [f"about: {quoted(each.about)}"] if each.about else []

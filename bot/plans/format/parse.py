@@ -2,18 +2,20 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from typing import TypeVar
 
 from bot.domain.markdown import fence as fenced
 from bot.domain.problem import Problem
 from bot.plans.folder import MAX_BYTES
-from bot.plans.format import fences, parameters
+from bot.plans.format import alert_rules, fences, parameters
 from bot.plans.format.blocks import ITEM, Block, Fence, Text, blocks
 from bot.plans.format.characters import SETTINGS_LINE, normalised, unescaped
 from bot.plans.format.fences import Kind
 from bot.plans.format.outline import Item, Section, items_of, sections_of
-from bot.plans.format.plan import Action, Check, Command, Dependency, Plan, Reboot, Step
+from bot.plans.format.plan import Action, Check, Command, Dependency, Parameter, Plan, Reboot, Step
 
 MAX_LINES = 20_000
+Placed = TypeVar("Placed", Step, Check)
 
 
 def parse(text: str) -> Plan:
@@ -46,7 +48,7 @@ def _plan(found: list[Block], *, plain: bool) -> Plan:
     relied_on = {block.line: block for block in found if isinstance(block, Fence) and _kind(block) is Kind.DEPENDS}
     declaring, declared = parameters.block_of(found)
     rest = [block for block in found if block.line not in relied_on and block is not declaring]
-    title, sections, unclear = sections_of(rest, plain)
+    title, sections, unclear = sections_of([block for block in rest if not alert_rules.is_block(block)], plain)
     before_steps, steps = items_of(sections[Section.STEPS], plain)
     before_checks, checks = items_of(sections[Section.CHECKS], plain)
     context = _context([*sections[Section.CONTEXT], *before_steps])
@@ -56,12 +58,17 @@ def _plan(found: list[Block], *, plain: bool) -> Plan:
     return Plan(
         " ".join(unescaped(title.text).split()),
         context,
-        tuple(map(_step, steps)),
-        (*([Check(remark)] if remark else []), *map(_check, checks)),
+        tuple(_placed(_step(item), declared) for item in steps),
+        (*([Check(remark)] if remark else []), *(_placed(_check(item), declared) for item in checks)),
         tuple(dependency for fence in relied_on.values() for dependency in _dependencies(fence)),
         tuple(unclear),
         declared,
+        alert_rules.lines_of(found),
     )
+
+
+def _placed(item: Placed, declared: tuple[Parameter, ...]) -> Placed:
+    return replace(item, host=parameters.in_host(item.host, declared), via=parameters.in_host(item.via, declared))
 
 
 def _kind(fence: Fence) -> Kind:

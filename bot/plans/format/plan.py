@@ -100,6 +100,7 @@ class Parameter:
     choices: tuple[str, ...] = ()
     default: str | None = None
     value: str | None = None
+    label: str = ""  # the label that gives its value when the runbook answers an alert
 
     @property
     def given(self) -> str | None:
@@ -123,6 +124,7 @@ class Plan:
     dependencies: tuple[Dependency, ...] = ()
     unclear_lists: tuple[int, ...] = ()  # the lines of headings whose list may be meant as steps, and is context
     parameters: tuple[Parameter, ...] = ()
+    alerts: tuple[str, ...] = ()  # those that it answers as a runbook
 
 
 class State(StrEnum):

@@ -1,0 +1,1 @@
+"""Alerts and their incidents: taking them in, grouping them, and keeping the chat up to date."""
