@@ -126,7 +126,8 @@ class Intake:
         if found and found.author == arrival.author:  # a watch's plans are its owner's to approve, and an alert's not
             return found
         announced = caps.may_announce(tx, self._config.alerts)
-        incident = Incident(0, arrival.chat, now, arrival.source, arrival.author, announced=announced)
+        began_at = min(arrival.alert.started_at or now, now)
+        incident = Incident(0, arrival.chat, now, began_at, arrival.source, arrival.author, announced=announced)
         incident = incidents.add(tx, incident)
         incidents.log(tx, incident.id, "announced" if announced else "in_digest")
         return incident

@@ -33,8 +33,9 @@ def title_of(tx: Tx, incident: Incident, texts: Texts) -> str:
 def message(tx: Tx, incident: Incident, texts: Texts, zone: tzinfo, *, with_cause: bool = True) -> Markdown:
     alerts = incidents.alerts_of(tx, incident.id)
     head = texts(f"alerts.head_{state(incident)}", title=title(alerts, texts), number=incident.id)
-    times = {"opened": datetime.fromtimestamp(incident.opened_at, zone), "length": length(incident)}
-    lines = [texts(f"alerts.time_{state(incident)}", **times, name=people.name_of(tx, incident.closed_by))]
+    lines = [times(tx, incident, texts, zone)]
+    if not any(each.hosts for each in alerts) and (places := _places(alerts[0])):
+        lines.append(texts("alerts.unknown_host", host=places[0]))
     lines += [texts("alerts.flaps", count=incident.flaps)] if incident.flaps else []
     lines += [texts("alerts.cause", cause=cause(incident.diagnosis))] if incident.diagnosis and with_cause else []
     lines += [texts(key, number=incident.id)] if (key := _progress(tx, incident)) else []
@@ -56,12 +57,17 @@ def cause(found: Diagnosis) -> Markdown:
     return _with_code(found.cause, 200)
 
 
-def listing(tx: Tx, listed: Sequence[Incident], texts: Texts, room: int | None = MOST_LISTED) -> list[str]:
-    lines: list[str] = [
-        texts(f"alerts.line_{state(each)}", number=each.id, title=title_of(tx, each, texts)) for each in listed[:room]
-    ]
+def listing(
+    tx: Tx, listed: Sequence[Incident], texts: Texts, zone: tzinfo, room: int | None = MOST_LISTED
+) -> list[str]:
+    def line(incident: Incident) -> str:
+        about = {"number": incident.id, "title": title_of(tx, incident, texts)}
+        began = f"{datetime.fromtimestamp(incident.began_at, zone):%Y-%m-%d %H:%M}"
+        return texts(f"alerts.line_{state(incident)}", **about, began=began)
+
+    lines = list(map(line, listed[:room]))
     more = [texts("alerts.more", count=len(listed) - len(lines))] if len(listed) > len(lines) else []
-    return [*(f"- {line}" for line in lines), *(f"\n{line}" for line in more)]
+    return [*(f"- {each}" for each in lines), *(f"\n{each}" for each in more)]
 
 
 def state(incident: Incident) -> str:
@@ -70,9 +76,11 @@ def state(incident: Incident) -> str:
     return "closed" if incident.closed_by else "superseded" if incident.superseded else "resolved"
 
 
-def length(incident: Incident) -> str:
-    hours, minutes = divmod(max(1, round((incident.ended_at - incident.opened_at) / 60)), 60)
-    return f"{hours} h {minutes} min" if hours else f"{minutes} min"
+def times(tx: Tx, incident: Incident, texts: Texts, zone: tzinfo) -> Markdown:
+    hours, minutes = divmod(max(1, round((incident.ended_at - incident.began_at) / 60)), 60)
+    length, name = f"{hours} h {minutes} min" if hours else f"{minutes} min", people.name_of(tx, incident.closed_by)
+    began = datetime.fromtimestamp(incident.began_at, zone)
+    return texts(f"alerts.time_{state(incident)}", began=began, length=length, name=name)
 
 
 def one_line(text: str, longest: int) -> str:

@@ -30,10 +30,9 @@ def postmortem(tx: Tx, incident: Incident, texts: Texts, zone: tzinfo, mask: Cal
     moments += _changes(tx, incident, {host for each in alerts for host in each.hosts}, texts)
     timeline = [f"- {datetime.fromtimestamp(at, zone):%Y-%m-%d %H:%M:%S} {line}" for at, line in sorted(set(moments))]
     found = [load(Diagnosis, each.details["found"]) for each in events if each.event == "diagnosed"]
-    times = {"opened": datetime.fromtimestamp(incident.opened_at, zone), "length": messages.length(incident)}
     text = paragraphs(
         f"# {texts('postmortem.title', number=incident.id, title=messages.title(alerts, texts))}",
-        texts(f"alerts.time_{messages.state(incident)}", **times, name=people.name_of(tx, incident.closed_by)),
+        messages.times(tx, incident, texts, zone),
         f"## {texts('postmortem.alerts')}",
         "\n".join(_alert_line(each, texts) for each in alerts),
         paragraphs(f"## {texts('postmortem.diagnosis')}", texts("postmortem.by_model")) if found else "",

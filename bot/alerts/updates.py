@@ -4,9 +4,9 @@ import time
 from dataclasses import replace
 
 from bot.alerts import messages
-from bot.alerts.work import ShowDigest, ShowIncident, post_once
+from bot.alerts.work import ShowDigest, ShowIncident, Triage, post_once
 from bot.approvals.record import CARD
-from bot.bus import outbox, questions, watches
+from bot.bus import jobs, outbox, questions, watches
 from bot.bus.questions import Choice
 from bot.config.schema import Config
 from bot.domain.chat import Address, Outbound
@@ -49,12 +49,12 @@ def refresh(tx: Tx, config: Config, incident: Incident) -> None:
         show(tx, config, incident)
     elif incident.announced:
         post_once(tx, incident.chat, slot_of(incident), ShowIncident(incident.id), incident.shown_at + EDIT_SECONDS)
-    if not incident.announced and incident.firing and not (incident.digest and incident.told_firing):
-        list_in_digest(tx, incidents.change(tx, incident, told_firing=True))
-    elif incident.digest:
+    else:
+        is_news = incident.firing and not (incident.digest and incident.told_firing)
+        incident = incidents.change(tx, incident, told_firing=incident.firing)
+        incident = list_in_digest(tx, incident) if is_news else incident
+    if incident.digest:
         _refresh_digest(tx, incident.chat, incident.digest, EDIT_SECONDS)
-    if not (incident.announced or incident.firing):
-        incidents.change(tx, incident, told_firing=False)
 
 
 def refresh_for_plan(tx: Tx, config: Config, slug: str) -> None:
@@ -69,7 +69,7 @@ def show(tx: Tx, config: Config, incident: Incident) -> None:
         message = Outbound(
             incident.chat, str(text), slot=slot_of(incident), opens_thread=opens_thread(config, incident.chat)
         )
-        (outbox.revise if incident.shown else outbox.send)(tx, message)
+        (outbox.revise if incident.shown else interrupt)(tx, message)
         incidents.change(tx, incident, shown=str(text), shown_at=time.time())
         bring_into_view(tx, incident.place, incident)
 
@@ -85,9 +85,15 @@ def show_digest(tx: Tx, config: Config, chat: Address, start: float) -> None:
     texts, slot = texts_in(tx, config, chat), f"digest:{start}"
     if listed := sorted(incidents.in_digest(tx, chat, start), key=lambda each: not each.firing):
         head = texts("alerts.digest", count=len(listed))
-        text = paragraphs(head, "\n".join(messages.listing(tx, listed, texts)), texts("alerts.usage"))
+        text = paragraphs(head, "\n".join(messages.listing(tx, listed, texts, config.zone)), texts("alerts.usage"))
         is_new = outbox.sent_at(tx, chat, slot) is None
-        (outbox.send if is_new else outbox.revise)(tx, Outbound(chat, str(text), slot=slot))
+        (interrupt if is_new else outbox.revise)(tx, Outbound(chat, str(text), slot=slot))
+
+
+def interrupt(tx: Tx, message: Outbound) -> None:
+    """Say something that nobody asked for. After it, "do it" no longer plainly means the plan talked about before."""
+    outbox.send(tx, message)
+    conversations.change(tx, message.address, plan_in_focus=False)
 
 
 def mark_cards(tx: Tx, config: Config, incident: Incident) -> None:
@@ -120,6 +126,15 @@ def offer(tx: Tx, address: Address, incident: Incident, text: str) -> None:
     choices = [Choice(name, texts.plain(f"alerts.button_{name}")) for name in names]
     questions.ask(tx, address, QUESTION, text, choices, topic=str(incident.id))
     outbox.move_on(tx, address)  # it asks nothing that words could answer
+    conversations.change(tx, address, plan_in_focus=False)
+
+
+def take_up(tx: Tx, config: Config, incident: Incident, person: str) -> None:
+    """On a person's word, whatever the hourly limits say."""
+    if incident.digest:
+        _refresh_digest(tx, incident.chat, incident.digest, EDIT_SECONDS)
+    refresh(tx, config, incidents.change(tx, incident, announced=True, told_firing=True, digest=0))
+    jobs.post(tx, incident.chat, f"triage:{incident.id}", Triage(incident.id, person))
 
 
 def close(tx: Tx, config: Config, incident: Incident, person: str) -> None:

@@ -20,6 +20,7 @@ from bot.cli.checks import Fault, check_model, explained, read_only_level
 from bot.config.load import ConfigError, load_config
 from bot.config.models import ModelConfig
 from bot.config.schema import Config
+from bot.conversation.filling import read as read_runbook
 from bot.domain.host_names import host_ranges
 from bot.domain.problem import Problem
 from bot.hosts.host import LOCAL, UnknownHostKey
@@ -29,6 +30,7 @@ from bot.hosts.sandbox.shell import ReadOnlyShell
 from bot.hosts.sandbox.visits import States, folded, visit_each
 from bot.i18n.texts import ENGLISH
 from bot.models.roster import DEFAULT
+from bot.plans.folder import PlanFolder
 from bot.policy.commands.rules import rules_for
 from bot.store.database import Database
 from bot.tools import toolbox
@@ -72,6 +74,8 @@ def _parts(config: Config) -> Iterator[tuple[str, Awaitable[str]]]:
         yield f"{name}.allow", _admission(name, platform)
     if guarded := [name for name, host in config.hosts.items() if host.two_person]:
         yield f"two_person on {host_ranges(guarded, 400)}", _second_person(config)
+    if config.alerts.sources:
+        yield "alerts", _alerts(config)
     yield "skills", _skills(config)
     if config.inventory:
         yield "inventory", _inventory(config)
@@ -186,6 +190,20 @@ async def _second_person(config: Config) -> str:
         return Note(f"only {seconds[0]} can be the second person, so nobody in a chat can second their plans. {fix}")
     able = f"only {seconds[0]}" if seconds else "nobody"
     raise Fault(f"A change there needs two people, and {able} can approve it in a chat. {fix}")
+
+
+async def _alerts(config: Config) -> str:
+    people, runbooks = People(config), PlanFolder(config.workspace).runbooks
+    if not any(people.may_approve(each, "") for each in people.everyone()):
+        raise Fault("Nobody in a chat can approve an alert's plan. Name somebody under owners or approvers.")
+    for name in runbooks.slugs():
+        read_runbook(runbooks, name)
+    found = ", ".join(f"http://{config.alerts.listen}/alerts/{name}" for name in config.alerts.sources)
+    if not config.alerts.listen.startswith(("127.", "localhost:", "[::1]:")):
+        return Note(
+            f"{found}. That is plain HTTP, so the token crosses the network in clear. Put a TLS proxy in front."
+        )
+    return found
 
 
 async def _inventory(config: Config) -> str:

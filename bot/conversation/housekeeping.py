@@ -4,7 +4,10 @@ import asyncio
 import logging
 import time
 
-from bot.alerts.work import ShowDigest, ShowIncident, Triage
+from sqlalchemy import select
+
+from bot.alerts.updates import slot_of
+from bot.alerts.work import ShowDigest, ShowIncident, Triage, post_once
 from bot.bus.watches import Watch
 from bot.domain.problem import Problem
 from bot.domain.turn import Turn
@@ -13,7 +16,7 @@ from bot.hosts.files import attachments
 from bot.i18n.texts import ENGLISH
 from bot.runs import journal, transitions
 from bot.runs.work import RunEnded, ScheduledRun
-from bot.store import audit, conversations, retention
+from bot.store import audit, conversations, incidents, retention
 from bot.store.schema import Tx
 from bot.store.subagents import UNSETTLED, State, subagents
 from bot.store.tables import RunState, jobs
@@ -53,6 +56,11 @@ def after_restore(tx: Tx) -> None:
     tx.execute(jobs.delete().where(jobs.c.kind.not_in([kind.KIND for kind in _KEPT])))
     tx.execute(jobs.update().where(jobs.c.kind.in_((Received.KIND, Turn.KIND))).values(stopped=True))
     tx.execute(jobs.update().filter_by(kind=ScheduledRun.KIND).values(due=0))  # long missed, so its card comes back
+    for subagent in tx.scalars(select(subagents.c.id).where(subagents.c.state.in_(UNSETTLED))).all():
+        if incident := incidents.investigated_by(
+            tx, subagent
+        ):  # its message must stop saying that it is being looked at
+            post_once(tx, incident.chat, slot_of(incident), ShowIncident(incident.id), 0)
     tx.execute(subagents.update().where(subagents.c.state.in_(UNSETTLED)).values(state=State.STOPPED))
     for run in journal.under_way(tx):
         conversations.change(tx, run.address, open_step=None)

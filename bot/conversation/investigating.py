@@ -99,7 +99,7 @@ async def conclude(request: Request, result: Investigated) -> None:
         elif not plan:
             parts.append(texts("alerts.no_plan", reason=messages.one_line(last_words, 300) if reported else "").strip())
         # With a card, that is the one notification, and its first line gives the cause.
-        outbox.send(tx, Outbound(request.address, str(paragraphs(*parts)), quiet=bool(plan)))
+        updates.interrupt(tx, Outbound(request.address, str(paragraphs(*parts)), quiet=bool(plan)))
         slug = ""
         if plan and result.filing:
             incident, slug = _file(tx, request, incident, result.filing.text, plan.title, result.filing.slug)

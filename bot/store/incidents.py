@@ -61,7 +61,8 @@ events = Table(
 class Incident:
     id: Annotated[int, _STORED_APART]
     chat: Annotated[Address, _STORED_APART]
-    opened_at: float
+    opened_at: Annotated[float, _STORED_APART]
+    began_at: float  # by the sender, where it says so
     source: str  # "" for a watch
     author: str = ""  # of its plans: the watch's owner, and for an alert nobody
     ended_at: float = 0  # 0 while an alert fires
@@ -223,7 +224,9 @@ def _columns(incident: Incident) -> dict[str, Any]:
 
 
 def _incident(row: Row[Any]) -> Incident:
-    return load(Incident, row.detail | {"id": row.id, "chat": Address.parse(row.conversation)})
+    return load(
+        Incident, row.detail | {"id": row.id, "chat": Address.parse(row.conversation), "opened_at": row.opened_at}
+    )
 
 
 def _alert(row: Row[Any]) -> StoredAlert:

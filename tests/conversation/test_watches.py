@@ -53,17 +53,18 @@ async def test_a_time_that_cannot_work_is_refused(bot):
     assert not await bot.do(jobs.waiting)
 
 
-async def test_a_report_always_speaks_and_offers_a_fix_only_for_trouble(bot):
+async def test_a_report_always_speaks_and_opens_an_incident_only_for_trouble(bot):
     await bot.start()
     await bot.say("report on the disks", call("add_watch", task="Disks\nof web1", cron="0 8 1 1 *", report=True))
-    for answer, shown, buttons in (
-        ("/var is at 40%.\n\n**ALL_CLEAR**", "/var is at 40%.", []),
-        ("ALL_CLEAR", "Nothing needs attention.", []),
-        ("/var is full.", "/var is full.", ["Plan a fix"]),
+    for answer, shown, incidents in (
+        ("/var is at 40%.\n\n**ALL_CLEAR**", "/var is at 40%.", 0),
+        ("ALL_CLEAR", "Nothing needs attention.", 0),
+        ("/var is full.", "/var is full.", 1),
     ):
         bot.subagent_replies[:] = [answer]
         await fall_due(bot, "watch")
-        assert (bot.chat().last.text, list(bot.chat().last.buttons)) == (f"Report: Disks of web1\n\n{shown}", buttons)
+        assert f"Report: Disks of web1\n\n{shown}" in [message.text for message in bot.chat()]
+        assert bot.chat().text.count("Firing since") == incidents
 
 
 async def test_a_watch_of_the_last_release_stays_a_quiet_check_and_shows_no_cron(bot):

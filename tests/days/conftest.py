@@ -29,13 +29,15 @@ class Transcript:
             self._parts += [(place, each) for each in messages if id(each) not in self._seen]
             self._seen |= set(map(id, messages))
 
-    def matches(self, name):
+    def matches(self, name, *files):
         """With REWRITE_DAYS=1 the file is written anew. Read the difference as its user would."""
-        text = "\n\n".join(part if isinstance(part, str) else self._shown(*part) for part in self._parts) + "\n"
+        text = "\n\n".join(part if isinstance(part, str) else self._shown(*part) for part in [*self._parts, *files])
+        text = text.rstrip() + "\n"
         text = re.sub(
             r"\d+\. \d+\. \d{4}|\w{3} \d+, \d{4}|\d{4}-\d\d-\d\d", "DATE", text.replace(str(self._home), "/srv")
         )
-        text, file = re.sub(r"\b\d+:\d\d\b", "TIME", text), Path(__file__).with_name(name)
+        text, file = re.sub(r"\b\d+:\d\d(:\d\d)?\b", "TIME", text), Path(__file__).with_name(name)
+        text = re.sub(r"(lasted|after) \d+ min\.", r"\1 N min.", text)
         if os.environ.get("REWRITE_DAYS"):
             file.write_text(text)
         assert text == file.read_text()

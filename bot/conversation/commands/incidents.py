@@ -5,8 +5,7 @@ from dataclasses import replace
 
 from bot.alerts import messages, updates
 from bot.alerts.postmortem import postmortem
-from bot.alerts.work import Triage
-from bot.bus import jobs, outbox, questions
+from bot.bus import outbox, questions
 from bot.bus.questions import Question
 from bot.conversation.request import Request, in_transaction
 from bot.domain.chat import File
@@ -49,22 +48,21 @@ def tapped(tx: Tx, request: Request, question: Question, choice: str) -> None:
     elif not request.services.roster.names and incident.announced:
         request.say(tx, "alerts.no_model")
     else:
-        updates.refresh(tx, request.config, incidents.change(tx, incident, announced=True, told_firing=True))
-        jobs.post(tx, incident.chat, f"triage:{incident.id}", Triage(incident.id, request.person.id))
+        updates.take_up(tx, request.config, incident, request.person.id)
         key = "alerts.on_it" if request.address == incident.place else "alerts.on_it_elsewhere"
         outbox.status(tx, request.address, request.texts(key, number=incident.id))
 
 
 def _listing(request: Request) -> tuple[str, File | None]:
-    texts, here = request.texts, request.address
+    texts, here, zone = request.texts, request.address, request.config.zone
     with request.database.frozen_view() as tx:
         listed = [each for each in incidents.recent(tx, MOST_IN_A_FILE) if _may_see(request, each)]
         if not listed:
             setting = ":".join(filter(None, [here.platform, here.chat, here.thread * here.thread.isdigit()]))
             return texts("alerts.none", chat=setting), None
         firing = [each for each in listed if each.firing]
-        whole = messages.listing(tx, firing, texts, None) if len(firing) > messages.MOST_LISTED else []
-        text = paragraphs("\n".join(messages.listing(tx, listed, texts)), texts("alerts.usage"))
+        whole = messages.listing(tx, firing, texts, zone, None) if len(firing) > messages.MOST_LISTED else []
+        text = paragraphs("\n".join(messages.listing(tx, listed, texts, zone)), texts("alerts.usage"))
     return text, File("incidents.md", "\n".join(whole)) if whole else None
 
 
