@@ -179,6 +179,21 @@ workspace: ./workspace              # plans go to <workspace>/plans; local comma
 #    command: [jedi-language-server]
 #    extensions: [.py]
 
+#alerts:
+#  listen: 127.0.0.1:9095           # used only if there are sources
+#  sources:
+#    prod:                          # POST /alerts/prod, with Authorization: Bearer TOKEN
+#      token: ${ALERT_TOKEN}
+#      chat: telegram:111           # or slack:C0123, or matrix:!room:example.org
+#      format: grafana              # default: alertmanager; also uptime-kuma and generic
+#      signing_secret: ${GRAFANA_SECRET}   # Grafana only: every request must then be signed
+#      signature_header: X-Grafana-Alerting-Signature
+#      timestamp_header: X-Grafana-Timestamp   # as set in Grafana. Default: none
+#  host_labels: [host, hostname, instance, node, nodename, server, target, url]   # the first that names a host counts
+#  investigations_per_hour: 10      # the rest come as a digest
+#  tokens_per_hour: 2000000
+#  clear_minutes: 10                # how long after a run to wait for "resolved"
+
 #telemetry:
 #  listen: 127.0.0.1:9100           # serves /health and /metrics. Default: off
 #  log_level: info                  # debug, info, warning or error

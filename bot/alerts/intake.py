@@ -25,7 +25,7 @@ RELATED_SECONDS = 600
 FLAP_SECONDS = 3600
 OVERTAKEN_SECONDS = 60  # a retried "firing" can arrive this long after its "resolved"
 FORGOTTEN_SECONDS = 86400  # an alert with no start that was silent for so long is a new one
-AT_ONCE = 25  # in one transaction, so that chats get their turn in a storm
+AT_ONCE = 4  # in one transaction; a chat's message takes several, and may wait behind one of ours each time
 MOST_VALUES, LONGEST_NAME, LONGEST_LABEL, LONGEST_ANNOTATION = 40, 120, 300, 2000
 _UNSEEN = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\u200b\u200e\u200f\u202a-\u202e\u2066-\u2069]")
 
@@ -43,6 +43,7 @@ class Intake:
     def __init__(self, config: Config, database: Database, mask: Callable[[str], str]) -> None:
         self._config, self._database, self._mask = config, database, mask
         self._map: HostMap | None = None
+        self._turn = asyncio.Lock()  # a storm queues here, and not in front of the chats
 
     async def receive(self, source: str, alerts: Sequence[Alert]) -> None:
         """Once it returns they are stored. After an error, giving them all again is safe."""
@@ -56,7 +57,8 @@ class Intake:
             ]
 
         for start in range(0, len(alerts), AT_ONCE):
-            await self._database.do(self.store, await asyncio.to_thread(arrivals, alerts[start : start + AT_ONCE]))
+            async with self._turn:
+                await self._database.do(self.store, await asyncio.to_thread(arrivals, alerts[start : start + AT_ONCE]))
 
     def store(self, tx: Tx, arrivals: Sequence[Arrival]) -> None:
         changed = [self._store(tx, replace(each, chat=chat_migration.present(tx, each.chat))) for each in arrivals]
