@@ -122,7 +122,7 @@ class Agent:
 def _how_to_answer(tx: Tx, context: Context) -> str:
     """Words, and no buttons: under the model's own question, a "yes" must not approve the plan."""
     slug, turn = context.conversation.plan, context.turn
-    plan = ledger.to_show(tx, slug) if slug and not (turn.subagent or turn.fallback or turn.in_step) else None
+    plan = ledger.peek(tx, slug) if slug and not (turn.subagent or turn.fallback or turn.in_step) else None
     return context.texts("agent.plan_waits", slug=slug) if plan and plan.state is State.PENDING else ""
 
 

@@ -72,7 +72,7 @@ class Surroundings:
 
 def surroundings(tx: Tx, context: Context) -> Surroundings:
     slug = "" if context.turn.subagent else context.conversation.plan
-    plan = ledger.to_show(tx, slug) if slug else None
+    plan = ledger.peek(tx, slug) if slug else None
     text = ledger.text_of(tx, slug, plan.revision) if plan and context.turn.mode is Mode.PLAN else ""
     return Surroundings([note.text for note in notes.listed(tx, context.turn.address)], plan, text)
 

@@ -6,6 +6,7 @@ import re
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 
 from bot.alerts import caps, updates
@@ -15,7 +16,7 @@ from bot.config.schema import Config
 from bot.domain.alerts import Alert
 from bot.domain.chat import Address
 from bot.store import chat_migration, incidents
-from bot.store.database import Database
+from bot.store.database import Database, once_committed
 from bot.store.incidents import Incident, StoredAlert
 from bot.store.schema import Tx
 from bot.telemetry import metrics
@@ -102,11 +103,11 @@ class Intake:
         batch = _digest((arrival.source, alert.group)) if alert.group else key
         fresh = StoredAlert(0, 0, key, alert, arrival.hosts, batch, now, now)
         if known and _is_repeat(known, alert, now):
-            metrics.count("alerts", outcome="repeat")
+            once_committed(tx, partial(metrics.count, "alerts", outcome="repeat"))
             is_current = known.alert.firing and alert.firing and alert.started_at == known.alert.started_at
             incidents.put_alert(tx, replace(known, alert=alert, heard_at=now) if is_current else known)
             return 0
-        metrics.count("alerts", outcome="firing" if alert.firing else "resolved")
+        once_committed(tx, partial(metrics.count, "alerts", outcome="firing" if alert.firing else "resolved"))
         if not alert.firing and not (known and known.alert.firing):
             incidents.put_alert(tx, fresh)  # in case its "firing" is still on the way
             return 0

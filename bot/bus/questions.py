@@ -85,7 +85,7 @@ def get(tx: Tx, question_id: str) -> Question | None:
 
 
 def unanswered(tx: Tx, address: Address | None = None, *, kind: str = "", topic: str = "") -> list[Question]:
-    """Newest first. Without an address, `topic` is a plan's slug."""
+    """Newest first. With no address, it takes the lock of the plan that `topic` names."""
     if address:
         locks.conversation(tx, address.key)
     else:
@@ -112,6 +112,7 @@ def newest(tx: Tx, address: Address, kind: str, topic: str) -> Question | None:
 
 
 def amend(tx: Tx, question: Question, **subject: Any) -> None:
+    locks.conversation(tx, question.address.key)
     tx.execute(questions.update().filter_by(id=question.id).values(subject=question.subject | subject))
 
 

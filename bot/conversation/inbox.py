@@ -30,7 +30,7 @@ from bot.plans.replies.guess import Meaning, guess
 from bot.plans.replies.reader import read_answer
 from bot.runs import journal
 from bot.store import audit, chat_migration, locks, people, settings
-from bot.store.database import if_rolled_back
+from bot.store.database import if_rolled_back, once_committed
 from bot.store.schema import Tx
 from bot.telemetry import metrics
 from bot.telemetry.health import Health
@@ -57,9 +57,7 @@ class Inbox:
 
     async def receive(self, messages: Sequence[Inbound]) -> None:
         async with self._in_order:
-            fresh = await self._database.do(self._store_all, messages)
-        for inbound in fresh:
-            metrics.count("messages_received", platform=inbound.address.platform)
+            await self._database.do(self._store_all, messages)
 
     async def heard(self, platform: str) -> None:
         now = self._heard[platform] = time.time()
@@ -87,15 +85,12 @@ class Inbox:
         lines = [tuple(plan_line(record, texts) for record in records) for records in (waiting, ran)]
         return Overview(texts.language, *lines)
 
-    def _store_all(self, tx: Tx, messages: Sequence[Inbound]) -> list[Inbound]:
-        """Returns those that are no repeats."""
+    def _store_all(self, tx: Tx, messages: Sequence[Inbound]) -> None:
         locks.conversation(tx, *(inbound.address.key for inbound in messages))
-        fresh = []
         for inbound in messages:
             if jobs.first_sight(tx, f"{inbound.address.platform}:{inbound.id}"):
+                once_committed(tx, partial(metrics.count, "messages_received", platform=inbound.address.platform))
                 self._store(tx, _readdressed(tx, inbound))
-                fresh.append(inbound)
-        return fresh
 
     def _store(self, tx: Tx, inbound: Inbound) -> None:
         address, limits = inbound.address, self._config.limits

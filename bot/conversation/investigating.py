@@ -50,7 +50,7 @@ def show_digest(tx: Tx, request: Request, work: ShowDigest) -> None:
 
 
 async def triage(request: Request, work: Triage) -> None:
-    alerts = await request.database.do(incidents.alerts_of, work.incident)
+    alerts = await request.database.read(incidents.alerts_of, work.incident)
     fresh = [each for each in alerts if each.alert.firing and not each.triaged]
     ready, faults = await _from_runbooks(request, fresh)
     changes = await asyncio.to_thread(_recent_changes, request, alerts) if fresh or work.person else ""

@@ -63,7 +63,7 @@ def prepare(tx: Tx, address: Address, language: str, chat: ChatServices) -> None
     """Load the translations that there are, and order the missing ones. Until they come, the texts are English."""
     if catalog.knows(language):
         return
-    learned = _still_valid(settings.get(tx, f"catalog:{language}", {}))
+    learned = _still_valid(settings.peek(tx, f"catalog:{language}", {}))
     catalog.learn(language, learned, complete=len(learned) == len(catalog.all_entries(FALLBACK)))
     hour = int(time.time() // RETRY_SECONDS)
     can_translate = not catalog.knows(language) and chat.services.roster.names

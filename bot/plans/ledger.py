@@ -24,10 +24,10 @@ def get(tx: Tx, slug: str) -> PlanRecord | None:
     """With the plan's lock, which also covers its revisions, approvals, cards and runs."""
     if slug:
         locks.plan(tx, slug)
-    return to_show(tx, slug)
+    return peek(tx, slug)
 
 
-def to_show(tx: Tx, slug: str) -> PlanRecord | None:
+def peek(tx: Tx, slug: str) -> PlanRecord | None:
     """Without the lock, so nothing may be decided by it."""
     row = tx.execute(_RECORDS.where(plans.c.slug == slug)).first()
     return _record(row) if row else None

@@ -43,7 +43,9 @@ def move(tx: Tx, old: Address, new: Address) -> None:
 
 def present(tx: Tx, address: Address) -> Address:
     """For an address from the config, which knows of no move."""
-    return replace(address, chat=settings.get(tx, f"moved:{Address(address.platform, address.chat).key}", address.chat))
+    return replace(
+        address, chat=settings.peek(tx, f"moved:{Address(address.platform, address.chat).key}", address.chat)
+    )
 
 
 def _within(table: Any, prefix: str) -> Any:

@@ -162,7 +162,8 @@ class Database:
     @contextlib.contextmanager
     def _connection(self, wanted: set[locks.Lock], writes: bool) -> Iterator[Tx]:
         tx = self._begin(wanted, writes)
-        undos = tx.info["undos"] = list[Callable[[], object]]()
+        undos, sequels = list[Callable[[], object]](), list[Callable[[], object]]()
+        tx.info.update(undos=undos, sequels=sequels)
         try:
             yield tx
         except BaseException as error:
@@ -174,6 +175,8 @@ class Database:
                 self._idle.append(tx)
             raise
         self._idle.append(tx)
+        for sequel in sequels:
+            sequel()
 
     def _begin(self, wanted: set[locks.Lock], writes: bool) -> Tx:
         """No work has been done yet, so this much can be tried again."""
@@ -227,8 +230,12 @@ def _roll_back(tx: Tx) -> bool:
     return True
 
 
+def once_committed(tx: Tx, sequel: Callable[[], object]) -> None:
+    tx.info["sequels"].append(sequel)
+
+
 def if_rolled_back(tx: Tx, undo: Callable[[], object]) -> None:
-    """For a change in memory that goes with the transaction."""
+    """For a change in memory that the transaction itself must see."""
     tx.info["undos"].append(undo)
 
 

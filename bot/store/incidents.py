@@ -1,4 +1,7 @@
-"""Incidents, their alerts, and the record of what happened in each."""
+"""Incidents, their alerts, and the record of what happened in each.
+
+They share one lock, which the reads take. Ordinary work looks for an incident too, and takes it only on finding one.
+"""
 
 import time
 from collections.abc import Collection
@@ -11,6 +14,7 @@ from sqlalchemy import Boolean, Column, ColumnElement, Double, Row, Table, Text,
 from bot.domain.alerts import Alert, Diagnosis
 from bot.domain.chat import Address
 from bot.domain.problem import Problem
+from bot.store import locks
 from bot.store.schema import Json, Serial, Tx, Words, dump, load, metadata
 
 HOUR = 3600
@@ -154,13 +158,15 @@ def of_plan(tx: Tx, slug: str) -> Incident | None:
 
 
 def investigated_by(tx: Tx, subagent: str) -> Incident | None:
-    return next(iter(_find(tx, incidents.c.investigation == subagent)), None)
+    return next(iter(_find_if_any(tx, incidents.c.investigation == subagent)), None)
 
 
 def on_hosts(tx: Tx, hosts: Collection[str], since: float) -> list[Incident]:
     """Those with an alert there that has been firing at any time since."""
     theirs = select(alerts.c.incident).where(alerts.c.host.in_(set(hosts) - {""}))
-    return _find(tx, incidents.c.id.in_(theirs) & ((incidents.c.ended_at == 0) | (incidents.c.ended_at >= since)))
+    return _find_if_any(
+        tx, incidents.c.id.in_(theirs) & ((incidents.c.ended_at == 0) | (incidents.c.ended_at >= since))
+    )
 
 
 def related(tx: Tx, chat: Address, hosts: Collection[str], batch: str, since: float) -> Incident | None:
@@ -179,6 +185,7 @@ def earlier(tx: Tx, incident: Incident, limit: int) -> list[Incident]:
 
 
 def alerts_of(tx: Tx, number: int) -> list[StoredAlert]:
+    locks.incidents(tx)
     return [_alert(row) for row in tx.execute(select(alerts).filter_by(incident=number).order_by(alerts.c.id))]
 
 
@@ -187,6 +194,7 @@ def has_firing(tx: Tx, number: int) -> bool:
 
 
 def latest_alert(tx: Tx, key: str) -> StoredAlert | None:
+    locks.incidents(tx)
     row = tx.execute(select(alerts).filter_by(key=key).order_by(alerts.c.id.desc()).limit(1)).first()
     return _alert(row) if row else None
 
@@ -208,11 +216,17 @@ def events_of(tx: Tx, number: int) -> list[Row[Any]]:
 
 
 def count_last_hour(tx: Tx, *names: str) -> int:
+    locks.incidents(tx)
     query = select(func.count()).where(events.c.at > time.time() - HOUR, events.c.event.in_(names))
     return tx.execute(query).scalar_one()
 
 
+def _find_if_any(tx: Tx, condition: ColumnElement[bool]) -> list[Incident]:
+    return _find(tx, condition) if tx.scalar(select(incidents.c.id).where(condition).limit(1)) else []
+
+
 def _find(tx: Tx, condition: ColumnElement[bool], limit: int | None = None) -> list[Incident]:
+    locks.incidents(tx)
     query = select(incidents).where(condition).order_by(incidents.c.id).limit(limit)
     return [_incident(row) for row in tx.execute(query)]
 

@@ -51,6 +51,11 @@ def everything(tx: Tx) -> None:
     _take(tx, [_EVERYTHING])
 
 
+def incidents(tx: Tx) -> None:
+    """One for all, since grouping and the hourly caps reach across them."""
+    _take(tx, [(Kind.INCIDENTS, 0)])
+
+
 def conversation(tx: Tx, *keys: str) -> None:
     _take(tx, (_lock(Kind.CONVERSATION, key) for key in keys))
 

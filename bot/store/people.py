@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from bot.store import settings
+from bot.store import locks, settings
 from bot.store.schema import Tx, dump, load
 
 
@@ -13,10 +13,11 @@ class Contact:
 
 
 def get(tx: Tx, person: str) -> Contact:
-    return load(Contact, settings.get(tx, f"person:{person}", {}))
+    return load(Contact, settings.peek(tx, f"person:{person}", {}))
 
 
 def note(tx: Tx, person: str, name: str, place: str) -> None:
+    locks.name(tx, f"person:{person}")
     known = get(tx, person)
     if (now := Contact(" ".join(name.split())[:60] or known.name, place or known.place)) != known:
         settings.put(tx, f"person:{person}", dump(now))

@@ -12,6 +12,11 @@ facts = Table("facts", metadata, Column("name", Text, primary_key=True), Column(
 
 def get(tx: Tx, name: str, default: Any = None) -> Any:
     locks.name(tx, name)
+    return peek(tx, name, default)
+
+
+def peek(tx: Tx, name: str, default: Any = None) -> Any:
+    """Without the lock, for a value that the transaction won't change."""
     row = tx.execute(select(facts.c.value).where(facts.c.name == name)).first()
     return row.value if row else default
 

@@ -68,7 +68,7 @@ _SESSION = select(sessions.c.summary, sessions.c.start).where(sessions.c.id == b
 _OF_SESSION = select(messages.c.id, messages.c.body).where(messages.c.session == bindparam("session"))
 _MESSAGES = _OF_SESSION.where(messages.c.id >= bindparam("start")).order_by(messages.c.id)
 _LAST = _OF_SESSION.order_by(messages.c.id.desc()).limit(1)
-_MAIL = select(mail.c.text).where(mail.c.session == bindparam("session")).order_by(mail.c.id)
+_MAIL = select(mail.c.text, mail.c.id).where(mail.c.session == bindparam("session")).order_by(mail.c.id)
 _INSERT = messages.insert()
 
 
@@ -116,10 +116,10 @@ def waiting_mail(tx: Tx, session: str) -> Sequence[str]:
 
 
 def deliver_mail(tx: Tx, session: str) -> bool:
-    if texts := waiting_mail(tx, session):
-        append(tx, session, Message(Role.USER, "\n\n".join(texts)))
-        tx.execute(mail.delete().where(mail.c.session == session))
-    return bool(texts)
+    if rows := tx.execute(_MAIL, {"session": session}).all():
+        append(tx, session, Message(Role.USER, "\n\n".join(row.text for row in rows)))
+        tx.execute(mail.delete().where(mail.c.id.in_([row.id for row in rows])))  # more may have come since
+    return bool(rows)
 
 
 def compact(tx: Tx, session: str, summary: str, start: int) -> None:

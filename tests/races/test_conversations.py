@@ -154,3 +154,13 @@ async def test_retention_spares_a_budget_that_is_being_used_again(database, over
     await database.do(spend)
     await overlap(spend, retention.apply(database, time.time(), 0))
     assert (await database.do(spending.on_task, "task")).tokens == 30
+
+
+async def test_mail_from_another_conversation_is_not_lost_while_earlier_mail_is_delivered(database, overlap):
+    def post_late(tx):
+        tx.exec_driver_sql("LOCK TABLE messages")  # the delivery waits here, between reading and deleting
+        transcripts.post_mail(tx, "session", "Late.")
+
+    await database.do(transcripts.post_mail, "session", "Early.")
+    await overlap(post_late, lambda tx: transcripts.deliver_mail(tx, "session"))
+    assert await database.do(transcripts.waiting_mail, "session") == ["Late."]
