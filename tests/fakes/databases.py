@@ -17,7 +17,7 @@ def on_postgres(server, template):
 
     def make():
         made.append(server.new_database(template))
-        return made[-1]
+        return server.through_socket(made[-1])
 
     _makers.append(make)
     try:

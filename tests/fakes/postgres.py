@@ -50,6 +50,10 @@ class Postgres:
     def drop_database(self, url):
         self._execute(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
 
+    def through_socket(self, url):
+        """The same database, in reach from a network namespace too."""
+        return f"postgresql://planbot@/{url.rpartition('/')[2]}?host={self._folder}&port={self.port}"
+
     def _url(self, name):
         return f"postgresql://planbot@127.0.0.1:{self.port}/{name}"
 
