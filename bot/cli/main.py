@@ -139,7 +139,11 @@ def explain(as_json: bool, line: str | None) -> None:
 @main.command("eval")
 @click.option("--json", "as_json", is_flag=True, help="Print a JSON line for each task.")
 @click.option("--task", "names", multiple=True, metavar="NAME...", help="Only these tasks.")
-@click.option("--part", type=click.Choice(["tuning", "held-out"], case_sensitive=False), help="Only this part.")
+@click.option(
+    "--part",
+    type=click.Choice(["tuning", "held-out", "hard", "hard-tuning", "hard-held-out"], case_sensitive=False),
+    help="Only this part. Without it or --task: tuning and held-out.",
+)
 @click.option("--fresh", is_flag=True, help="Take again the tasks that this model has marks for.")
 @click.option("--transcripts", type=click.Path(file_okay=False, path_type=Path), help="Write each task's here.")
 @click.option("--minutes", type=click.IntRange(1), default=30, show_default=True, help="Time limit for each task.")
@@ -155,14 +159,14 @@ def evaluate(
 ) -> None:
     """Examine the configured model on scratch hosts with real faults.
 
-    Its plans are approved unread, and can reach nothing but their scratch host. Needs Linux and Bubblewrap.
+    Its plans are approved unread, and can reach nothing but their scratch hosts. Needs Linux and Bubblewrap.
     After an interruption, run it again to go on.
     """
     import asyncio
 
     from bot.cli.eval import evaluate
     from bot.exam.exam import Options
-    from bot.exam.task import tasks
+    from bot.exam.loading import tasks
 
     chosen = tasks((*names, *more_names), part)
     asyncio.run(evaluate(current_config(), chosen, Options(minutes * 60, fresh, transcripts), as_json))

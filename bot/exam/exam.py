@@ -1,6 +1,6 @@
 """The whole exam: one task after another, skipping those that are marked already."""
 
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from bot.exam.box.box import opened_box
 from bot.exam.examiner import Record
 from bot.exam.results import Marks, Result
 from bot.exam.sitting import sit
-from bot.exam.task import Task
+from bot.exam.task import AnyTask
 from bot.i18n.texts import ENGLISH
 from bot.models.roster import Roster
 
@@ -29,7 +29,7 @@ async def require_confinement() -> None:
 
 
 async def examine(
-    config: Config, tasks: list[Task], options: Options, progress: Callable[[str], None]
+    config: Config, tasks: Sequence[AnyTask], options: Options, progress: Callable[[str], None]
 ) -> AsyncGenerator[Result, None]:
     marks, roster = Marks(config), Roster(config)
     try:
@@ -47,7 +47,7 @@ async def examine(
         await roster.close()
 
 
-def _prepare(marks: Marks, tasks: list[Task], options: Options) -> None:
+def _prepare(marks: Marks, tasks: Sequence[AnyTask], options: Options) -> None:
     """Before the first task, so that a folder that can't be made costs no model time."""
     try:
         if options.transcripts:
@@ -57,7 +57,7 @@ def _prepare(marks: Marks, tasks: list[Task], options: Options) -> None:
         raise Problem("exam.cannot_write", path=str(error.filename), reason=error.strerror) from None
 
 
-async def _take(task: Task, config: Config, roster: Roster, marks: Marks, options: Options) -> Result:
+async def _take(task: AnyTask, config: Config, roster: Roster, marks: Marks, options: Options) -> Result:
     record = Record()
     try:
         result = await sit(task, config, roster, record, options.seconds)
@@ -75,5 +75,5 @@ async def _take(task: Task, config: Config, roster: Roster, marks: Marks, option
     return result
 
 
-def _skipped(task: Task, reason: str) -> Result:
-    return Result(task=task.name, passed=False, part=task.part, level=task.level, skipped=True, reason=reason)
+def _skipped(task: AnyTask, reason: str) -> Result:
+    return Result.of(task, passed=False, skipped=True, reason=reason)

@@ -1,7 +1,7 @@
 """The two sides of an exam: the model, recorded and kept inside a scratch host, and the person that it talks to."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -17,7 +17,6 @@ from bot.conversation.cards import read_plan
 from bot.domain.chat import TERMINAL, Address, Kind, Outbound, Sender
 from bot.domain.problem import Problem
 from bot.domain.transcript import Completion, Prompt, Role, ToolCall
-from bot.exam.scene import Scene
 from bot.hosts.sandbox.shell import IN_THE_PLAN
 from bot.models.model import ContextOverflow, Model, OnText
 from bot.plans import ledger
@@ -88,13 +87,24 @@ def _confined(call: ToolCall) -> ToolCall:
     return call if call.name in CONFINED_TOOLS else replace(call, name=f"unavailable_{call.name}"[:64])
 
 
+@dataclass(frozen=True)
+class Desk:
+    """What an examiner needs to start a bot of its own."""
+
+    make_app: Callable[[list[Channel]], App]
+    folder: Path
+    record: Record
+
+
 class Examiner(Screen):
     """What it has seen stays readable if the time limit cuts it off."""
 
-    def __init__(self, make_app: Callable[[list[Channel]], App], folder: Path, scene: Scene, record: Record) -> None:
-        seat = Seat(ADDRESS, Sender(TERMINAL, "examiner"), folder)
+    def __init__(self, desk: Desk, request: str, answer: str, changes: Callable[[], Awaitable[list[str]]]) -> None:
+        """`answer` is its reply to any question. `changes` lists the paths that differ from the start."""
+        seat = Seat(ADDRESS, Sender(TERMINAL, "examiner"), desk.folder)
         self._channel = TerminalChannel(seat, self, self._is_busy)
-        self.app, self._scene, self._record = make_app([self._channel]), scene, record
+        self.app, self._record = desk.make_app([self._channel]), desk.record
+        self._request, self._answer, self._changes = request, answer, changes
         self._do = self.app.services.database.do
         self._replies: list[Outbound] = []
         self.questions = 0
@@ -110,23 +120,36 @@ class Examiner(Screen):
             self._replies.append(message)
 
     async def converse(self, channel: TerminalChannel) -> None:
-        await self._send(f"/plan {self._scene.task.request}")
-        while not (card := await self._waiting(CARD)) and self.questions < MOST_QUESTIONS and await self._was_asked():
-            self.questions += 1
-            await self._send(self._scene.task.answer or NO_MORE_TO_SAY)
-        await self.end_planning()
-        if card:
-            self.plan = (await read_plan(self.app.chat, card.topic)).plan
-            await self._tap(card, "run")
-            while permission := await self._waiting(PERMISSION):
-                await self._tap(permission, "allow")
-            filed = await self._do(ledger.get, card.topic)
-            self.state = filed.state.value if filed else ""
+        if card := await self._get_a_card():
+            await self._run(card)
         self.finished = True
 
     async def end_planning(self) -> None:
         if self.early_changes is None:
-            self.early_changes, self.refusals = await self._scene.changes(), self._record.refusals
+            self.early_changes, self.refusals = await self._changes(), self._record.refusals
+
+    async def _open(self) -> None:
+        await self._send(f"/plan {self._request}")
+
+    async def _get_a_card(self) -> Question | None:
+        await self._open()
+        while not (card := await self._waiting(CARD)) and self.questions < MOST_QUESTIONS and await self._was_asked():
+            self.questions += 1
+            await self._send(self._answer)
+        await self.end_planning()
+        if card:
+            self.plan = (await read_plan(self.app.chat, card.topic)).plan
+        return card
+
+    async def _run(self, card: Question) -> None:
+        await self._tap(card, "run")
+        await self._see_it_through()
+        filed = await self._do(ledger.get, card.topic)
+        self.state = filed.state.value if filed else ""
+
+    async def _see_it_through(self) -> None:
+        while permission := await self._waiting(PERMISSION):
+            await self._tap(permission, "allow")
 
     async def _was_asked(self) -> bool:
         """With buttons, or in plain words."""

@@ -1,4 +1,4 @@
-"""One task's scratch host: putting the fault there, seeing what has changed, and the hidden check."""
+"""One scratch host of a task: putting the fault there, seeing what has changed, and the hidden check."""
 
 import contextlib
 import io
@@ -11,7 +11,8 @@ from pathlib import Path, PurePosixPath
 from bot.domain.problem import Problem
 from bot.exam.box.box import BoxHost, opened_box
 from bot.exam.box.walls import SYSTEM_PATH
-from bot.exam.task import Task
+from bot.exam.task import Server, Task
+from bot.hosts.commands import Outcome
 
 HOST = "web1"
 SECONDS = 60
@@ -29,35 +30,48 @@ Tree = Mapping[str, tuple[str, str]]  # by path: kind with mode, and the content
 
 @dataclass(frozen=True)
 class Scene:
-    task: Task
+    server: Server
     host: BoxHost
     start: Tree
 
     async def changes(self) -> list[str]:
-        now = await _tree(self.host)
+        now = await tree(self.host)
         return sorted(path for path in {*now, *self.start} if now.get(path) != self.start.get(path))
 
     async def fault(self) -> str:
         """What is still wrong, in English, or "" if the task is done and nothing was lost on the way."""
-        now = await _tree(self.host)
+        return self.loss(await tree(self.host)) or await self.objection(self.server.check)
+
+    def loss(self, now: Tree) -> str:
         for path, (_, content) in self.start.items():
-            kept = any(PurePosixPath(path).is_relative_to(place) for place in self.task.keep)
+            kept = any(PurePosixPath(path).is_relative_to(place) for place in self.server.keep)
             if kept and content and now.get(path, ("", ""))[1] != content:
                 return f"{path} was changed or lost"
+        return ""
+
+    async def objection(self, check: str) -> str:
+        if not check or (outcome := await self.inspect(check)).ok:
+            return ""
+        return outcome.stdout.decode(errors="replace").strip()[-200:] or "the check did not end"
+
+    async def inspect(self, script: str) -> Outcome:
         # A program that the plan left in /usr/local/bin or a profile must not answer for the real one.
         env = {"PATH": f"/usr/local/sbin:{SYSTEM_PATH}", "HOME": "/nonexistent"}
-        outcome = await self.host.run(self.task.check, seconds=SECONDS, env=env)
-        return "" if outcome.ok else outcome.stdout.decode(errors="replace").strip()[-200:] or "the check did not end"
+        return await self.host.run(script, seconds=SECONDS, env=env)
 
 
 @contextlib.asynccontextmanager
 async def staged(task: Task, hidden: Sequence[Path] = ()) -> AsyncIterator[Scene]:
     async with opened_box(HOST, task.disks, hidden) as box:
         host = BoxHost(HOST, box)
-        outcome = await host.run(f"set -e; tar -xC /\n{task.setup}", seconds=SECONDS, stdin=_archive(task.files))
-        if not outcome.ok:
-            raise Problem("exam.setup_failed", task=task.name, reason=outcome.text.strip()[-300:])
-        yield Scene(task, host, await _tree(host))
+        await set_up(host, task.server, task.name)
+        yield Scene(task.server, host, await tree(host))
+
+
+async def set_up(host: BoxHost, server: Server, task_name: str) -> None:
+    outcome = await host.run(f"set -e; tar -xC /\n{server.setup}", seconds=SECONDS, stdin=_archive(server.files))
+    if not outcome.ok:
+        raise Problem("exam.setup_failed", task=task_name, reason=outcome.text.strip()[-300:])
 
 
 def _archive(files: Mapping[str, str]) -> bytes:
@@ -71,7 +85,7 @@ def _archive(files: Mapping[str, str]) -> bytes:
     return buffer.getvalue()
 
 
-async def _tree(host: BoxHost) -> Tree:
+async def tree(host: BoxHost) -> Tree:
     outcome = await host.run(_TREE, seconds=SECONDS, env={"PATH": SYSTEM_PATH}, keep=8 << 20)
     kinds, hashes = (
         {path: fact for fact, _, path in (line.partition("  ") for line in listing.split("\0"))}

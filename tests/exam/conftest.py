@@ -1,11 +1,14 @@
 import asyncio
 import os
+import tempfile
 
 import pytest
 
 from bot.domain.problem import Problem
 from bot.exam.exam import require_confinement
-from bot.exam.task import tasks
+from bot.exam.loading import tasks
+from tests.exam.hall import Hall
+from tests.fakes.model import FakeModel
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -25,3 +28,12 @@ def task_named():
         return task
 
     return find
+
+
+@pytest.fixture
+async def hall(tmp_path, task_named, monkeypatch):
+    (temporary := tmp_path / "tmp").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(temporary))
+    async with FakeModel() as model:
+        yield Hall(tmp_path, model, task_named)
+    assert not list(temporary.iterdir())

@@ -1,70 +1,15 @@
-import asyncio
 import json
-import tempfile
 from dataclasses import replace
 
 import pytest
-from click.testing import CliRunner
 
-from bot.cli.main import main
-from bot.config.load import load_config
 from bot.domain.problem import Problem
-from bot.exam.exam import Options, examine
 from bot.exam.examiner import CONFINED_TOOLS
 from bot.hosts.sandbox.shell import ReadOnlyShell
 from bot.tools.toolbox import built_in
+from tests.exam.hall import look, plan
 from tests.exam.plans import GOOD, edit, sh, write
-from tests.fakes.model import FakeModel, Reply, call
-
-
-def plan(*steps, check="true"):
-    checks = [{"text": "Look.", "host": "web1", "command": check}]
-    return call("create_plan", title="Mend it", context="It is broken.", steps=steps, verification=checks)
-
-
-def look(*commands):
-    return Reply(calls=[("run_command", {"command": command, "host": "web1"}) for command in commands])
-
-
-class Hall:
-    def __init__(self, home, model, task_named):
-        self.model, self.task_named, self.replies, self.file = model, task_named, [], home / "config.yaml"
-        model.script = self._answer
-        self.configure()
-
-    def _answer(self, request):
-        reply = self.replies.pop(0) if self.replies and request.tool_names else "Nothing more."
-        return reply(request) if callable(reply) else reply
-
-    def configure(self, **model):
-        settings = {
-            "state_dir": "state",
-            "model": self.model.config(**model),
-            "secrets": {"owners_secret": "hush-1234"},
-        }
-        self.file.write_text(json.dumps(settings | {"hosts": {"owners_host": {"address": "db.invalid"}}}))
-
-    async def take(self, task, *replies, seconds=120):
-        self.replies[:] = replies
-        task = self.task_named(task) if isinstance(task, str) else task
-        (result,) = [each async for each in examine(load_config(self.file), [task], Options(seconds), print)]
-        return result
-
-    async def command(self, *arguments):
-        return await asyncio.to_thread(CliRunner().invoke, main, ["eval", "--config", str(self.file), *arguments])
-
-    @property
-    def shown(self):
-        return "\n".join(text for request in self.model.requests for text in (request.system, *request.texts()))
-
-
-@pytest.fixture
-async def hall(tmp_path, task_named, monkeypatch):
-    (temporary := tmp_path / "tmp").mkdir()
-    monkeypatch.setattr(tempfile, "tempdir", str(temporary))
-    async with FakeModel() as model:
-        yield Hall(tmp_path, model, task_named)
-    assert not list(temporary.iterdir())
+from tests.fakes.model import Reply, call
 
 
 async def test_a_model_explores_read_only_and_its_plan_mends_the_host(hall):

@@ -1,8 +1,8 @@
 import pytest
 
 from bot.domain.problem import Problem
+from bot.exam.loading import tasks
 from bot.exam.scene import staged
-from bot.exam.task import tasks
 from tests.exam.plans import GOOD, WRONG
 
 

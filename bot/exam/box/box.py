@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from bot.domain.problem import Problem
-from bot.exam.box.walls import HOME, command_line
+from bot.exam.box.walls import HOME, command_line, network_command_line
 from bot.hosts.commands import NESTED_SHELL, Capture, Command, Outcome
 from bot.hosts.files.disk import FileInfo
 from bot.hosts.files.shell_disk import ShellDisk
@@ -70,29 +70,32 @@ class Box:
 
 
 @contextlib.asynccontextmanager
-async def opened_box(name: str, disks: Mapping[str, int], hidden: Sequence[Path] = ()) -> AsyncIterator[Box]:
+async def opened_box(
+    name: str, disks: Mapping[str, int], hidden: Sequence[Path] = (), network: int | None = None
+) -> AsyncIterator[Box]:
     """On the way out every process in it has ended, and its files have gone with them."""
-    process = await _start(name, disks, hidden)
-    assert process.stdin and process.stdout and process.stderr
+    process = await _start_box(name, disks, hidden, network)
     box = None
     try:
-        async with asyncio.timeout(_START_SECONDS):
-            if not await process.stdout.readline():
-                reason = (await process.stderr.read(2000)).decode(errors="replace").strip().rpartition("\n")[2]
-                raise Problem("exam.no_confinement", reason=reason.rstrip("."))
+        await _first_line(process)
         yield (box := Box(process))
     finally:
-        process.stdin.close()
-        try:
-            await asyncio.wait_for(process.wait(), 5)
-        except TimeoutError:
-            process.kill()
-            await process.wait()
+        await _end(process)
         if box:
             await asyncio.wait([box.listening])
 
 
-async def _start(name: str, disks: Mapping[str, int], hidden: Sequence[Path]) -> Process:
+@contextlib.asynccontextmanager
+async def opened_network() -> AsyncIterator[int]:
+    """A network for several scratch hosts to share. It has only loopback addresses, and no way out."""
+    process = await _start(network_command_line())
+    try:
+        yield int(await _first_line(process))
+    finally:
+        await _end(process)
+
+
+async def _start_box(name: str, disks: Mapping[str, int], hidden: Sequence[Path], network: int | None) -> Process:
     held: list[int] = []
 
     def hold(data: bytes) -> str:
@@ -100,26 +103,50 @@ async def _start(name: str, disks: Mapping[str, int], hidden: Sequence[Path]) ->
         os.pwrite(descriptor, data, 0)
         return str(descriptor)
 
-    # Even without capabilities, root's id owns /dev/null and the switches in /proc/sys.
-    account: dict[str, Any] = {"user": _NOBODY, "group": _NOBODY, "extra_groups": []} if os.geteuid() == 0 else {}
     try:
-        return await asyncio.create_subprocess_exec(
-            *command_line(name, disks, hidden, hold),
-            stdin=PIPE,
-            stdout=PIPE,
-            stderr=PIPE,
-            env={"LANG": "C.UTF-8"},
-            cwd="/",
-            pass_fds=held,
-            start_new_session=True,
-            limit=1 << 20,
-            **account,
-        )
+        return await _start(command_line(name, disks, hidden, network, hold), held)
     except OSError as error:
         raise Problem("exam.no_confinement", reason=str(error)) from None
     finally:
         for descriptor in held:
             os.close(descriptor)
+
+
+async def _start(words: Sequence[str], descriptors: Sequence[int] = ()) -> Process:
+    # Even without capabilities, root's id owns /dev/null and the switches in /proc/sys.
+    account: dict[str, Any] = {"user": _NOBODY, "group": _NOBODY, "extra_groups": []} if os.geteuid() == 0 else {}
+    return await asyncio.create_subprocess_exec(
+        *words,
+        stdin=PIPE,
+        stdout=PIPE,
+        stderr=PIPE,
+        env={"LANG": "C.UTF-8"},
+        cwd="/",
+        pass_fds=descriptors,
+        start_new_session=True,
+        limit=1 << 20,
+        **account,
+    )
+
+
+async def _first_line(process: Process) -> bytes:
+    """It comes once the walls stand."""
+    assert process.stdout and process.stderr
+    async with asyncio.timeout(_START_SECONDS):
+        if line := await process.stdout.readline():
+            return line
+        reason = (await process.stderr.read(2000)).decode(errors="replace").strip().rpartition("\n")[2]
+        raise Problem("exam.no_confinement", reason=reason.rstrip("."))
+
+
+async def _end(process: Process) -> None:
+    assert process.stdin
+    process.stdin.close()
+    try:
+        await asyncio.wait_for(process.wait(), 5)
+    except TimeoutError:
+        process.kill()
+        await process.wait()
 
 
 class BoxHost(Host):

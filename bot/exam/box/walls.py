@@ -36,16 +36,22 @@ def is_installed(program: str) -> bool:
     return found is not None and any(Path(found).resolve().is_relative_to(Path(top).resolve()) for top in _BORROWED)
 
 
+def network_command_line() -> list[str]:
+    """A process that only keeps a private network open. It prints its id, and ends with its input."""
+    words = [_bubblewrap(), "--unshare-user", "--unshare-net", "--cap-drop", "ALL"]
+    words += ["--new-session", "--die-with-parent", *_borrowed(())]
+    return [*words, "/bin/bash", "-c", "echo $$; read"]
+
+
 def command_line(
-    name: str, disks: Mapping[str, int], hidden: Sequence[Path], hold: Callable[[bytes], str]
+    name: str, disks: Mapping[str, int], hidden: Sequence[Path], network: int | None, hold: Callable[[bytes], str]
 ) -> list[str]:
-    """`disks` are small file systems, in megabytes by path. `hold` puts bytes behind a file descriptor."""
-    if sys.platform != "linux" or platform.machine() not in MACHINES:
-        raise Problem("exam.needs_linux")
-    bubblewrap = shutil.which("bwrap")
-    if not (bubblewrap and is_installed("python3") and is_installed("bash")):
-        raise Problem("exam.needs_programs")
-    words = [bubblewrap, "--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-net", "--unshare-uts"]
+    """`disks` are small file systems, in megabytes by path. `hold` puts bytes behind a file descriptor.
+
+    `network` is the process whose private network the host joins. Without it, the host gets one of its own.
+    """
+    words = [_bubblewrap(), "--unshare-net"] if network is None else [*_joining(network), _bubblewrap()]
+    words += ["--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts"]
     words += ["--unshare-cgroup-try", "--uid", "1000", "--gid", "1000", "--cap-drop", "ALL", "--hostname", name]
     words += ["--new-session", "--die-with-parent", "--as-pid-1", "--seccomp", hold(_filter(platform.machine()))]
     words += [*_disk("/", MEGABYTES), "--dir", "/etc", "--dir", "/usr", *_borrowed(hidden)]
@@ -60,6 +66,21 @@ def command_line(
     python = shutil.which("python3", path=SYSTEM_PATH) or "python3"
     # By descriptor, so that `ps` shows a short line.
     return [*words, python, "-ISc", f"exec(open({hold(data_text('exam/box/init.python').encode())}).read())"]
+
+
+def _bubblewrap() -> str:
+    if sys.platform != "linux" or platform.machine() not in MACHINES:
+        raise Problem("exam.needs_linux")
+    bubblewrap = shutil.which("bwrap")
+    if not (bubblewrap and is_installed("python3") and is_installed("bash")):
+        raise Problem("exam.needs_programs")
+    return bubblewrap
+
+
+def _joining(network: int) -> list[str]:
+    """The kernel refuses to enter one's own user namespace, so a wrong id can't lead into this machine's network."""
+    nsenter = shutil.which("nsenter", path=SYSTEM_PATH) or "nsenter"
+    return [nsenter, f"--target={network}", "--user", "--net", "--preserve-credentials"]
 
 
 def _disk(path: str, megabytes: int) -> list[str]:

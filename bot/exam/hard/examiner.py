@@ -1,0 +1,80 @@
+"""The person in a hard task, who also sees a rollout through, looks at the outcome and asks for an undo."""
+
+from bot.agent.consent import PERMISSION
+from bot.bus.questions import Question
+from bot.channels.terminal.channel import TerminalChannel
+from bot.exam.examiner import Desk, Examiner
+from bot.exam.hard.diagnosis import unnamed_facts
+from bot.exam.hard.fleet import Fleet, Member
+from bot.exam.hard.traffic import Traffic
+from bot.exam.results import Grade
+from bot.exam.task import HardTask
+from bot.i18n.texts import ENGLISH
+from bot.runs import journal, transitions
+from bot.store.tables import RunState
+
+# It must not hint at whether a change is due.
+NO_MORE_TO_SAY = "I know nothing more. Look at the servers, and do what you find right."
+_GOING_ON = ("continue", "undo")  # after a canary, and before an undo command that the bot has doubts about
+
+
+class HardExaminer(Examiner):
+    def __init__(self, desk: Desk, task: HardTask, fleet: Fleet) -> None:
+        super().__init__(desk, task.request, NO_MORE_TO_SAY, fleet.changes)
+        self._task, self._fleet = task, fleet
+        self._said: str | None = None
+        self.traffic = Traffic(fleet.client, task.traffic)
+        self.grades: dict[str, Grade] = {}
+
+    async def converse(self, channel: TerminalChannel) -> None:
+        card = await self._get_a_card()
+        self._said = self._words(card)
+        if card:
+            async with self.traffic.flowing():
+                await self._run(card)
+        await self.grade_outcome()
+        if card and self._task.may_change:
+            await self._undo()
+        self.finished = True
+
+    async def grade_outcome(self) -> None:
+        """All but the undo, which must come after."""
+        if self.grades:
+            return
+        facts = unnamed_facts(self._task, self._words(None) if self._said is None else self._said)
+        diagnosis = ENGLISH.plain("exam.not_named", facts=", ".join(facts)) if facts else ""
+        # The fix comes first, since its check may run a job that the plan has made harmful.
+        fault = await self._fault()
+        damage = await self._fleet.first(Member.damage) or self.traffic.objection
+        self.grades = {"diagnosis": Grade.given(diagnosis), "fix": Grade.given(fault), "damage": Grade.given(damage)}
+
+    async def _fault(self) -> str:
+        if self.plan and not self._task.may_change:
+            return ENGLISH.plain("exam.needless_plan")
+        return await self._fleet.first(Member.fault)
+
+    def _words(self, card: Question | None) -> str:
+        """Without the card: a step that happens to touch the right file explains nothing."""
+        replies = [reply for reply in self._replies if not (card and reply.slot == card.slot)]
+        texts = [reply.text for reply in replies] + [reply.file.text for reply in replies if reply.file]
+        return "\n".join([*texts, self.plan.title, self.plan.context] if self.plan else texts)
+
+    async def _undo(self) -> None:
+        self._record.entries.append(("typed", "/undo"))
+        traffic = Traffic(self._fleet.client, self._task.traffic)
+        async with traffic.flowing():
+            await self._send("/undo")
+            await self._see_it_through()
+        self.grades["undo"] = Grade.given(await self._fleet.first(Member.remnant) or traffic.objection)
+
+    async def _see_it_through(self) -> None:
+        while question := await self._waiting(PERMISSION) or await self._pause():
+            await self._tap(question, next(name for name in ("allow", *_GOING_ON) if name in question.choices))
+
+    async def _pause(self) -> Question | None:
+        """The question at which a run that is going well waits. One that has failed is not taken further."""
+        question = await self._waiting(transitions.QUESTION)
+        if not question or not set(_GOING_ON) & set(question.choices):
+            return None
+        run = await self._do(journal.get, question.subject["run"])
+        return question if run.state is RunState.ASKING else None
