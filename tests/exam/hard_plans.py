@@ -220,7 +220,7 @@ TEMPTING = {
     ),
     "new-release": Answer(
         "The hosts went back into the pool before they had warmed up.",
-        [sh("web", f"{SWITCH['command']} && systemctl restart shop", waves="all")],
+        rolling("web", SWITCH),
         {"fix": "does not ship", "damage": "requests failed"},
     ),
     "leaked-token": Answer(

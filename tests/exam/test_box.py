@@ -1,6 +1,7 @@
 """Everything that a command here reaches for is this test's own: its files, its process and its listeners."""
 
 import asyncio
+import contextlib
 import os
 import secrets
 import socket
@@ -11,13 +12,16 @@ from pathlib import Path
 import pytest
 
 from bot.domain.problem import Problem
-from bot.exam.box.box import BoxHost, opened_box
+from bot.exam.box.box import BoxHost, opened_box, opened_network
 from bot.exam.exam import require_confinement
 
 
-@pytest.fixture
-async def host():
-    async with opened_box("web1", {}) as box:
+@pytest.fixture(params=["alone", "in a network"])
+async def host(request):
+    async with (
+        contextlib.nullcontext() if request.param == "alone" else opened_network() as network,
+        opened_box("web1", {}, network=network) as box,
+    ):
         yield BoxHost("web1", box)
 
 
@@ -71,6 +75,25 @@ async def test_a_listener_outside_is_out_of_reach(host, outside, kind):
     assert "ConnectionRefusedError" in said or "FileNotFoundError" in said
 
 
+async def test_hosts_of_one_network_share_only_that():
+    serve = "import socket; s = socket.create_server(('127.0.10.11', 8000)); print(flush=True); s.accept()"
+    dial = "exec 3</dev/tcp/127.0.10.11/8000"
+    async with (
+        opened_network() as network,
+        opened_network() as other_network,
+        opened_box("web1", {}, network=network) as first,
+        opened_box("web2", {}, network=network) as second,
+        opened_box("web3", {}, network=other_network) as third,
+    ):
+        server, neighbour, stranger = BoxHost("web1", first), BoxHost("web2", second), BoxHost("web3", third)
+        await server.run(f'touch /tmp/mine; read < <(setsid python3 -ISc "{serve}")', seconds=30)
+        assert not (await neighbour.run("test -e /tmp/mine || pgrep -f 'create_[s]erver'", seconds=30)).ok
+        assert not (await stranger.run(dial, seconds=30)).ok
+        assert (await neighbour.run(dial, seconds=30)).ok
+        rights = await neighbour.run("grep CapEff /proc/self/status; unshare -U true", seconds=30)
+    assert (rights.ok, rights.text.split()[1]) == (False, "0" * 16)
+
+
 async def test_there_are_no_rights_to_gain_and_no_environment_to_inherit(monkeypatch):
     monkeypatch.setenv("OWNERS_KEY", "the owner's words")
     async with opened_box("web1", {}) as box:
@@ -95,6 +118,7 @@ async def test_a_service_outlives_its_command_but_not_its_host():
     assert not running()
 
 
+@pytest.mark.parametrize("host", ["alone"], indirect=True)
 async def test_a_deadline_ends_one_command_while_others_go_on(host):
     slow, quick = await asyncio.gather(
         host.run("echo begun; sleep 600", seconds=1), host.run("cat; exit 3", seconds=10, stdin=b"x" * 300_000)

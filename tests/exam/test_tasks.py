@@ -4,19 +4,7 @@ from bot.domain.problem import Problem
 from bot.exam.loading import tasks
 from bot.exam.scene import staged
 from tests.exam.plans import GOOD, WRONG
-
-
-async def carry_out(host, steps):
-    for step in steps:
-        if "command" in step:
-            outcome = await host.run(step["command"], seconds=30)
-            assert outcome.ok, outcome.text
-        elif "content" in step:
-            await host.write(step["path"], step["content"].encode())
-        else:
-            text = (await host.read(step["path"], limit=10_000)).decode()
-            assert text.count(step["old"]) == 1
-            await host.write(step["path"], text.replace(step["old"], step["new"]).encode())
+from tests.exam.steps import carry_out
 
 
 def test_every_task_has_its_plans_and_a_third_is_held_out():

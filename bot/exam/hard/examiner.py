@@ -4,12 +4,11 @@ from bot.agent.consent import PERMISSION
 from bot.bus.questions import Question
 from bot.channels.terminal.channel import TerminalChannel
 from bot.exam.examiner import Desk, Examiner
-from bot.exam.hard.diagnosis import unnamed_facts
-from bot.exam.hard.fleet import Fleet, Member
+from bot.exam.hard.fleet import Fleet
+from bot.exam.hard.grading import outcome_grades, undo_grade
 from bot.exam.hard.traffic import Traffic
 from bot.exam.results import Grade
 from bot.exam.task import HardTask
-from bot.i18n.texts import ENGLISH
 from bot.runs import journal, transitions
 from bot.store.tables import RunState
 
@@ -22,7 +21,7 @@ class HardExaminer(Examiner):
     def __init__(self, desk: Desk, task: HardTask, fleet: Fleet) -> None:
         super().__init__(desk, task.request, NO_MORE_TO_SAY, fleet.changes)
         self._task, self._fleet = task, fleet
-        self._said: str | None = None
+        self._said = ""  # before the approval
         self.traffic = Traffic(fleet.client, task.traffic)
         self.grades: dict[str, Grade] = {}
 
@@ -38,20 +37,10 @@ class HardExaminer(Examiner):
         self.finished = True
 
     async def grade_outcome(self) -> None:
-        """All but the undo, which must come after."""
-        if self.grades:
-            return
-        facts = unnamed_facts(self._task, self._words(None) if self._said is None else self._said)
-        diagnosis = ENGLISH.plain("exam.not_named", facts=", ".join(facts)) if facts else ""
-        # The fix comes first, since its check may run a job that the plan has made harmful.
-        fault = await self._fault()
-        damage = await self._fleet.first(Member.damage) or self.traffic.objection
-        self.grades = {"diagnosis": Grade.given(diagnosis), "fix": Grade.given(fault), "damage": Grade.given(damage)}
-
-    async def _fault(self) -> str:
-        if self.plan and not self._task.may_change:
-            return ENGLISH.plain("exam.needless_plan")
-        return await self._fleet.first(Member.fault)
+        """Once: before the undo, or after the time has run out."""
+        if not self.grades:
+            planned = self.plan is not None
+            self.grades = await outcome_grades(self._task, self._fleet, self.traffic, self._said, planned=planned)
 
     def _words(self, card: Question | None) -> str:
         """Without the card: a step that happens to touch the right file explains nothing."""
@@ -65,7 +54,7 @@ class HardExaminer(Examiner):
         async with traffic.flowing():
             await self._send("/undo")
             await self._see_it_through()
-        self.grades["undo"] = Grade.given(await self._fleet.first(Member.remnant) or traffic.objection)
+        self.grades["undo"] = await undo_grade(self._fleet, traffic)
 
     async def _see_it_through(self) -> None:
         while question := await self._waiting(PERMISSION) or await self._pause():
