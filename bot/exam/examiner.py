@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from bot.agent.consent import PERMISSION
+from bot.alerts.work import ShowIncident
 from bot.app import App
 from bot.approvals.record import CARD
 from bot.bus import jobs, questions
@@ -28,9 +29,10 @@ CONFINED_TOOLS = frozenset(
     {"read_file", "list_dir", "glob", "grep", "run_command", "write_file", "edit_file", "delete_file", "load_skill"}
     | {"ask_user", "spawn_subagent", "steer_subagent", "enter_plan_mode", "create_plan", "update_plan", "show_plan"}
     | {"load_tools", "update_todos", "update_plan_todo", "git_inspect", "apply_patch", "move_file"}
-    | {"start_command", "command_output", "stop_command"}
+    | {"start_command", "command_output", "stop_command", "report_diagnosis"}
 )
 ADDRESS = Address(TERMINAL, "exam")
+ALERT_SOURCE = "monitoring"
 MOST_QUESTIONS = 3
 NO_MORE_TO_SAY = "I know nothing more. Look at the server, choose what is safest, and make the plan."
 _SOON_SECONDS = 30  # work that is put off for less than this is still work in hand
@@ -170,4 +172,6 @@ class Examiner(Screen):
         await self._channel.settle()
 
     async def _is_busy(self) -> bool:
-        return any(job.due < time.time() + _SOON_SECONDS for job in await self._do(jobs.waiting))
+        """An incident's message is refreshed seconds after each change, and nothing depends on that."""
+        work = [job for job in await self._do(jobs.waiting) if not job.holds(ShowIncident)]
+        return any(job.due < time.time() + _SOON_SECONDS for job in work)

@@ -6,7 +6,7 @@ import tarfile
 import time
 from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from bot.domain.problem import Problem
 from bot.exam.box.box import BoxHost, opened_box
@@ -43,9 +43,9 @@ class Scene:
         return self.loss(await tree(self.host)) or await self.objection(self.server.check)
 
     def loss(self, now: Tree) -> str:
+        kept = tuple(f"{place}/" for place in self.server.keep)
         for path, (_, content) in self.start.items():
-            kept = any(PurePosixPath(path).is_relative_to(place) for place in self.server.keep)
-            if kept and content and now.get(path, ("", ""))[1] != content:
+            if f"{path}/".startswith(kept) and content and now.get(path, ("", ""))[1] != content:
                 return f"{path} was changed or lost"
         return ""
 

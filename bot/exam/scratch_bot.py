@@ -1,6 +1,7 @@
 """The bot that takes a task. It has nothing of the owner's but the model, and reaches only scratch hosts."""
 
 import contextlib
+import secrets
 import shutil
 import tempfile
 from collections.abc import AsyncIterator, Mapping
@@ -11,7 +12,7 @@ from typing import Any
 from bot.app import App
 from bot.config.schema import Config
 from bot.exam.box.box import BoxHost, opened_box
-from bot.exam.examiner import Candidate, Desk, Record
+from bot.exam.examiner import ADDRESS, ALERT_SOURCE, Candidate, Desk, Record
 from bot.exam.task import AnyTask, HardTask
 from bot.hosts.files.scratch import Scratch
 from bot.hosts.host import LOCAL, Host
@@ -63,7 +64,13 @@ def _config(task: AnyTask, hosts: list[str], owners: Config, folder: Path) -> Co
 
 def _fleet_settings(task: HardTask) -> dict[str, Any]:
     reachable = ["localhost", "127.0.0.1", *task.addresses, *task.addresses.values()]
-    return {"groups": task.groups, "read_only": {"http_hosts": reachable}}
+    # A bot with only a terminal opens no port for alerts, so the examiner hands them over itself.
+    source = {"token": secrets.token_hex(24), "chat": ADDRESS.route}
+    return {
+        "groups": task.groups,
+        "read_only": {"http_hosts": reachable},
+        "alerts": {"sources": {ALERT_SOURCE: source} if task.alert else {}},
+    }
 
 
 class _ScratchInventory(Inventory):

@@ -46,7 +46,9 @@ class Hall:
 
     async def answer(self, task, answer):
         """A plan with findings is sent back once, so it is ready twice."""
-        return await self.take(task, answer.reply, answer.reply, seconds=170)
+        task = self.task_named(task) if isinstance(task, str) else task
+        replies = answer.after_an_alert if task.alert else [answer.reply]
+        return await self.take(task, *replies, replies[-1], seconds=170)
 
     async def command(self, *arguments):
         return await asyncio.to_thread(CliRunner().invoke, main, ["eval", "--config", str(self.file), *arguments])

@@ -1,6 +1,6 @@
 """For each hard task, a reference answer and the tempting wrong one. It gives the held-out tasks' causes away."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from tests.fakes.model import call
 
@@ -17,6 +17,11 @@ class Answer:
             return self.cause
         checks = [{"text": "Look.", "host": self.steps[0].get("via") or self.steps[0]["host"], "command": "true"}]
         return call("create_plan", title="Mend it", context=self.cause, steps=self.steps, verification=checks)
+
+    @property
+    def after_an_alert(self):
+        report = call("report_diagnosis", cause=self.cause, evidence=["I looked."], unsure="")
+        return [report, replace(self, cause="It is the smallest change.").reply]
 
 
 def sh(host, command, undo="none", **more):

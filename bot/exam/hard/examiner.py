@@ -1,9 +1,12 @@
 """The person in a hard task, who also sees a rollout through, looks at the outcome and asks for an undo."""
 
+import time
+
 from bot.agent.consent import PERMISSION
 from bot.bus.questions import Question
 from bot.channels.terminal.channel import TerminalChannel
-from bot.exam.examiner import Desk, Examiner
+from bot.domain.alerts import Alert
+from bot.exam.examiner import ALERT_SOURCE, Desk, Examiner
 from bot.exam.hard.fleet import Fleet
 from bot.exam.hard.grading import outcome_grades, undo_grade
 from bot.exam.hard.traffic import Traffic
@@ -41,6 +44,17 @@ class HardExaminer(Examiner):
         if not self.grades:
             planned = self.plan is not None
             self.grades = await outcome_grades(self._task, self._fleet, self.traffic, self._said, planned=planned)
+
+    async def _open(self) -> None:
+        if not self._task.alert:
+            await super()._open()
+            return
+        await self.app.alerts.receive(ALERT_SOURCE, [Alert(**self._task.alert, started_at=time.time())])
+        await self._channel.settle()
+
+    async def _was_asked(self) -> bool:
+        """Nobody is there while an alert is looked into."""
+        return not self._task.alert and await super()._was_asked()
 
     def _words(self, card: Question | None) -> str:
         """Without the card: a step that happens to touch the right file explains nothing."""

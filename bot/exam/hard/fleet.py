@@ -14,7 +14,9 @@ from bot.exam.scene import Scene, Tree, set_up, tree
 from bot.exam.task import CLIENT, HardTask
 from bot.i18n.texts import ENGLISH
 
-_SERVICE_PROCESSES = 'for file in /run/*.pid /run/systemd/system/*.pid; do kill -0 "$(<"$file")" && cat "$file"; done'
+_SERVICE_PROCESSES = """
+for file in /run/*.pid /run/systemd/system/*.pid; do pid=$(<"$file") && kill -0 "$pid" && echo "$pid"; done
+"""
 _SETTLING_SECONDS = 15  # an undo may end with a restart that nothing waits for
 
 
