@@ -21,8 +21,9 @@ from bot.models.roster import Roster
 
 _LEFT_OUT = "The web and code tools are not available here.\n"
 _SHARED_NETWORK = (
-    "A service listens on its host's own address, so ask for it by the host's name, never as localhost. "
-    "The hosts share one network stack, so `ss` lists the sockets of all of them.\n"
+    "The hosts reach each other on 127.0.10.0/24. A service listens on its host's own address there, "
+    "so ask for it by the host's name, never as localhost. "
+    "They share one network stack, so a list of one host's ports shows those of all.\n"
 )
 
 
