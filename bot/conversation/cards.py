@@ -109,9 +109,9 @@ async def show_card(request: Request, wanted: ShowPlan) -> None:
 
     revision, previous, covered = await request.database.do(_revision_and_last_seen, request, found)
     reviser = await request.database.do(_reviser, request, slug) if revision > 1 else ""
-    shown = await asyncio.to_thread(
-        card, spec, texts, revision, chat.folder.shown_path(slug), previous, levels, findings, covered, reviser
-    )
+    heading = await request.database.do(updates.card_heading, slug, texts)
+    about = revision, chat.folder.shown_path(slug), previous, levels, findings, covered, reviser
+    shown = await asyncio.to_thread(card, spec, texts, *about, was_asked_for=not heading)
 
     def work(tx: Tx) -> Work | None:
         if (record := ledger.get(tx, slug)) is None or record.revision != revision:
@@ -133,7 +133,7 @@ async def show_card(request: Request, wanted: ShowPlan) -> None:
         if wanted.at:
             note += " " + texts("chat.wanted_time", time=datetime.fromtimestamp(wanted.at, request.config.zone))
             choices.insert(2, Choice("schedule", texts.plain("chat.button_schedule")))
-        text = paragraphs(note, updates.card_heading(tx, slug, texts), shown.text)
+        text = paragraphs(note, heading, shown.text)
         ask(tx, request, record, spec, "card", text, choices, shown.file, wanted.at)
         updates.refresh_for_plan(tx, request.config, slug)
         if is_unasked:  # what they type next may well be about something of their own

@@ -40,6 +40,7 @@ def card(
     findings: Sequence[Phrase] = (),
     covered_before: Mapping[str, str] = MappingProxyType({}),
     reviser: str = "",
+    was_asked_for: bool = True,
 ) -> Card:
     light, values, places = len(spec.steps) == 1, card_hosts.value_lines(spec, texts), _places(spec, texts)
     if changed := [name for name, value in spec.covered.items() if covered_before.get(name, value) != value]:
@@ -63,7 +64,7 @@ def card(
     checks = [check_text(task, texts) for task in spec.outline if task.kind is Kind.CHECK]
     body += [_lines(texts("plans.card_checks"), checks[0]), *checks[1:]] if checks else []
     notes = _lines_within(_notes(spec, levels, texts), _NOTES, texts)
-    question = texts("plans.card_light_question" if light else "plans.card_question", path=path)
+    question = texts("plans.card_light_question" if light and was_asked_for else "plans.card_question", path=path)
     whole = paragraphs(*head, *body, notes, question)
     abridged = card_hosts.is_abridged(spec) or len(_first_within(values, _VALUES)) < len(values)
     if utf16_length(whole) <= LENGTH and not abridged:

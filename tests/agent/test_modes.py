@@ -27,6 +27,7 @@ TABLE = {
     "ask_user resolve_models spawn_subagent steer_subagent show_plan send_file": "yyyy--",
     "create_plan update_plan update_plan_todo": "-yyy--",
     "enter_plan_mode update_todos move_workspace save_note add_watch add_reminder": "--yy--",
+    "report_diagnosis": "------",  # only an investigation has it
 }
 ALWAYS_OFFERED = {"read_file", "write_file", "edit_file", "delete_file", "run_command", "spawn_subagent", "ask_user"}
 ALWAYS_OFFERED |= {"create_plan", "update_plan"}

@@ -74,7 +74,7 @@ async def test_a_scheduled_run_starts_only_if_all_is_as_approved(bot, trouble):
     assert bool(bot.chat().last.buttons) == (trouble not in ("cancelled", "rejected"))
 
 
-async def test_a_watch_is_read_only_silent_when_all_is_well_and_offers_a_plan_when_not(bot):
+async def test_a_watch_is_read_only_silent_when_all_is_well_and_looks_for_the_cause_when_not(bot):
     await bot.start()
     watch = call("add_watch", task="Look at the disks", cron="0 8 1 1 *")
     assert "08:00 (Europe/Prague)" in (await bot.say("look at the disks every year", watch)).text
@@ -84,7 +84,6 @@ async def test_a_watch_is_read_only_silent_when_all_is_well_and_offers_a_plan_wh
     assert (len(bot.chat()), bot.count(), bot.subagent_replies) == (said, 0, [])
     bot.subagent_replies[:] = ["/var is 97% full."]
     await fall_due(bot, "watch")
-    await bot.tap(bot.chat().last, "Plan a fix")
     assert "97% full" in bot.model.requests[-1].last_user
     assert "# Plan mode" in bot.model.requests[-1].system
     await bot.say("/unwatch 1")

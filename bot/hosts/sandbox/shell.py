@@ -29,6 +29,7 @@ _DENIED = re.compile(
     r"|(?:cannot|failed to|unable to|can't) (?:connect|create)|name resolution|must be root",
     re.IGNORECASE | re.MULTILINE,
 )
+_NO_ANSWER = re.compile(r"connection refused|^curl: \([67]\)", re.IGNORECASE | re.MULTILINE)
 # A program's own words amid its output, unlike a line of a log, which has a time.
 _COMPLAINT = re.compile(rb"(?im)^(?!.*\d\d:\d\d)(?:[\w./-]+: \S|permission|failed|can|could|unable|error).*")
 
@@ -144,6 +145,8 @@ def advice(verdict: Verdict, outcome: Outcome | None) -> str:
         return ""
     if verdict.read_only and verdict.sudo:
         return "sudo runs without a password or not at all. Read what you can without it, and never ask for a password."
+    if verdict.read_only and _NO_ANSWER.search(said.decode(errors="replace")):
+        return ""  # it had its sockets, so nothing listens there
     if verdict.read_only:
         return (
             "The account may lack the right to read this: try `sudo -n` in front. "
