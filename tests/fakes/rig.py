@@ -85,7 +85,7 @@ class Rig:
         deadline = time.monotonic() + seconds
         while True:
             taken_in = not self.telegram.pending
-            busy = [job for job in await self.do(jobs.waiting) if job.due < time.time() + 30]
+            busy = [job for job in await self.app.services.database.read(jobs.waiting) if job.due < time.time() + 30]
             if taken_in and not busy:
                 return
             assert time.monotonic() < deadline, f"still busy with {busy}"

@@ -140,7 +140,7 @@ class Rig:
     async def settled(self, slug="plan"):
         """The plan's newest run, once there is no work left."""
         async with asyncio.timeout(90):
-            while [job for job in await self.do(jobs.waiting) if job.address.route in self.routes]:
+            while [job for job in await self.database.read(jobs.waiting) if job.address.route in self.routes]:
                 await asyncio.sleep(0.02)
         return next(iter(await self.do(journal.of_plan, slug)), None)
 
