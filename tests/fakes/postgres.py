@@ -60,7 +60,7 @@ class Postgres:
     def _execute(self, statement):
         import psycopg
 
-        with psycopg.connect(self._url("postgres"), autocommit=True) as connection:
+        with psycopg.connect(self.through_socket("postgres"), autocommit=True) as connection:
             connection.execute(statement)
 
     def _run(self, program, *arguments):
