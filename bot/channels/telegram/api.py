@@ -11,6 +11,7 @@ from aiohttp import ClientError, ClientSession, ClientTimeout, TCPConnector
 
 from bot.channels.telegram.driver import NO_ANSWER, ApiError, Driver, Json
 from bot.channels.telegram.settings import TelegramConfig
+from bot.domain.imports import without
 from bot.domain.problem import Problem
 
 CALL_SECONDS = 20.0
@@ -81,7 +82,8 @@ def _import_driver(library: str) -> Callable[[str, str, ClientSession], Driver]:
         from bot.channels.telegram.aiogram_driver import AiogramDriver
 
         return AiogramDriver
-    from bot.channels.telegram.ptb_driver import PtbDriver
+    with without("cryptography", "httpx._main"):  # 11 MB, for Telegram Passport and a command-line client
+        from bot.channels.telegram.ptb_driver import PtbDriver
 
     return PtbDriver
 

@@ -215,3 +215,9 @@ async def test_a_webhook_that_telegram_cannot_reach_is_reported(start, telegram,
 def test_no_library_is_imported_until_it_is_chosen():
     check = "import sys, bot.channels.telegram.channel; assert not {'telegram', 'aiogram'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", check], check=True)
+
+
+def test_the_library_loads_without_its_optional_parts_which_others_can_still_import():
+    check = "import sys; from bot.channels.telegram.api import _import_driver; _import_driver('python-telegram-bot');"
+    check += "assert 'telegram' in sys.modules and not {'cryptography', 'rich'} & set(sys.modules); import paramiko"
+    subprocess.run([sys.executable, "-c", check], check=True)
