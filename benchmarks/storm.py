@@ -101,7 +101,7 @@ async def play(case, scene, server, monitoring):
     seconds, found = await work
     text, messages = scene.chat().text, len(scene.chat())
     edits = sum(len(each.versions) - 1 for each in scene.chat())
-    in_digests = sum(map(int, re.findall(r"(\d+) incidents? ha", text)))
+    in_digests = sum(map(int, re.findall(r"(\d+) incidents? had", text)))
     counted = in_digests >= sum(not incident.announced for incident, _ in found)
     told = (its for each, its in found if (f"(incident {each.id})" in text if each.announced else counted))
     lost = ALERTS - len({each.alert.name for its in told for each in its})

@@ -25,7 +25,7 @@ def for_investigation(tx: Tx, incident: Incident, changes: str) -> str:
         f"[Incident {incident.id}, at {_time()}. {_DATA}]",
         _alerts(incidents.alerts_of(tx, incident.id), FOR_A_LOOK),
         *_so_far(incident),
-        f"[Recent changes made through planbot]\n{changes}",
+        f"[The last week's changes through planbot. Other changes are not listed.]\n{changes}",
         "\n".join(["[When it fired before: the cause found then, and the plans]", *before]) if before else "",
     )
 

@@ -24,7 +24,7 @@ GATHER_SECONDS = 2  # so that the first look knows of the alerts that came with 
 RELATED_SECONDS = 600
 FLAP_SECONDS = 3600
 OVERTAKEN_SECONDS = 60  # a retried "firing" can arrive this long after its "resolved"
-FORGOTTEN_SECONDS = 86400  # an alert with no start that was silent for so long is a new one
+FORGOTTEN_SECONDS = 20 * 3600  # after this silence an alert with no start is new, so a daily one always is
 AT_ONCE = 4  # in one transaction; a chat's message takes several, and may wait behind one of ours each time
 MOST_VALUES, LONGEST_NAME, LONGEST_LABEL, LONGEST_ANNOTATION = 40, 120, 300, 2000
 _UNSEEN = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\u200b\u200e\u200f\u202a-\u202e\u2066-\u2069]")
@@ -64,9 +64,18 @@ class Intake:
         changed = [self._store(tx, replace(each, chat=chat_migration.present(tx, each.chat))) for each in arrivals]
         for number in dict.fromkeys(filter(None, changed)):
             incident = _with_state(tx, incidents.require(tx, number))
+            if incident.firing and not incident.announced and caps.may_announce(tx, self._config.alerts):
+                incidents.log(tx, number, "announced")  # there is room again
+                incident = incidents.change(tx, incident, announced=True, told_firing=True)
             if incident.announced and incident.firing:
                 post_once(tx, incident.chat, f"triage:{number}", Triage(number), time.time() + GATHER_SECONDS)
             updates.refresh(tx, self._config, incident)
+
+    def end_watch(self, tx: Tx, chat: Address, task: str, person: str) -> None:
+        """Nothing would ever resolve its incident."""
+        known = incidents.latest_alert(tx, _digest((chat.key, _digest(task))))
+        if known and known.alert.firing:
+            updates.close(tx, self._config, incidents.require(tx, known.incident), person)
 
     def cleaned(self, alert: Alert) -> Alert:
         """Bounded, and without secrets or invisible characters."""
@@ -101,7 +110,12 @@ class Intake:
         known = incidents.latest_alert(tx, key)
         batch = _digest((arrival.source, alert.group)) if alert.group else key
         fresh = StoredAlert(0, 0, key, alert, arrival.hosts, batch, now, now)
-        if known and _is_repeat(known, alert, now):
+        if known and known.alert.firing and alert.firing and not arrival.source:  # each finding of a watch is news
+            if set(arrival.hosts) <= set(known.hosts):
+                incidents.put_alert(tx, replace(known, alert=alert, heard_at=now))
+                updates.tell_again(tx, self._config, incidents.require(tx, known.incident), alert.summary)
+                return known.incident
+        elif known and _is_repeat(known, alert, now):
             metrics.count("alerts", outcome="repeat")
             is_current = known.alert.firing and alert.firing and alert.started_at == known.alert.started_at
             incidents.put_alert(tx, replace(known, alert=alert, heard_at=now) if is_current else known)
@@ -110,7 +124,8 @@ class Intake:
         if not alert.firing and not (known and known.alert.firing):
             incidents.put_alert(tx, fresh)  # in case its "firing" is still on the way
             return 0
-        if known and known.incident and (not alert.firing or now - known.heard_at < FLAP_SECONDS):
+        is_back = known and now - known.heard_at < FLAP_SECONDS and set(arrival.hosts) <= set(known.hosts)
+        if known and known.incident and (is_back or not alert.firing):
             again = replace(known, alert=alert, heard_at=now, changed_at=now)
             incidents.put_alert(tx, again)
             _log(tx, again, "fired_again" if alert.firing else "resolved")
@@ -124,14 +139,14 @@ class Intake:
 
     def _incident_for(self, tx: Tx, arrival: Arrival, batch: str) -> Incident:
         hosts, now = self._hosts.related(arrival.hosts), time.time()
-        found = incidents.related(tx, arrival.chat, hosts, batch, now - RELATED_SECONDS)
-        if found and found.author == arrival.author:  # a watch's plans are its owner's to approve, and an alert's not
+        if arrival.source and (found := incidents.related(tx, arrival.chat, hosts, batch, now - RELATED_SECONDS)):
             return found
-        announced = caps.may_announce(tx, self._config.alerts)
+        announced = not arrival.source or caps.may_announce(tx, self._config.alerts)  # somebody asked for a watch
         began_at = min(arrival.alert.started_at or now, now)
         incident = Incident(0, arrival.chat, now, began_at, arrival.source, arrival.author, announced=announced)
         incident = incidents.add(tx, incident)
-        incidents.log(tx, incident.id, "announced" if announced else "in_digest")
+        if arrival.source:
+            incidents.log(tx, incident.id, "announced" if announced else "in_digest")
         return incident
 
     def _end_unheard(self, tx: Tx, known: StoredAlert) -> None:
@@ -148,7 +163,8 @@ def _is_repeat(known: StoredAlert, alert: Alert, now: float) -> bool:
     """Or older news than what we have."""
     before = known.alert
     if alert.started_at and before.started_at and alert.started_at != before.started_at:
-        return alert.started_at < before.started_at
+        # Only for a while, or one start from a wrong clock would mute the alert until that day.
+        return alert.started_at < before.started_at and now - known.changed_at < FLAP_SECONDS
     if alert.firing == before.firing:
         return not alert.firing or bool(alert.started_at) or now - known.heard_at < FORGOTTEN_SECONDS
     # Alertmanager resolves what Prometheus stops sending, and fires it again later with the same start.

@@ -1,7 +1,7 @@
 """What people read about an incident. Words that came with an alert stay text, on one line and cut short."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime, tzinfo
 
 from bot.domain.alerts import Diagnosis
@@ -26,8 +26,8 @@ def title(alerts: Sequence[StoredAlert], texts: Texts) -> str:
     return texts.plain("alerts.on", names=shown, hosts=places) if places else shown
 
 
-def title_of(tx: Tx, incident: Incident, texts: Texts) -> str:
-    return title(incidents.alerts_of(tx, incident.id), texts)
+def title_of(tx: Tx, incident: Incident, texts: Texts, only: Collection[int] = ()) -> str:
+    return title(incidents.alerts_of(tx, incident.id, only), texts)
 
 
 def message(tx: Tx, incident: Incident, texts: Texts, zone: tzinfo, *, with_cause: bool = True) -> Markdown:
@@ -37,9 +37,9 @@ def message(tx: Tx, incident: Incident, texts: Texts, zone: tzinfo, *, with_caus
     if not any(each.hosts for each in alerts) and (places := _places(alerts[0])):
         lines.append(texts("alerts.unknown_host", host=places[0]))
     lines += [texts("alerts.flaps", count=incident.flaps)] if incident.flaps else []
-    lines += [texts("alerts.cause", cause=cause(incident.diagnosis))] if incident.diagnosis and with_cause else []
+    lines += [texts("alerts.cause", cause=found)] if with_cause and (found := cause(incident)) else []
     lines += [texts(key, number=incident.id)] if (key := _progress(tx, incident)) else []
-    for plan in filter(None, (ledger.get(tx, slug) for slug in incident.plans[-MOST_LINES:])):
+    for plan in filter(None, (ledger.get(tx, slug) for slug in list(incident.plans)[-MOST_LINES:])):
         lines.append(texts("alerts.plan", slug=plan.slug, state=Phrase(f"plans.state_{plan.state}")))
     lines += [texts("alerts.waiting_to_clear")] if incident.ran and incident.firing else []
     return paragraphs("\n".join([head, *_alert_lines(alerts, texts)]), "\n".join(lines), *incident.remarks)
@@ -53,8 +53,10 @@ def diagnosis(found: Diagnosis, texts: Texts) -> Markdown:
     return paragraphs(texts("alerts.cause", cause=_with_code(found.cause)), "\n".join(evidence), unsure)
 
 
-def cause(found: Diagnosis) -> Markdown:
-    return _with_code(found.cause, 200)
+def cause(incident: Incident) -> str:
+    """Only one that was reported as such: a model's last words may well be "I don't know"."""
+    found = incident.diagnosis
+    return _with_code(found.cause, 200) if found and found.evidence else ""
 
 
 def listing(

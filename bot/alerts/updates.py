@@ -6,17 +6,16 @@ from dataclasses import replace
 from bot.alerts import messages
 from bot.alerts.work import ShowDigest, ShowIncident, Triage, post_once
 from bot.approvals.record import CARD
-from bot.bus import jobs, outbox, questions, watches
+from bot.approvals.rights import People
+from bot.bus import jobs, outbox, questions
 from bot.bus.questions import Choice
 from bot.config.schema import Config
 from bot.domain.chat import Address, Outbound
-from bot.domain.markdown import paragraphs
+from bot.domain.markdown import escape, paragraphs
 from bot.i18n.texts import Texts
-from bot.runs import journal
-from bot.store import conversations, incidents
-from bot.store.incidents import Incident
+from bot.store import conversations, incidents, people
+from bot.store.incidents import Incident, StoredAlert
 from bot.store.schema import Tx
-from bot.store.tables import RunState
 
 QUESTION = "incident"
 EDIT_SECONDS = 5  # between two versions of one message
@@ -50,7 +49,8 @@ def refresh(tx: Tx, config: Config, incident: Incident) -> None:
     elif incident.announced:
         post_once(tx, incident.chat, slot_of(incident), ShowIncident(incident.id), incident.shown_at + EDIT_SECONDS)
     else:
-        is_news = incident.firing and not (incident.digest and incident.told_firing)
+        is_back = not incident.told_firing and time.time() >= incident.digest + FLAPPING_SECONDS
+        is_news = incident.firing and (is_back or not incident.digest)
         incident = incidents.change(tx, incident, told_firing=incident.firing)
         incident = list_in_digest(tx, incident) if is_news else incident
     if incident.digest:
@@ -63,12 +63,12 @@ def refresh_for_plan(tx: Tx, config: Config, slug: str) -> None:
 
 
 def show(tx: Tx, config: Config, incident: Incident) -> None:
-    texts = texts_in(tx, config, incident.chat)
+    texts, slot = texts_in(tx, config, incident.chat), slot_of(incident)
+    if incident.shown and not (outbox.reference(tx, incident.chat, slot) or outbox.is_waiting(tx, incident.chat, slot)):
+        _tell_owners(tx, config, incident)
     incident = _tell_news(tx, config, incident, texts_in(tx, config, incident.place))
     if (text := messages.message(tx, incident, texts, config.zone)) != incident.shown:
-        message = Outbound(
-            incident.chat, str(text), slot=slot_of(incident), opens_thread=opens_thread(config, incident.chat)
-        )
+        message = Outbound(incident.chat, str(text), slot=slot, opens_thread=opens_thread(config, incident.chat))
         (outbox.revise if incident.shown else interrupt)(tx, message)
         incidents.change(tx, incident, shown=str(text), shown_at=time.time())
         bring_into_view(tx, incident.place, incident)
@@ -97,18 +97,20 @@ def interrupt(tx: Tx, message: Outbound) -> None:
 
 
 def mark_cards(tx: Tx, config: Config, incident: Incident) -> None:
-    for card in (each for slug in incident.plans for each in questions.unanswered(tx, kind=CARD, topic=slug)):
-        is_resolved = messages.state(incident) == "resolved"
-        questions.remark(tx, card, texts_in(tx, config, card.address)("alerts.not_needed") if is_resolved else "")
+    for slug, answered in incident.plans.items():
+        for card in questions.unanswered(tx, kind=CARD, topic=slug):
+            has_cleared = not (_firing(tx, incident, answered) or incident.closed_by or incident.superseded)
+            questions.remark(tx, card, texts_in(tx, config, card.address)("alerts.not_needed") if has_cleared else "")
 
 
 def card_heading(tx: Tx, slug: str, texts: Texts) -> str:
     """It is "" for a plan that no incident led to."""
     if not (incident := incidents.of_plan(tx, slug)):
         return ""
-    about = {"title": messages.title_of(tx, incident, texts), "number": incident.id}
-    if incident.diagnosis:
-        return texts("alerts.card_with_cause", **about, cause=messages.cause(incident.diagnosis))
+    about = {"title": messages.title_of(tx, incident, texts, incident.plans[slug]), "number": incident.id}
+    is_diagnosed = set(incident.plans[slug]) == {number for batch in incident.looked_at for number in batch}
+    if is_diagnosed and (cause := messages.cause(incident)):
+        return texts("alerts.card_with_cause", **about, cause=cause)
     return texts("alerts.card", **about)
 
 
@@ -129,11 +131,16 @@ def offer(tx: Tx, address: Address, incident: Incident, text: str) -> None:
     conversations.change(tx, address, plan_in_focus=False)
 
 
+def tell_again(tx: Tx, config: Config, incident: Incident, finding: str) -> None:
+    texts = texts_in(tx, config, incident.place)
+    head = texts("alerts.about", number=incident.id, title=messages.title_of(tx, incident, texts))
+    if finding:
+        offer(tx, incident.place, incident, f"{head}\n{escape(messages.one_line(finding, 1000))}")
+
+
 def take_up(tx: Tx, config: Config, incident: Incident, person: str) -> None:
     """On a person's word, whatever the hourly limits say."""
-    if incident.digest:
-        _refresh_digest(tx, incident.chat, incident.digest, EDIT_SECONDS)
-    refresh(tx, config, incidents.change(tx, incident, announced=True, told_firing=True, digest=0))
+    refresh(tx, config, incidents.change(tx, incident, announced=True, told_firing=True))
     jobs.post(tx, incident.chat, f"triage:{incident.id}", Triage(incident.id, person))
 
 
@@ -146,43 +153,18 @@ def close(tx: Tx, config: Config, incident: Incident, person: str) -> None:
     refresh(tx, config, ended)
 
 
-def after_run(tx: Tx, config: Config, slug: str, state: str) -> None:
-    """Watch for the end of the plan's own incident, and of those on the hosts that the run has changed."""
-    own, run = incidents.of_plan(tx, slug), next(iter(journal.of_plan(tx, slug)), None)
-    concerned = {own.id: own} if own else {}
-    if run and state == RunState.DONE:
-        concerned |= {each.id: each for each in incidents.on_hosts(tx, run.hosts, run.started_at) if each.announced}
-    for incident in concerned.values():
-        incidents.log(tx, incident.id, "ran", slug)
-        was_firing = run and (incident.firing or incident.ended_at >= run.started_at)
-        if was_firing and state not in (RunState.CANCELLED, RunState.UNDONE) and not incident.closed_by:
-            incident = incidents.change(tx, incident, ran=slug, ran_at=time.time())
-            _repeat_watches(tx, incident)
-        refresh(tx, config, incident)
-
-
-def _repeat_watches(tx: Tx, incident: Incident) -> None:
-    """The next routine check may be a day away."""
-    for stored in incidents.alerts_of(tx, incident.id) if incident.firing and not incident.source else ():
-        watches.check_now(tx, incident.chat, stored.alert.annotations["task"], incident.author)
+def _firing(tx: Tx, incident: Incident, among: tuple[int, ...]) -> list[StoredAlert]:
+    return [each for each in incidents.alerts_of(tx, incident.id, among) if each.alert.firing]
 
 
 def _tell_news(tx: Tx, config: Config, incident: Incident, texts: Texts) -> Incident:
     """An edit rings no phone, so these get a line of their own."""
-    now, place, minutes = time.time(), incident.place, config.alerts.clear_minutes
-    about = {"number": incident.id, "title": messages.title_of(tx, incident, texts), "slug": incident.ran}
+    now, place = time.time(), incident.place
+    about = {"number": incident.id, "title": messages.title_of(tx, incident, texts)}
     if not incident.firing:
         for question in questions.unanswered(tx, kind=QUESTION, topic=str(incident.id)):
             questions.close(tx, question)
-    if incident.ran and not incident.firing:
-        outbox.say(tx, place, texts("alerts.cleared", **about))
-        return incidents.change(tx, incident, ran="", told_firing=False, quiet_until=0)
-    if incident.ran and now >= incident.ran_at + minutes * 60:
-        incidents.log(tx, incident.id, "not_cleared", incident.ran)
-        offer(tx, place, incident, texts("alerts.not_cleared", **about, minutes=minutes))
-        return incidents.change(tx, incident, ran="", told_firing=True)
-    if incident.ran:
-        _look_again(tx, incident, incident.ran_at + minutes * 60)
+    incident = _tell_outcome(tx, incident, texts, config.alerts.clear_minutes) if incident.ran else incident
     if incident.firing and not incident.told_firing:
         offer(tx, place, incident, texts("alerts.again", **about))
         return incidents.change(tx, incident, told_firing=True, quiet_until=now + FLAPPING_SECONDS)
@@ -193,6 +175,32 @@ def _tell_news(tx: Tx, config: Config, incident: Incident, texts: Texts) -> Inci
         outbox.status(tx, place, texts("alerts.resolved", **about))
         return incidents.change(tx, incident, told_firing=False)
     return incident
+
+
+def _tell_outcome(tx: Tx, incident: Incident, texts: Texts, minutes: int) -> Incident:
+    about, deadline = {"number": incident.id, "slug": incident.ran}, incident.ran_at + minutes * 60
+    if not (left := _firing(tx, incident, incident.ran_for)):
+        title = messages.title_of(tx, incident, texts, incident.ran_for)
+        outbox.say(tx, incident.place, texts("alerts.cleared", **about, title=title))
+        return incidents.change(tx, incident, ran="", told_firing=incident.firing, quiet_until=0)
+    if time.time() < deadline:
+        _look_again(tx, incident, deadline)
+        return incident
+    incidents.log(tx, incident.id, "not_cleared", incident.ran)
+    text = texts("alerts.not_cleared", **about, title=messages.title(left, texts), minutes=minutes)
+    offer(tx, incident.place, incident, text)
+    return incidents.change(tx, incident, ran="", told_firing=True)
+
+
+def _tell_owners(tx: Tx, config: Config, incident: Incident) -> None:
+    """The platform has refused its message for good. Owners hear of that once an hour."""
+    if incident.source and jobs.first_sight(tx, f"undeliverable:{incident.chat.key}:{time.time() // 3600}"):
+        places = {people.get(tx, person.id).place for person in People(config).everyone() if person.owner}
+        for place in map(Address.parse, places - {"", incident.chat.key}):
+            texts = texts_in(tx, config, place)
+            about = {"title": messages.title_of(tx, incident, texts), "number": incident.id}
+            setting = f"alerts.sources.{incident.source}.chat"
+            interrupt(tx, Outbound(place, str(texts("alerts.undeliverable", **about, setting=setting))))
 
 
 def _look_again(tx: Tx, incident: Incident, due: float) -> None:

@@ -94,7 +94,7 @@ class Rights:
 
     def require(self, actor: Actor, author: str, action: str, slug: str = "", *, second: bool = False) -> None:
         if actor.anonymous or not self.people.may_approve(actor.person, author, second=second):
-            raise Refused("chat.not_approver", actor, action, slug)
+            raise Refused("chat.not_approver" if author else "chat.not_approver_or_owner", actor, action, slug)
 
     def require_owner(self, actor: Actor, action: str, slug: str = "", key: str = "chat.owner_only") -> None:
         if not actor.person.owner:

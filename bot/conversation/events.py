@@ -4,6 +4,7 @@ import time
 from dataclasses import replace
 
 from bot.alerts import updates
+from bot.alerts.after_run import after_run
 from bot.bus import jobs
 from bot.bus.subagents import SubagentResult
 from bot.conversation import turns, watching
@@ -52,7 +53,7 @@ def subagent_reported(tx: Tx, request: Request, report: SubagentResult) -> Work 
 @in_transaction
 def run_ended(tx: Tx, request: Request, ended: RunEnded) -> None:
     archive.keep(tx, "receipt", ended.slug, ended.receipt)
-    updates.after_run(tx, request.config, ended.slug, ended.state)
+    after_run(tx, request.config, ended.slug, ended.state)
     news = f"[The run of {ended.slug} ended as {ended.state}, and only a person can start another. Its receipt:]"
     transcripts.post_mail(tx, request.conversation.session, f"{news}\n{ended.receipt[:3000]}")
 

@@ -34,7 +34,7 @@ from bot.domain.chat import Inbound
 from bot.domain.problem import Problem
 from bot.domain.work import FilePlan, Investigated, OfferButton, Received, ShowPlan, StepTurnEnded, Work
 from bot.runs.work import OpenStepDue, Replan, RunEnded, ScheduledRun
-from bot.store import audit
+from bot.store import audit, subagents
 from bot.store.conversations import Conversation
 from bot.store.schema import Tx
 
@@ -116,6 +116,8 @@ def report_failure(tx: Tx, job: Job, error: Exception) -> None:
         log.warning("Refused to let %s %s %s", error.person, error.action, error.slug)
         attempt = {"person": error.person, "plan": error.slug, "action": error.action}
         audit.append(tx, "refused", conversation=job.address.key, **attempt)
+    if job.holds(Investigated):  # or its incident would be under investigation for ever
+        subagents.advance(tx, job.read(Investigated).subagent, subagents.UNSETTLED, subagents.State.FAILED)
     if job.lane != jobs.OUTBOX:
         problem = error if isinstance(error, Problem) else Problem("agent.crashed", kind=type(error).__name__)
         outbox.say(tx, job.address, texts_for(tx, job.address).tell(problem))

@@ -21,6 +21,7 @@ from bot.i18n.texts import ENGLISH
 from bot.plans import ledger
 from bot.plans.change_log import ChangeLog
 from bot.plans.format.parse import parse
+from bot.plans.format.plan import Plan
 from bot.store import conversations, incidents, subagents, transcripts
 from bot.store.incidents import Incident, StoredAlert
 from bot.store.schema import Tx, dump
@@ -66,8 +67,7 @@ async def triage(request: Request, work: Triage) -> None:
         incident, answered = _offer_cards(tx, request, incidents.with_remarks(tx, incident, *faults), ready, work)
         rest = [each for each in now if each.id not in answered]
         if messages.is_investigated(tx, incident):
-            for text in [briefing.for_latecomers(rest)] if rest else []:
-                transcripts.post_mail(tx, incident.investigation, text)
+            incident = _pass_on(tx, incident, rest) if rest else incident
         elif (rest and not (incident.investigation or incident.not_investigated)) or (work.person and not answered):
             incident = _investigate(tx, request, incident, changes, work.person)
         elif rest and was_answered:
@@ -79,35 +79,50 @@ async def triage(request: Request, work: Triage) -> None:
 
 
 async def conclude(request: Request, result: Investigated) -> None:
-    plan = await asyncio.to_thread(parse, result.filing.text) if result.filing else None
+    filing = result.filing
+    plan = await asyncio.to_thread(parse, filing.text) if filing else None
 
     def work(tx: Tx) -> Work | None:
-        incident, texts = incidents.require(tx, result.incident), request.texts
+        incident, slug, fault = incidents.require(tx, result.incident), "", ""
         if not subagents.advance(tx, result.subagent, (State.WORKING,), State.DONE if result.ok else State.FAILED):
             return None  # a person has stopped it
-        last_words = request.services.masker.mask(result.text)[:LONGEST_ANSWER]
-        reported, unreported = incident.diagnosis, (plan.context if plan else "") or last_words * result.ok
-        found = reported or (Diagnosis(unreported[:LONGEST_ANSWER]) if unreported else None)
-        parts: list[str] = [texts("alerts.about", number=incident.id, title=messages.title_of(tx, incident, texts))]
-        if found:
-            incident = incidents.change(tx, incident, diagnosis=found)
-            incidents.log(tx, incident.id, "diagnosed", found=dump(found))
-            parts.append(messages.diagnosis(found, texts))
-        if not result.ok:
-            incidents.log(tx, incident.id, "failed")
-            parts.append(paragraphs(texts("alerts.unfinished", number=incident.id), last_words))
-        elif not plan:
-            parts.append(texts("alerts.no_plan", reason=messages.one_line(last_words, 300) if reported else "").strip())
+        if unread := len(transcripts.waiting_mail(tx, result.subagent)):  # alerts that joined during its last round
+            read = incident.looked_at[: max(1, len(incident.looked_at) - unread)]
+            incident = updates.list_in_digest(tx, incidents.change(tx, incident, looked_at=read))
+        seen = tuple(number for batch in incident.looked_at for number in batch)
+        try:
+            if filing and plan:
+                incident, slug = _file(tx, request, incident, filing.text, plan.title, filing.slug, seen)
+        except Problem as problem:
+            fault = request.texts.tell(problem)
+        title = messages.title_of(tx, incident, request.texts, seen)
+        incident, found = _findings(tx, request, incident, result, plan)
+        text = paragraphs(request.texts("alerts.about", number=incident.id, title=title), found, fault)
         # With a card, that is the one notification, and its first line gives the cause.
-        updates.interrupt(tx, Outbound(request.address, str(paragraphs(*parts)), quiet=bool(plan)))
-        slug = ""
-        if plan and result.filing:
-            incident, slug = _file(tx, request, incident, result.filing.text, plan.title, result.filing.slug)
+        updates.interrupt(tx, Outbound(request.address, str(text), quiet=bool(slug)))
         updates.bring_into_view(tx, request.address, incident)
         updates.refresh(tx, request.config, incident)
         return ShowPlan(slug, unasked=True) if slug else None
 
     await request.commit(work)
+
+
+def _findings(
+    tx: Tx, request: Request, incident: Incident, result: Investigated, plan: Plan | None
+) -> tuple[Incident, str]:
+    """Put the diagnosis on record, and word it. Where none was reported, the model's own words stand for it."""
+    texts, last_words = request.texts, request.services.masker.mask(result.text)[:LONGEST_ANSWER]
+    reported, unreported = incident.reported, plan.context if plan else last_words if result.ok else ""
+    found, ending = reported or (Diagnosis(unreported[:LONGEST_ANSWER]) if unreported else None), ""
+    if found:
+        incident = incidents.change(tx, incident, diagnosis=found, reported=None)
+        incidents.log(tx, incident.id, "diagnosed", found=dump(found))
+    if not result.ok:
+        incidents.log(tx, incident.id, "failed")
+        ending = paragraphs(texts("alerts.unfinished", number=incident.id), last_words)
+    elif reported and not plan:
+        ending = texts("alerts.no_plan", reason=messages.one_line(last_words, 300))
+    return incident, paragraphs(messages.diagnosis(found, texts) if found else "", ending)
 
 
 async def _from_runbooks(request: Request, alerts: list[StoredAlert]) -> tuple[list[_Ready], list[str]]:
@@ -128,7 +143,12 @@ def _recent_changes(request: Request, alerts: list[StoredAlert]) -> str:
     log = ChangeLog(services.database, services.config, services.inventory, services.masker.mask, ENGLISH)
     known = ",".join(host for host in hosts.split(",") if host in services.config.hosts)
     here = log.tell(known, HISTORY_PERIOD, HISTORY_CHARACTERS)[0] if known else ""
-    return paragraphs(here, log.tell("", "1d" if known else HISTORY_PERIOD, HISTORY_CHARACTERS // 2)[0])
+    return paragraphs(here, log.tell("", HISTORY_PERIOD, HISTORY_CHARACTERS // 2)[0])
+
+
+def _pass_on(tx: Tx, incident: Incident, alerts: list[StoredAlert]) -> Incident:
+    transcripts.post_mail(tx, incident.investigation, briefing.for_latecomers(alerts))
+    return incidents.change(tx, incident, looked_at=(*incident.looked_at, tuple(each.id for each in alerts)))
 
 
 def _with_thread(tx: Tx, request: Request, incident: Incident) -> Incident | None:
@@ -152,18 +172,21 @@ def _offer_cards(
         if work.person or caps.may_answer(tx, request.config.alerts):
             name, filled = each.answer.runbook, each.filled
             incidents.log(tx, incident.id, "runbook", runbook=name)
-            incident, slug = _file(tx, request, incident, filled.text, filled.title, f"{name}-{incident.id}")
+            made = filled.text, filled.title, f"{name}-{incident.id}"
+            incident, slug = _file(tx, request, incident, *made, each.answer.alerts)
             ledger.log(tx, "sourced", ledger.idle(tx, slug), conversation=incident.place.key, **filled.details)
             jobs.post(tx, incident.place, f"cards:{incident.id}", ShowPlan(slug, unasked=True))
             answered.update(each.answer.alerts)
     return incident, answered
 
 
-def _file(tx: Tx, request: Request, incident: Incident, text: str, title: str, slug: str) -> tuple[Incident, str]:
+def _file(
+    tx: Tx, request: Request, incident: Incident, text: str, title: str, slug: str, answered: tuple[int, ...]
+) -> tuple[Incident, str]:
     """Always as a new plan: an alert must not replace one that somebody is about to approve."""
     slug = cards.store_plan(tx, request.chat.folder, text, title, slug, "", incident.author, incident.place)
     incidents.log(tx, incident.id, "planned", slug)
-    return incidents.change(tx, incident, plans=(*incident.plans, slug)), slug
+    return incidents.change(tx, incident, plans=incident.plans | {slug: answered}), slug
 
 
 def _investigate(tx: Tx, request: Request, incident: Incident, changes: str, person: str) -> Incident:
@@ -174,6 +197,9 @@ def _investigate(tx: Tx, request: Request, incident: Incident, changes: str, per
         return incidents.change(tx, incident, not_investigated="alerts.over_cap")
     incidents.log(tx, incident.id, "asked" if person else "investigating", person=person)
     turn = Turn(incident.place, "", Mode.PLAN, person or incident.author, conversations.new_id(), incident=incident.id)
-    brief = briefing.for_investigation(tx, incident, changes)
+    brief, ids = (
+        briefing.for_investigation(tx, incident, changes),
+        tuple(each.id for each in incidents.alerts_of(tx, incident.id)),
+    )
     started = subagent_bus.spawn(tx, turn, brief, Mode.PLAN, report_to_parent=False)
-    return incidents.change(tx, incident, investigation=started, not_investigated="", diagnosis=None)
+    return incidents.change(tx, incident, investigation=started, not_investigated="", reported=None, looked_at=(ids,))

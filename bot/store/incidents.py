@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -74,11 +74,14 @@ class Incident:
     digest: float = 0  # the start of the digest that lists it
     investigation: str = ""  # the latest one's id as a subagent
     not_investigated: str = ""  # the key of the text that says why
+    looked_at: tuple[tuple[int, ...], ...] = ()  # the alerts in its brief, and in each mail to it
+    reported: Diagnosis | None = None  # by the investigation under way
     diagnosis: Diagnosis | None = None
-    plans: tuple[str, ...] = ()
+    plans: dict[str, tuple[int, ...]] = field(default_factory=dict)  # each with the alerts that it answers
     remarks: tuple[str, ...] = ()  # Markdown in the chat's language: a runbook that didn't fit, a host out of reach
     ran: str = ""  # the plan after whose run it should clear
     ran_at: float = 0
+    ran_for: tuple[int, ...] = ()  # the alerts that should
     shown: str = ""  # what its message says
     shown_at: float = 0
     told_firing: bool = True  # what the chat last heard in a message that was no edit
@@ -164,10 +167,10 @@ def on_hosts(tx: Tx, hosts: Collection[str], since: float) -> list[Incident]:
 
 
 def related(tx: Tx, chat: Address, hosts: Collection[str], batch: str, since: float) -> Incident | None:
-    """The first in that chat that was opened since, still fires, and has an alert in that batch or on those hosts."""
+    """The first there that was opened since, still fires, and has a sender's alert in that batch or on those hosts."""
     theirs = select(alerts.c.incident).where(alerts.c.host.in_(hosts) | (alerts.c.batch == batch))
     is_open = (incidents.c.opened_at > since) & (incidents.c.ended_at == 0) & (incidents.c.conversation == chat.key)
-    return next(iter(_find(tx, is_open & incidents.c.id.in_(theirs), limit=1)), None)
+    return next((each for each in _find(tx, is_open & incidents.c.id.in_(theirs)) if each.source), None)
 
 
 def earlier(tx: Tx, incident: Incident, limit: int) -> list[Incident]:
@@ -178,8 +181,9 @@ def earlier(tx: Tx, incident: Incident, limit: int) -> list[Incident]:
     return [_incident(row) for row in tx.execute(query)]
 
 
-def alerts_of(tx: Tx, number: int) -> list[StoredAlert]:
-    return [_alert(row) for row in tx.execute(select(alerts).filter_by(incident=number).order_by(alerts.c.id))]
+def alerts_of(tx: Tx, number: int, only: Collection[int] = ()) -> list[StoredAlert]:
+    rows, wanted = tx.execute(select(alerts).filter_by(incident=number).order_by(alerts.c.id)), set(only)
+    return [_alert(row) for row in rows if row.id in wanted or not wanted]
 
 
 def has_firing(tx: Tx, number: int) -> bool:
@@ -212,8 +216,8 @@ def count_last_hour(tx: Tx, *names: str) -> int:
     return tx.execute(query).scalar_one()
 
 
-def _find(tx: Tx, condition: ColumnElement[bool], limit: int | None = None) -> list[Incident]:
-    query = select(incidents).where(condition).order_by(incidents.c.id).limit(limit)
+def _find(tx: Tx, condition: ColumnElement[bool]) -> list[Incident]:
+    query = select(incidents).where(condition).order_by(incidents.c.id)
     return [_incident(row) for row in tx.execute(query)]
 
 

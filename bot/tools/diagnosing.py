@@ -21,6 +21,6 @@ async def report_diagnosis(
     found = Diagnosis(mask(cause), tuple(map(mask, evidence)), mask(unsure))
 
     def keep(tx: Tx) -> None:
-        incidents.change(tx, incidents.require(tx, context.turn.incident), diagnosis=found)
+        incidents.change(tx, incidents.require(tx, context.turn.incident), reported=found)
 
     return Result("Noted. If a change would help, call create_plan. If not, say why in one line.", commit=keep)

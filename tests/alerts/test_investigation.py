@@ -250,11 +250,45 @@ async def test_a_watch_opens_an_incident_of_its_own_chat_and_checks_again_after_
     posted, _, card = bot.chat(2)[-3:]
     assert posted.text.startswith("Watch: Disks on web1 (incident 1)\n/var on web1 is at 97%.")
     await fall_due(bot, "watch")
-    assert bot.chat(2).last is card
+    assert bot.chat(2).last.text.endswith("(incident 1)\n/var on web1 is at 98%.")
     assert "no incident" in (await bot.say("/incidents 1")).text + (await bot.say("/incidents")).text
     assert "Disks" not in bot.chat().text + (await bot.say("/postmortem")).text
     said = await bot.tap(card, "Run now")
     assert bot.count() == 1 and said.last.text.startswith("The alert has cleared after the run of fix")
+
+
+async def test_a_watch_is_heard_whatever_alerts_do_and_its_incident_ends_with_it(bot, monitoring):
+    hosts = {name: {"address": "127.0.0.1", "port": 1} for name in ("web1", "web2")}
+    await monitoring.start(hosts=hosts, alerts={"investigations_per_hour": 2})
+    await bot.say("watch", call("add_watch", task="Health", cron="0 8 1 1 *"))
+    bot.subagent_replies += ["/var on web1 is full.", "I see no cause."]
+    await fall_due(bot, "watch")
+    await monitoring.send(alert("A", "web1"), alert("B", "web1"), alert("C", "elsewhere"))
+    assert "A, B on web1 (incident 2)" in bot.chat().text and "Cause:" not in bot.chat().text
+    bot.subagent_replies += ["The RAID on web2 has lost a disk."]
+    await fall_due(bot, "watch")
+    assert bot.chat().last.text.startswith("Watch: Health on web2 (incident 4)\nThe RAID")
+    await bot.say("/unwatch 1")
+    assert {each.id for each in await bot.do(incidents.recent, 9) if each.firing} == {2, 3}
+
+
+async def test_a_plan_that_cannot_be_filed_costs_neither_the_diagnosis_nor_a_second_look(bot, monitoring):
+    await monitoring.start()
+    (bot.workspace / "plans").touch()
+    _, found = await monitoring.send(alert(), replies=fix(bot))
+    assert "41G" in found.text and "plans" in found.text.splitlines()[-1] and not found.silent
+    bot.subagent_replies += [Reply("No such key.", status=401)]
+    await bot.tap((await bot.say("/incidents 1")).last, "Investigate")
+    assert "did not finish" in bot.chat().last.text and "41G" in (await bot.say("/incidents 1")).text
+
+
+async def test_a_fix_that_was_undone_gets_no_credit(bot, monitoring):
+    await monitoring.start()
+    await bot.tap((await monitoring.send(alert(), replies=fix(bot, undo="true"))).last, "Run now")
+    said = await bot.say("/undo fix")
+    await bot.tap(said.last, said.last.buttons[0]) if said.last.buttons else None
+    assert await bot.state("fix") in ("undone", "partly_undone")
+    assert (await monitoring.send(alert(status="resolved"))).text.startswith("Resolved")
 
 
 async def test_the_postmortem_tells_what_happened_in_order(bot, monitoring, web1):

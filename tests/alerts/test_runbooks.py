@@ -64,8 +64,13 @@ async def test_a_label_is_one_word_and_cannot_choose_the_host(bot, monitoring, s
 async def test_the_same_trouble_on_several_hosts_is_one_rollout_and_other_values_another_card(bot, monitoring, site):
     await monitoring.start(**site, model=None)
     _, both, other = await monitoring.send(full("web1"), full("web3"), full("web2", mountpoint="/srv"))
-    await bot.tap(other, "Run now")
+    assert other.text.startswith("A fix for DiskFull on web2 (")
     await bot.tap(both, "Run now")
+    await monitoring.send(full("web2", mountpoint="/srv", status="resolved"), full("web1", status="resolved"))
+    assert "no longer be needed" in other.text and "has cleared after" not in bot.chat().text
+    await monitoring.wait(601)
+    assert bot.chat().last.text.endswith("DiskFull on web3 (incident 1).")
+    await bot.tap(other, "Run now")
     assert trimmed(bot) == {"web1": "/var\n", "web2": "/srv\n", "web3": "/var\n"}
 
 

@@ -11,6 +11,7 @@ from bot.domain.transcript import Usage
 from bot.store import incidents, retention
 from tests.fakes.alerts import alert, diagnosis
 from tests.fakes.model import call
+from tests.fakes.rig import plan
 from tests.fakes.waiting import until
 
 FLEET = {
@@ -51,7 +52,36 @@ async def test_one_that_joins_reaches_the_running_investigation_or_else_a_digest
     await bot.settle()
     assert "Second" in bot.model.requests[-1].last_user
     (digest,) = await monitoring.send(alert("Third", "web1"))
-    assert digest.text.startswith("1 incident has new alerts") and not digest.silent and investigations(bot) == 1
+    assert digest.text.startswith("1 incident had new alerts") and not digest.silent and investigations(bot) == 1
+
+
+async def test_one_that_joins_too_late_to_be_read_is_not_passed_off_as_diagnosed(bot, monitoring):
+    await monitoring.start(**FLEET)
+    answering = asyncio.Event()
+
+    async def slowly(request):
+        await answering.wait()
+        return plan("fix", bot.counted())
+
+    bot.subagent_replies += [diagnosis(), slowly]
+    await monitoring.post({"alerts": [alert("First", "web1")]})
+    await until(lambda: len(bot.model.requests) == 2)
+    await monitoring.post({"alerts": [alert("Raid", "web1")]})
+    while not all(each.triaged for each in await bot.do(incidents.alerts_of, 1)):
+        await asyncio.sleep(0.01)
+    answering.set()
+    await bot.settle()
+    assert bot.chat().offering("Run now").text.startswith("First on web1 (incident 1): A debug log")
+    assert "1 incident had new alerts" in bot.chat().text
+
+
+async def test_owners_hear_when_the_alerts_chat_refuses_the_bot(bot, monitoring):
+    await monitoring.start({"chat": "telegram:-5"}, model=None)
+    await bot.say("/start")
+    bot.telegram.fail("sendMessage", 403)
+    await monitoring.send(alert())
+    await monitoring.send(alert(status="resolved"))
+    assert "alerts.sources.prod.chat" in bot.chat().last.text and "DiskFull" in bot.chat().last.text
 
 
 async def test_an_incident_is_resolved_with_its_last_alert(bot, monitoring):
@@ -68,12 +98,12 @@ async def test_past_the_cap_the_rest_come_as_one_digest_and_none_is_lost(bot, mo
     bodies = [{"alerts": [alert(f"Alert{number}", f"host{number}")]} for number in range(40)]
     assert set(await asyncio.gather(*map(monitoring.post, bodies))) == {200}
     await bot.settle()
-    assert (investigations(bot), len(bot.chat())) == (3, 7) and bot.chat().text.count("37 incidents have") == 1
+    assert (investigations(bot), len(bot.chat())) == (3, 7) and bot.chat().text.count("37 incidents had") == 1
     listed = (await bot.say("/incidents")).file[1]
     assert all(f"Alert{number} on" in listed for number in range(40))
     bot.subagent_replies += [diagnosis(), "No change."]
     said = await bot.tap((await bot.say("/incidents 40")).last, "Investigate")
-    assert "A debug log fills /var." in said.last.text and "36 incidents have" in bot.chat().text
+    assert "A debug log fills /var." in said.last.text
     await monitoring.wait(3601)
     await monitoring.send(alert("Later", "elsewhere"))
     assert investigations(bot) == 5
@@ -85,8 +115,12 @@ async def test_a_later_digest_is_a_new_message_that_rings(bot, monitoring):
     assert not await monitoring.send(alert("C", "c"), alert("B", "b", "resolved"))
     assert "resolved" in bot.chat().last.text
     await monitoring.wait(301)
-    (digest,) = await monitoring.send(alert("D", "d"), alert("B", "b", start=300))
-    assert "2 incidents" in digest.text and not digest.silent
+    assert not await monitoring.send(alert("B", "b", start=300))  # it only flaps
+    (digest,) = await monitoring.send(alert("D", "d"))
+    assert "1 incident had" in digest.text and not digest.silent
+    await monitoring.send(alert("B", "b", "resolved", start=300))
+    await monitoring.wait(3400)
+    assert (await monitoring.send(alert("B", "b", start=3700))).text.startswith("B on b:9100 (incident 2)")
 
 
 async def test_the_hours_tokens_end_an_investigation_and_hold_back_the_next(bot, monitoring):
@@ -94,7 +128,7 @@ async def test_the_hours_tokens_end_an_investigation_and_hold_back_the_next(bot,
     costly = replace(call("list_dir"), usage=Usage(990, 10))
     said = await monitoring.send(alert("A", "a"), replies=[costly, "Never asked."])
     assert "used up this hour's tokens" in said.last.text and len(bot.model.requests) == 1
-    assert "1 incident has" in (await monitoring.send(alert("B", "b"))).text and len(bot.model.requests) == 1
+    assert "1 incident had" in (await monitoring.send(alert("B", "b"))).text and len(bot.model.requests) == 1
     await bot.tap((await bot.say("/incidents 2")).last, "Investigate")
     assert "Never asked." in bot.chat().last.text
 
@@ -131,6 +165,7 @@ async def test_one_that_has_fired_for_hours_and_blinks_is_the_same_incident(bot,
         (["firing", "resolved+9"], [False]),
         (["firing", 5 * 86400, "firing"], [True]),  # a reminder
         (["firing", 7200, "firing+7200"], [True, False]),  # a sender that never resolves
+        (["firing+99999999", "resolved+99999999", 7200, "firing"], [True, False]),  # a clock that was wrong
     ],
 )
 async def test_repeats_and_late_news_are_dropped_and_new_trouble_is_not(bot, monitoring, sent, firing):

@@ -9,6 +9,7 @@ import aiohttp
 from bot.alerts.work import ShowIncident
 from bot.bus import jobs
 from bot.store import audit, incidents
+from bot.store.tables import slots
 from tests.fakes.model import call
 from tests.fakes.waiting import free_port
 
@@ -79,6 +80,8 @@ def _age(tx, seconds):
             for name in ("began_at", "ended_at", "ran_at", "shown_at", "quiet_until", "digest")
         }
         incidents.change(tx, incident, **{name: at - seconds for name, at in times.items() if at})
+        digest = slots.update().filter_by(slot=f"digest:{incident.digest}")
+        tx.execute(digest.values(slot=f"digest:{incident.digest - seconds}"))
         for each in incidents.alerts_of(tx, incident.id):
             incidents.put_alert(
                 tx, replace(each, heard_at=each.heard_at - seconds, changed_at=each.changed_at - seconds)

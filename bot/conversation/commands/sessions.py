@@ -115,7 +115,10 @@ async def list_watches(request: Request, _argument: str) -> None:
 
 @in_transaction
 def unwatch(tx: Tx, request: Request, argument: str) -> None:
-    chosen = picked([job.id for job, _ in watches.listed(tx, request.address)], argument)
+    listed = watches.listed(tx, request.address)
+    chosen = picked([job.id for job, _ in listed], argument)
+    for task in (watch.task for job, watch in listed if job.id in chosen):
+        request.chat.alerts.end_watch(tx, request.address, task, request.person.id)
     jobs.stop(tx, chosen)
     jobs.withdraw(tx, chosen)
     request.say(tx, "chat.removed")
