@@ -28,7 +28,7 @@ from bot.tools.asking import CHOICE
 CONFINED_TOOLS = frozenset(
     {"read_file", "list_dir", "glob", "grep", "run_command", "write_file", "edit_file", "delete_file", "load_skill"}
     | {"ask_user", "spawn_subagent", "steer_subagent", "enter_plan_mode", "create_plan", "update_plan", "show_plan"}
-    | {"load_tools", "update_todos", "update_plan_todo", "git_inspect", "apply_patch", "move_file"}
+    | {"load_tools", "update_todos", "update_plan_todo", "git_inspect", "change_history", "apply_patch", "move_file"}
     | {"start_command", "command_output", "stop_command", "report_diagnosis"}
 )
 ADDRESS = Address(TERMINAL, "exam")

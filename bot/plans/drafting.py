@@ -14,6 +14,7 @@ from bot.plans import values
 from bot.plans.format.plan import Edit, Plan, Step, Write
 from bot.plans.unrolling import Placed, unroll
 from bot.policy.commands.classify import classify
+from bot.policy.commands.lost_access import lost_access
 from bot.policy.commands.rules import Rules
 from bot.policy.risks import programs
 from bot.policy.secrets import Masker
@@ -48,6 +49,17 @@ async def fit_to_files(plan: Plan, inventory: Inventory, masker: Masker, rules: 
             old, new = next(iter(lines))
             steps[number - 1] = replace(step, action=replace(step.action, old=old, new=new))
     return replace(plan, steps=tuple(steps))
+
+
+def starved_reads(plan: Plan, inventory: Inventory, rules: Rules, config: Config) -> list[str]:
+    """For the model: each `wait` and `unless` that would fail in the sandbox, with the run half done. It blocks."""
+    firsts = {(task.is_check, task.number): task for task in reversed(unroll(plan, config, inventory).tasks)}
+    faults = []
+    for (is_check, number), task in sorted(firsts.items()):
+        for name, command in (("wait", task.step.command if task.step.wait else ""), ("unless", task.step.unless)):
+            if command and (loss := lost_access(values.with_any_values(command), rules)):
+                faults.append(f"{'Check' if is_check else 'Step'} {number}: its `{name}` would run read-only, {loss}")
+    return faults
 
 
 async def _fit(tasks: list[Placed], host: Host, masker: Masker, rules: Rules, megabytes: int) -> dict[int, Edit]:

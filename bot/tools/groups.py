@@ -8,6 +8,7 @@ from bot.domain.problem import Problem
 from bot.domain.waiting import side_by_side
 from bot.hosts.host import UnknownHostKey
 from bot.i18n.texts import ENGLISH
+from bot.plans import values
 from bot.policy.permissions import Effect
 from bot.tools.context import Context
 from bot.tools.extensions import fire_hook
@@ -45,7 +46,16 @@ def _calls(given: Any, context: Context) -> list[Any]:
     inventory = context.services.inventory
     if not (names := inventory.members(given.host)):
         raise Refusal("Not run: `host` lists no host.")
-    return [given.model_copy(update={"host": inventory.get(name).name}) for name in names]
+    return [_for_host(given, inventory.get(name).name, context) for name in names]
+
+
+def _for_host(given: Any, host: str, context: Context) -> Any:
+    """A command may name each host and its variables, as a plan's step does."""
+    own, settings = {"host": host}, context.services.config.hosts.get(host)
+    if command := getattr(given, "command", ""):
+        known = {**(settings.vars if settings else {}), "name": host or "local"}
+        own["command"] = values.spelt_out(command, {f"host:{name}": value for name, value in known.items()})
+    return given.model_copy(update=own)
 
 
 async def _answer(tool: Tool, given: Any, context: Context) -> Answer:

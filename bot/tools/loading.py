@@ -28,7 +28,9 @@ async def load_tools(context: Context, name: str) -> Result:
     known = await toolbox.families(context)
     if name not in known:
         raise Refusal(f"No such family in this mode. There are: {', '.join(known)}.")
-    return Result("Loaded.", loads=name)
+    tools = (await toolbox.every_tool(context.services)).values()
+    names = [each.name for each in tools if each.family == name and each.serves(context.turn)]
+    return Result(f"Loaded: {', '.join(names[:30])}." if names else "Loaded.", loads=name)
 
 
 async def _real_folder(context: Context, path: str) -> Path:

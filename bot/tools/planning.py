@@ -13,7 +13,7 @@ from bot.domain.problem import Phrase, Problem
 from bot.domain.turn import Mode
 from bot.domain.work import FilePlan, OfferButton, ShowPlan
 from bot.i18n.texts import ENGLISH
-from bot.plans.drafting import fit_to_files
+from bot.plans.drafting import fit_to_files, starved_reads
 from bot.plans.findings import findings_on
 from bot.plans.folder import PlanFolder
 from bot.plans.format.fences import VALUES, seconds_of, source_of
@@ -194,8 +194,10 @@ async def _file(given: PlanGiven, context: Context, revises: str) -> Result:
         raise Refusal("The plan holds a secret's value. Write {{secret:NAME}} instead.")
     findings = await findings_on(plan, services.config, services.inventory)
     then = FilePlan(text, given.slug or given.title, revises, turn.person)
-    if findings and not turn.fallback:
-        listed = "".join(f"\n- {ENGLISH.tell_plain(finding.phrase)}" for finding in findings[:30])
+    faults = [ENGLISH.tell_plain(finding.phrase) for finding in findings]
+    faults += await asyncio.to_thread(starved_reads, plan, services.inventory, services.rules, services.config)
+    if faults and not turn.fallback:
+        listed = "".join(f"\n- {fault}" for fault in faults[:30])
         return Result(
             f"Not filed yet. Mend these and call the tool again with the whole plan:{listed}", True, then=then
         )

@@ -55,7 +55,7 @@ async def execute(given: RunCommand, context: Context, seconds: float, sink: Cal
 @also_for_groups
 @tool(effect=command_effect)
 async def run_command(given: RunCommand, context: Context) -> Result:
-    """Run a non-interactive shell command."""
+    """Run a non-interactive shell command. On a group it may hold {{host:name}}."""
     seconds = context.services.config.limits.command_seconds
     with context.services.scratch.spool() as spool:
         try:

@@ -83,6 +83,7 @@ ORDINARY = [
     "--- PASS: TestLogin (0.00s)",
     "passwd: password updated successfully",
     "passwd:         compat",
+    "passwd:         files",
     "password requisite pam_pwquality.so retry=3",
     "password required",
     "PWD=/Data/App",

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.fakes.model import call
-from tests.fakes.rig import ALWAYS
+from tests.fakes.rig import ALWAYS, plan
 
 
 async def told(bot, command, host=""):
@@ -29,6 +29,19 @@ async def test_a_line_that_loses_its_access_says_so_and_names_the_command_to_bla
     assert "without sudo and sockets, because of `perl -e 1`: -e is not listed for perl" in text
     assert "without sockets and privileged reads, because of `perl -e 1`" in await told(bot, "ss -ltnp; perl -e 1")
     assert await told(bot, "cat a; perl -e 1") == "text"
+    assert "ran without sockets" in await told(bot, 'x=1; echo $(curl -s "localhost:$x")')
+    assert "Write each URL out" in await told(bot, "curl -s 'http://127.0.0.[1-2]:1/'")
+    assert "sudo" not in await told(bot, "curl -sS --noproxy '*' http://127.0.0.1:1/")
+
+
+async def test_a_wait_that_the_sandbox_would_starve_goes_back_to_the_model(bot):
+    await bot.start()
+    check = {"text": "It answers.", "command": "curl -fsS -H 'node: b' http://localhost:1/", "wait": "30s"}
+    plain = check | {"command": "curl -fsS http://localhost:1/"}
+    attempts = (plan("fix", bot.counted(), checks=[each]) for each in (check, plain))
+    card = (await bot.say("/plan fix it", *attempts)).last
+    assert "Check 1: its `wait` would run read-only, without sockets" in bot.last_results[0]
+    assert "node: b" not in card.text and "Run now" in card.buttons
 
 
 async def test_a_denial_amid_the_output_gets_advice_but_one_in_a_log_does_not(bot):

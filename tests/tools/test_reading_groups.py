@@ -114,3 +114,9 @@ def test_500_different_answers_leave_room_for_the_hosts_that_gave_none():
 def test_the_result_always_fits_its_room(kinds, room):
     answers = {f"h{n}": Answer(f"{kind}\n" * size, trouble=("x",) * (not kind)) for n, (kind, size) in enumerate(kinds)}
     assert len(fold(answers, room)) <= room
+
+
+async def test_a_command_can_name_each_host_of_a_group(bot, fleet):
+    await bot.start(**fleet)
+    await bot.say("/ask who are they", call("run_command", host="web1,web3", command="echo I am {{host:name}}"))
+    assert "I am web1" in bot.last_results[0] and "I am web3" in bot.last_results[0]

@@ -15,12 +15,12 @@ from bot.hosts.inventory.inventory import Inventory
 from bot.hosts.sandbox.by_path import refuse_hidden_paths
 from bot.hosts.sandbox.launch import Landlock, run_script
 from bot.hosts.sandbox.probe import Abilities, Level, may_sudo, probe
-from bot.hosts.sandbox.script import ScriptWriter, split_pieces
+from bot.hosts.sandbox.script import ScriptWriter
 from bot.i18n.texts import ENGLISH
 from bot.policy.commands.classify import classify
-from bot.policy.commands.loose import outline
+from bot.policy.commands.lost_access import lost_access
 from bot.policy.commands.rules import Rules
-from bot.policy.commands.verdict import Access, Verdict
+from bot.policy.commands.verdict import Verdict
 
 IN_THE_PLAN = "If it changes something, put it in the plan as a step. Don't look for another way to do it now."
 _DENIED = re.compile(
@@ -82,20 +82,11 @@ class ReadOnlyShell:
 
     def caveat(self, command: str, outcome: Outcome) -> str:
         """As `hint`, but a line that ran with less access than it asked for is told so even if nothing complained."""
-        if (verdict := classify(command, self._rules)).read_only or verdict.reason.key == "policy.too_long":
-            return advice(verdict, outcome)
-        pieces = {text: classify(text, self._rules) for text, runs in split_pieces(command) if runs}
-        if "sudo" in outline(command).wrappers:
-            lost = "sudo and sockets"
-        elif any(each.access is not Access.FILES for each in pieces.values()):
-            lost = "sockets and privileged reads"
-        else:
-            return advice(verdict, outcome)
-        unlisted = ", ".join([f"`{text[:80]}`" for text, each in pieces.items() if not each.read_only][:3])
+        if not (loss := lost_access(command, self._rules)):
+            return self.hint(command, outcome)
         return (
-            f"The whole line ran without {lost}, because of {unlisted or 'its syntax'}: "
-            f"{ENGLISH.tell_plain(verdict.reason)} So a denial or an empty answer here says nothing about the host. "
-            f"Run the listed commands in a call of their own. {verdict.hint or IN_THE_PLAN}"
+            f"The whole line ran {loss.strip()} So a denial or an empty answer here says nothing about the host. "
+            "To read, use listed commands in a call of their own. A change goes into the plan as a step."
         )
 
     async def _abilities(self, host: Host) -> Abilities:

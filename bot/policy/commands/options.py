@@ -106,4 +106,6 @@ class Options:
 
 def unapproved_host(address: str, hosts: Collection[str]) -> Refusal:
     hint = f"Approved hosts: {', '.join(sorted(hosts)) or 'none'}. An owner can add one to read_only.http_hosts."
+    if re.search(r"\[\w+-\w+\]|\{", address.partition("//")[2].partition("/")[0]):
+        hint = "A range or a list in a host's name can't be checked. Write each URL out."
     return Refusal("policy.host", hint, address=address[:80])
