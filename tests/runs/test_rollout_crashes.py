@@ -30,7 +30,7 @@ GATE = Check("It has its own value.", "web", "grep -x {{output:made}} {{host:dir
 @pytest.fixture(scope="module")
 def processes():
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["tests.runs.dying", "paramiko", "sqlalchemy.dialects.sqlite"])
+    context.set_forkserver_preload(dying.PRELOADED)
     return context
 
 
