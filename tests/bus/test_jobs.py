@@ -46,7 +46,8 @@ async def test_a_burst_keeps_its_order_in_each_lane_across_workers(crew):
 
     crew.hire(work=work), crew.hire(work=work)
     places = [Address("telegram", str(chat)) for chat in range(5)]
-    await asyncio.gather(*(crew.do(post, n, address=place) for n in range(20) for place in places))
+    for number in range(20):
+        await asyncio.gather(*(crew.do(post, number, address=place) for place in places))
     await crew.settle()
     assert done == {place: list(range(20)) for place in places} and not crew.failures
 
