@@ -49,8 +49,8 @@ class Moves:
         if not (self.pick([True, False]) and self.tap("save", person, slug, "Save for later")):
             self.scene.say("save", person, self.chat(person), f"/approve {slug}", {"approve"}, slug)
 
-    async def stop(self, person, slug):
-        slug = self.pick([slug, ""])
+    async def stop(self, person, slug, *, by_name=False):
+        slug = self.pick([slug, slug if by_name else ""])
         self.scene.say("stop", person, self.chat(person), f"/stop {slug}".strip(), {"stop"}, slug)
 
     async def undo(self, person, slug):
@@ -96,7 +96,8 @@ class Moves:
     async def stop_a_working_run(self):
         person = await self.hold_a_run()
         await self.meddle()
-        await self.stop(person, self.slug)
+        # A second approver may have started it from the card in their own chat.
+        await self.stop(person, self.slug, by_name=self.in_group)
         await self.scene.wait("answer")
         await self.scene.wait(self.pick([0, 0.3]))
         self.scene.host.gate("hold", ())
