@@ -93,7 +93,9 @@ async def test_200_comes_only_once_it_is_stored_and_trouble_gets_503(bot, monito
     assert not bot.chat()
     await bot.start()
     await bot.settle()
-    assert bot.chat().text.count("DiskFull on db1:9100 (incident 1)") == 1
+    assert (
+        bot.chat().text.count("DiskFull on db1:9100 (incident ") == 1
+    )  # Postgres skips the number that was rolled back
 
 
 async def test_the_same_alert_sent_twenty_times_at_once_is_one(bot, monitoring):
