@@ -6,16 +6,17 @@ the transaction that stores its result therefore takes effect exactly once.
 """
 
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
-from itertools import islice
 from typing import Any, TypeVar
 
-from sqlalchemy import Row, bindparam, exists, select
+from sqlalchemy import Row, bindparam, func, select, tuple_
 
+from bot.bus.queue import Offer
 from bot.domain.chat import Address
 from bot.domain.work import Work
+from bot.store import locks
 from bot.store.database import announce_work
 from bot.store.schema import Tx, dump, load
 from bot.store.tables import jobs, seen
@@ -53,19 +54,11 @@ class Job:
         return load(kind, self.payload)
 
 
-_earlier = jobs.alias("earlier")
-_IS_HEAD = ~exists().where(
-    _earlier.c.conversation == jobs.c.conversation, _earlier.c.lane == jobs.c.lane, _earlier.c.id < jobs.c.id
-)
-_READY = (
-    select(jobs.c.id, jobs.c.conversation, jobs.c.lane, jobs.c.person, jobs.c.stopped)
-    .where(jobs.c.worker.is_(None), jobs.c.due <= bindparam("now"), _IS_HEAD)
-    .where(jobs.c.route.in_(bindparam("routes", expanding=True)))
-    .order_by(jobs.c.id)
-)
+# `coalesce` keeps the database from looking through the index of all free jobs.
 _CLAIM = (
     jobs.update()
-    .where(jobs.c.id.in_(bindparam("ids", expanding=True)))
+    .where(jobs.c.id.in_(bindparam("ids", expanding=True)), func.coalesce(jobs.c.worker, "") == "")
+    .where(func.coalesce(jobs.c.ticket, 0).in_(bindparam("tickets", expanding=True)))
     .values(worker=bindparam("taker"), claims=jobs.c.claims + 1, attempts=jobs.c.attempts + 1)
     .returning(jobs)
 )
@@ -74,9 +67,14 @@ _INSERT = jobs.insert()
 _IS_IN_PLACE = (*_IS_HELD, jobs.c.conversation == bindparam("place"))
 _UPDATE = jobs.update().where(*_IS_IN_PLACE)
 _FINISH = jobs.delete().where(*_IS_IN_PLACE)
-_HOLD = select(jobs.c.stopped).where(*_IS_IN_PLACE)
+_HOLD = select(jobs.c.stopped).where(*_IS_IN_PLACE).with_for_update()  # a takeover takes no other lock
 _RELEASE = jobs.update().where(*_IS_HELD)
-_DROP = jobs.delete().where(*_IS_HELD)
+_ARE_HELD = (
+    jobs.c.id.in_(bindparam("ids", expanding=True)),
+    tuple_(jobs.c.id, jobs.c.claims).in_(bindparam("held", expanding=True)),
+    jobs.c.worker.is_not(None),
+)
+_DROP = jobs.delete().where(*_ARE_HELD).returning(jobs.c.id, jobs.c.conversation)
 _PLACE = select(jobs.c.conversation).where(*_IS_HELD)
 _STOPPED = select(jobs.c.id).where(jobs.c.worker == bindparam("worker"), jobs.c.stopped)
 _SEEN = select(seen.c.key).where(seen.c.key == bindparam("key"))
@@ -85,8 +83,9 @@ _SEEN = select(seen.c.key).where(seen.c.key == bindparam("key"))
 def post(tx: Tx, address: Address, lane: str, work: Work, *, due: float = 0, person: str = "") -> None:
     """A job that is due later holds up its lane, so give it one of its own."""
     place = {"route": address.route, "conversation": address.key, "lane": lane, "person": person or acting_for.get()}
+    locks.conversation(tx, address.key)
     tx.execute(_INSERT, {**place, "kind": work.KIND, "payload": dump(work), "created_at": time.time(), "due": due})
-    announce_work(tx)
+    _announce(tx)
 
 
 def first_sight(tx: Tx, key: str) -> bool:
@@ -98,6 +97,7 @@ def first_sight(tx: Tx, key: str) -> bool:
 
 def hold(tx: Tx, job: Job) -> bool:
     """Make the transaction fail unless the job is still ours. Returns whether it has been stopped."""
+    locks.conversation(tx, job.address.key)
     row = tx.execute(_HOLD, _in_place(job)).first()
     if row is None:
         raise LostClaim
@@ -112,6 +112,7 @@ def follow(tx: Tx, job: Job) -> Job:
 
 
 def finish(tx: Tx, job: Job) -> None:
+    locks.conversation(tx, job.address.key)
     if not tx.execute(_FINISH, _in_place(job)).rowcount:
         raise LostClaim
 
@@ -119,7 +120,7 @@ def finish(tx: Tx, job: Job) -> None:
 def become(tx: Tx, job: Job, work: Work, *, due: float = 0) -> None:
     """Turn into the next stage of the work, keeping the place in the lane. The handler should then return."""
     _change(tx, job, kind=work.KIND, payload=dump(work), due=due, worker=None, attempts=0)
-    announce_work(tx)
+    _announce(tx)
 
 
 def note(tx: Tx, job: Job, work: Work) -> None:
@@ -138,32 +139,36 @@ def waiting(
 
 def stop(tx: Tx, ids: Collection[int]) -> None:
     """Cancel these jobs' handlers, on whichever worker, and call them again with `stopped` set."""
+    _lock_conversations(tx, ids)
     tx.execute(jobs.update().where(jobs.c.id.in_(ids)).values(stopped=True, due=0))
     announce_work(tx)
 
 
 def withdraw(tx: Tx, ids: Collection[int]) -> None:
     """Remove those of the jobs that no worker holds."""
+    _lock_conversations(tx, ids)
     tx.execute(jobs.delete().where(jobs.c.id.in_(ids), jobs.c.worker.is_(None)))
 
 
-def claim(
-    tx: Tx,
-    worker: str,
-    routes: Collection[str],
-    busy: Collection[tuple[str, str]],
-    most: int,
-    welcome: Callable[[Any], bool] = lambda row: True,
-) -> list[Job]:
-    ready = tx.execute(_READY, {"now": time.time(), "routes": list(routes)}).all()
-    free = (row.id for row in ready if (row.conversation, row.lane) not in busy and welcome(row))
-    if not (ids := list(islice(free, max(most, 0)))):
+def claim(tx: Tx, worker: str, offers: Collection[Offer]) -> list[Job]:
+    """Those that no worker holds and whose tickets are not void. The caller has locked their conversations."""
+    if not offers:
         return []
-    return sorted(map(_job, tx.execute(_CLAIM, {"ids": ids, "taker": worker})), key=lambda job: job.id)
+    wanted = {"ids": [offer.id for offer in offers], "tickets": list({offer.ticket or 0 for offer in offers})}
+    return sorted(map(_job, tx.execute(_CLAIM, {**wanted, "taker": worker})), key=lambda job: job.id)
 
 
-def drop(tx: Tx, job: Job) -> bool:
-    return bool(tx.execute(_DROP, _held(job)).rowcount)
+def drop(tx: Tx, ended: Collection[Job]) -> set[int]:
+    """Remove those that are still ours, and return their ids. The caller has locked their conversations."""
+    if not ended:
+        return set()
+    held = {"ids": [job.id for job in ended], "held": [(job.id, job.claims) for job in ended]}
+    dropped = tx.execute(_DROP, held).all()
+    # A chat that has moved is locked only now, so its lanes' heads are found again, as after the move.
+    if moved := {row.conversation for row in dropped} - {job.address.key for job in ended}:
+        locks.conversation(tx, *moved)
+        tx.execute(jobs.update().where(jobs.c.conversation.in_(moved)).values(conversation=jobs.c.conversation))
+    return {row.id for row in dropped}
 
 
 def release(tx: Tx, job: Job, due: float = 0) -> None:
@@ -178,7 +183,17 @@ def stopped_ids(tx: Tx, worker: str) -> set[int]:
     return set(tx.scalars(_STOPPED, {"worker": worker}))
 
 
+def _announce(tx: Tx) -> None:
+    if tx.dialect.name == "sqlite":  # on Postgres, its ticket does
+        announce_work(tx)
+
+
+def _lock_conversations(tx: Tx, ids: Collection[int]) -> None:
+    locks.conversation(tx, *tx.scalars(select(jobs.c.conversation).where(jobs.c.id.in_(ids))))
+
+
 def _change(tx: Tx, job: Job, **values: Any) -> None:
+    locks.conversation(tx, job.address.key)
     if not tx.execute(_UPDATE, {**_in_place(job), **values}).rowcount:
         raise LostClaim
 

@@ -1,7 +1,7 @@
 """Which workers are alive, so that a dead one's jobs and duties move on.
 
-A worker holds a file lock, which the kernel drops the moment that it dies. Other machines can't rely on that, so on
-Postgres it also writes a heartbeat, timed by the database's clock.
+A worker holds a file lock, which the kernel drops the moment that it dies. Other machines can't see that, so on
+Postgres it is also dead once procrastinate has struck it off for its silence.
 """
 
 import asyncio
@@ -15,10 +15,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any
 
-from sqlalchemy import Row, func, select
+from sqlalchemy import BigInteger, Row, func, literal, select, text
 
 from bot.bus.channel import Channel, Reception
 from bot.domain.waiting import cancel
+from bot.store import locks
 from bot.store.database import Database, StoreTrouble
 from bot.store.schema import Tx
 from bot.store.tables import duties, jobs, workers
@@ -31,10 +32,16 @@ HEARTBEAT_SECONDS = 1.0
 SILENT_SECONDS = 10.0
 CHECK_SECONDS = 0.25
 
+_PRESENT = select(workers.c.id)
+# A job that a frozen worker's transaction has locked is left for a later beat.
+_ORPHANS = select(jobs.c.id).where(jobs.c.worker > "", jobs.c.worker.not_in(_PRESENT)).with_for_update(skip_locked=True)
+_TAKE_DUTY = text("INSERT INTO duties (name, worker) VALUES (:name, :worker) ON CONFLICT DO NOTHING")
+
 
 class Presence:
     def __init__(self, database: Database) -> None:
         self.id = secrets.token_hex(8)
+        self.heartbeat: int | None = None  # its id in procrastinate
         self.standing = ""  # see `shared_folders`
         self.wanted: frozenset[str] = frozenset()  # duties that one worker at a time has, such as polling
         self.evicted = False  # taken for dead, so that its jobs are others' by now
@@ -48,7 +55,7 @@ class Presence:
             raise StoreTrouble("store.no_folder", path=str(self._folder), reason=error.strerror) from None
         self._duties: frozenset[str] = frozenset()
         self._known = False
-        self._last_beat = self._next_beat = self._steady_since = float("-inf")
+        self._last_beat = self._next_beat = float("-inf")
 
     def has(self, duty: str) -> bool:
         """A worker that is cut off from Postgres gives its duties up, since another will take them."""
@@ -58,40 +65,41 @@ class Presence:
         """Don't skip the next beat."""
         self._next_beat = float("-inf")
 
-    async def beat_now(self) -> None:
-        def beat(tx: Tx) -> None:
-            self.hurry()
-            self.beat(tx)
+    async def beat_if_due(self) -> None:
+        if time.monotonic() >= self._next_beat:
+            self._next_beat = time.monotonic() + HEARTBEAT_SECONDS
+            await self._database.do(self.beat)
 
+    async def beat_now(self) -> None:
         try:
-            await self._database.do(beat)
+            await self._database.do(self.beat)
         except StoreTrouble:  # the worker reports it, and tries again
             self.hurry()
 
     def beat(self, tx: Tx) -> None:
-        """Show that we are alive, and free the jobs and duties of workers that are not."""
-        if time.monotonic() < self._next_beat:
-            return
-        now, others = _clock(tx), {row.id: row for row in tx.execute(select(workers))}
-        if not others.pop(self.id, None):
+        """Make sure that we are counted, and free the jobs and duties of workers that are dead."""
+        locks.name(tx, f"worker:{self.id}")
+        alive, dead = _roll_call(tx, self._folder)
+        for worker in dead:
+            self._remove(tx, worker)
+        _free_jobs(tx)
+        if ours := next((worker for worker in alive if worker.id == self.id), None):
+            self.heartbeat = ours.heartbeat
+        else:
             self.evicted = self.evicted or self._known
-            tx.execute(workers.insert().values(id=self.id, seen_at=now, machine=_machine(), standing=self.standing))
-        elif self._shared:
-            tx.execute(workers.update().filter_by(id=self.id).values(seen_at=now))
-        # After an outage everybody looks silent; give the others time to speak.
-        if time.monotonic() - self._last_beat > SILENT_SECONDS / 2:
-            self._steady_since = now
-        steady = now - self._steady_since > SILENT_SECONDS / 2
-        for other in others.values():
-            if _has_died(other, self._folder, self._shared) or (steady and self._shared and _is_silent(other, now)):
-                self._remove(tx, other.id)
+            self.heartbeat = tx.scalar(select(func.procrastinate_register_worker_v1())) if self._shared else None
+            row = {"id": self.id, "heartbeat": self.heartbeat, "machine": _machine(), "standing": self.standing}
+            tx.execute(workers.insert(), row)
         self._share_duties(tx)
         self.on_beat(tx)
         self._known, self._last_beat = True, time.monotonic()
-        self._next_beat = self._last_beat + HEARTBEAT_SECONDS
 
     def leave(self, tx: Tx) -> None:
-        self._remove(tx, self.id)
+        for worker in tx.execute(select(workers).filter_by(id=self.id)).all():
+            self._remove(tx, worker)
+        _free_jobs(tx)
+        with contextlib.suppress(OSError):
+            (self._folder / self.id).unlink()
 
     def close(self) -> None:
         if self._lock:
@@ -100,26 +108,29 @@ class Presence:
     def _share_duties(self, tx: Tx) -> None:
         if not (self.wanted or self._duties):
             return
-        holders = {row.name: row.worker for row in tx.execute(select(duties))}
+        holders = {row.name: row.worker for row in tx.execute(select(duties).where(duties.c.worker.in_(_PRESENT)))}
         for duty in self.wanted - holders.keys():
-            tx.execute(duties.insert().values(name=duty, worker=self.id))
+            tx.execute(duties.delete().filter_by(name=duty).where(duties.c.worker.not_in(_PRESENT)))
+            if tx.execute(_TAKE_DUTY, {"name": duty, "worker": self.id}).rowcount:
+                holders[duty] = self.id
         for duty in self._duties - self.wanted:
             tx.execute(duties.delete().filter_by(name=duty, worker=self.id))
-        self._duties = frozenset(duty for duty in self.wanted if holders.get(duty, self.id) == self.id)
+        self._duties = frozenset(duty for duty in self.wanted if holders.get(duty) == self.id)
 
-    def _remove(self, tx: Tx, worker: str) -> None:
-        tx.execute(jobs.update().where(jobs.c.worker == worker).values(worker=None))
-        tx.execute(duties.delete().filter_by(worker=worker))
-        tx.execute(workers.delete().filter_by(id=worker))
-        if worker == self.id or not _is_locked(self._folder / worker):
+    def _remove(self, tx: Tx, worker: Row[Any]) -> None:
+        tx.execute(workers.delete().filter_by(id=worker.id, heartbeat=worker.heartbeat))  # unless it is back since
+        if self._shared:
+            tx.execute(select(func.procrastinate_unregister_worker_v1(literal(worker.heartbeat, BigInteger))))
+        if not _is_locked(self._folder / worker.id):
             with contextlib.suppress(OSError):
-                (self._folder / worker).unlink()
+                (self._folder / worker.id).unlink()
 
 
 def anyone_at_work(tx: Tx, database: Database) -> bool:
-    now, folder = _clock(tx), database.state_dir / FOLDER
-    alive = (row for row in tx.execute(select(workers)).all() if not _has_died(row, folder, database.shared))
-    return any(not (database.shared and _is_silent(row, now)) for row in alive)
+    if database.shared:  # with no worker left, nobody else would
+        tx.execute(select(func.procrastinate_prune_stalled_workers_v1(SILENT_SECONDS)))
+    alive, _ = _roll_call(tx, database.state_dir / FOLDER)
+    return bool(alive)
 
 
 def try_lock(file: Path) -> IO[bytes] | None:
@@ -133,14 +144,24 @@ def try_lock(file: Path) -> IO[bytes] | None:
     return stream
 
 
+def _roll_call(tx: Tx, folder: Path) -> tuple[list[Row[Any]], list[Row[Any]]]:
+    """The living and the dead."""
+    shared = tx.dialect.name == "postgresql"
+    beating = text("coalesce(heartbeat IN (SELECT id FROM procrastinate_workers), FALSE)" if shared else "1")
+    everyone: list[Row[Any]] = list(tx.execute(select(workers, beating)))
+    alive = [worker for worker in everyone if worker[-1] and not _has_died(worker, folder, shared)]
+    return alive, [worker for worker in everyone if worker not in alive]
+
+
+def _free_jobs(tx: Tx) -> None:
+    if orphans := tx.scalars(_ORPHANS).all():
+        tx.execute(jobs.update().where(jobs.c.id.in_(orphans)).values(worker=None))
+
+
 def _has_died(worker: Row[Any], folder: Path, shared: bool) -> bool:
     """Whether its lock proves it."""
     file = folder / worker.id
     return (not shared or (worker.machine == _machine() and file.exists())) and not _is_locked(file)
-
-
-def _is_silent(worker: Row[Any], now: float) -> bool:
-    return bool(now - worker.seen_at > SILENT_SECONDS)
 
 
 def _is_locked(file: Path) -> bool:
@@ -150,12 +171,6 @@ def _is_locked(file: Path) -> bool:
     except OSError as error:
         return not isinstance(error, FileNotFoundError)
     return False
-
-
-def _clock(tx: Tx) -> float:
-    if tx.dialect.name == "sqlite":
-        return time.time()
-    return float(tx.execute(select(func.extract("epoch", func.clock_timestamp()))).scalar_one())
 
 
 def _machine() -> str:

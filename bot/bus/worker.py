@@ -6,15 +6,15 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
-from typing import Any
+from itertools import islice
+from typing import Any, NamedTuple
 
-from sqlalchemy import Row
-
-from bot.bus import jobs
+from bot.bus import jobs, queue
 from bot.bus.jobs import Job, LostClaim
 from bot.bus.presence import Presence
+from bot.bus.queue import Lane, Offer, Queue
 from bot.domain.problem import Problem
-from bot.domain.waiting import cancel, wait_until_set
+from bot.domain.waiting import wait_until_set
 from bot.domain.work import Work
 from bot.i18n.texts import ENGLISH
 from bot.store import locks
@@ -27,14 +27,21 @@ log = logging.getLogger(__name__)
 CROWD = 100  # below this many jobs at once, there is room for everyone
 EACH = 8  # above it, what one person may have going in each kind of lane
 Handlers = Mapping[type[Work], Callable[[Job, Any], Awaitable[None]]]
-Lane = tuple[str, str]
 Ending = tuple[Job, BaseException | None]
 
-POLL_SECONDS = 0.25  # for jobs that fall due, and other processes' on SQLite; the rest wake us
+BUSY_SECONDS = 0.01  # before another try at a conversation that a transaction had locked
 RETRY_SECONDS = 1.0
 STUCK_SECONDS = 60
 MOST_AT_ONCE = 2000
 BATCH = 100  # so that other workers get their turn at a burst
+
+
+class Exchange(NamedTuple):
+    settled: list[Ending]
+    answered: list[Offer]
+    claimed: list[Job]
+    stopped: set[int]
+    pause: float  # until the next one, unless something wakes the worker
 
 
 class FairShares:
@@ -42,7 +49,7 @@ class FairShares:
         self._taken = Counter(map(_share, running))
         self._total = self._taken.total()
 
-    def grant(self, work: Row[Any]) -> bool:
+    def grant(self, work: Offer) -> bool:
         if work.person and not work.stopped and self._total >= CROWD and self._taken[_share(work)] >= EACH:
             return False
         self._taken[_share(work)] += 1
@@ -50,7 +57,7 @@ class FairShares:
         return True
 
 
-def _share(work: Job | Row[Any]) -> tuple[str, str]:
+def _share(work: Job | Offer) -> tuple[str, str]:
     return work.person, work.lane.partition(":")[0]
 
 
@@ -66,7 +73,7 @@ class Worker:
     ) -> None:
         self.presence = Presence(database)
         self.trouble: StoreTrouble | None = None
-        self._database, self._routes, self._on_failure = database, routes, on_failure
+        self._database, self._on_failure = database, on_failure
         self._handlers = {kind.KIND: (kind, handler) for kind, handler in handlers.items()}
         self._running: dict[Lane, tuple[Job, asyncio.Task[None]]] = {}
         self._ended: list[Ending] = []
@@ -75,6 +82,11 @@ class Worker:
         self._turned_at = time.monotonic()
         self._wake = asyncio.Event()
         database.on_new_work = self._wake.set
+        self._queue: Queue = queue.Embedded(routes)
+        if database.shared:
+            from bot.bus.engine import Engine
+
+            self._queue = Engine(database, routes, self.presence, self._has_room, self._wake.set)
 
     @property
     def stuck(self) -> bool:
@@ -82,24 +94,25 @@ class Worker:
 
     async def run(self) -> None:
         """Work until cancelled. Whatever is then unfinished is left for another worker, or the next start."""
-        hearing = asyncio.create_task(self._database.hear_others()) if self._database.shared else None
+        serving = asyncio.create_task(self._queue.run())
         try:
             while True:
                 self._wake.clear()
                 self._idle = False
-                await self._look_for_work()
+                if serving.done():
+                    serving.result()
+                pause = await self._look_for_work()
                 self._report_trouble()
-                self._turned_at, self._idle = time.monotonic(), not self._running
-                await wait_until_set(self._wake, POLL_SECONDS)
+                self._turned_at, self._idle = time.monotonic(), not self._running and pause == queue.POLL_SECONDS
+                await wait_until_set(self._wake, pause)
                 await asyncio.sleep(0)  # a handler that woke us is about to end: one transaction serves both
         finally:
-            if hearing:
-                await cancel(hearing)
-            await self.leave()
+            await self.leave(serving)
 
     async def drain(self, seconds: float) -> None:
         """Take up no other conversation, and give the work in hand and its replies this long to end."""
         self._last_lanes = set()
+        self._queue.close()
         for job, _ in (*self._running.values(), *self._ended):
             self._keep_serving(job)
         self.presence.wanted = frozenset()
@@ -110,8 +123,8 @@ class Worker:
         while (not self._idle or self._ended or self._wake.is_set()) and time.monotonic() < deadline:
             await asyncio.sleep(0.02)
 
-    async def leave(self) -> None:
-        tasks = [task for _, task in self._running.values()]
+    async def leave(self, *others: asyncio.Task[None]) -> None:
+        tasks = [*others, *(task for _, task in self._running.values())]
         for task in tasks:
             task.cancel()
         if tasks:
@@ -122,49 +135,71 @@ class Worker:
         finally:
             self.presence.close()
 
-    async def _look_for_work(self) -> None:
-        ended, running = list(self._ended), {lane: job for lane, (job, _) in self._running.items()}
+    def _has_room(self) -> bool:
+        return len(self._running) < MOST_AT_ONCE
+
+    async def _look_for_work(self) -> float:
+        """Returns how long to wait before looking again."""
         try:
-            claimed, stopped = await self._database.do(self._exchange, ended, running, self._last_lanes)
+            await self.presence.beat_if_due()
+            self._give_up_if_evicted()
+            running = {lane: job for lane, (job, _) in self._running.items()}
+            done = await self._database.do(self._exchange, self._ended[:BATCH], running, self._last_lanes)
         except StoreTrouble:
             self._in_doubt = True
             self.presence.hurry()
             await asyncio.sleep(RETRY_SECONDS)
-            return
-        evicted, self.presence.evicted, self._in_doubt = self.presence.evicted, False, False
+            return queue.POLL_SECONDS
+        self._in_doubt = False
+        self._queue.answered(done.answered)
+        for ending in done.settled:
+            self._ended.remove(ending)
+        for job, task in self._running.values():
+            if job.id in done.stopped and not job.stopped and not task.cancelling():
+                task.cancel()
+        for job in done.claimed:
+            self._start(job)
+        return done.pause
+
+    def _give_up_if_evicted(self) -> None:
+        evicted, self.presence.evicted = self.presence.evicted, False
         if evicted and self._running:
             log.warning("This worker was silent for too long, so its jobs have gone to others")
-        del self._ended[: len(ended)]
-        for job, task in self._running.values():
-            if (evicted or (job.id in stopped and not job.stopped)) and not task.cancelling():
-                task.cancel()
-        for job in claimed:
-            self._start(job)
-        if len(claimed) == BATCH:
-            self._wake.set()
+            for _, task in self._running.values():
+                if not task.cancelling():
+                    task.cancel()
 
-    def _exchange(
-        self, tx: Tx, ended: list[Ending], running: dict[Lane, Job], only: set[Lane] | None
-    ) -> tuple[list[Job], set[int]]:
-        self.presence.beat(tx)
-        self._settle(tx, ended)
+    def _exchange(self, tx: Tx, ended: list[Ending], running: dict[Lane, Job], only: set[Lane] | None) -> Exchange:
+        """Hand in what has ended and take new jobs, except in conversations that are locked just now."""
         if self._in_doubt:
             # A commit that failed on our side may have gone through, leaving claims that nobody works on.
-            jobs.release_others(tx, self.presence.id, {job.id for job in running.values()})
+            ours = (*running.values(), *(job for job, _ in list(self._ended)))
+            jobs.release_others(tx, self.presence.id, {job.id for job in ours})
+        free = locks.free_conversations(tx, {job.address.key for job, _ in ended})
+        settled = [(job, error) for job, error in ended if job.address.key in free]
+        self._settle(tx, settled)
+        chosen = self._choose(tx, running, only)
+        free = locks.free_conversations(tx, {offer.conversation for offer in chosen})
+        answered = [offer for offer in chosen if offer.conversation in free]
+        claimed = jobs.claim(tx, self.presence.id, answered)
+        stopped = jobs.stopped_ids(tx, self.presence.id) if running else set()
+        if BATCH in (len(settled), len(answered)):
+            return Exchange(settled, answered, claimed, stopped, 0)
+        put_off = len(settled) < len(ended) or len(answered) < len(chosen)
+        return Exchange(settled, answered, claimed, stopped, BUSY_SECONDS if put_off else queue.POLL_SECONDS)
+
+    def _choose(self, tx: Tx, running: dict[Lane, Job], only: set[Lane] | None) -> list[Offer]:
         shares = FairShares(running.values())
-
-        def welcome(row: Any) -> bool:
-            return (only is None or (row.conversation, row.lane) in only) and shares.grant(row)
-
-        most = min(BATCH, MOST_AT_ONCE - len(running))
-        claimed = jobs.claim(tx, self.presence.id, self._routes, running, most, welcome)
-        return claimed, jobs.stopped_ids(tx, self.presence.id) if running else set()
+        with contextlib.closing(self._queue.offers(tx) if only is None else queue.offers_in(tx, only)) as offers:
+            welcome = (each for each in offers if (each.conversation, each.lane) not in running and shares.grant(each))
+            return list(islice(welcome, min(BATCH, MOST_AT_ONCE - len(running))))
 
     def _settle(self, tx: Tx, ended: list[Ending]) -> None:
+        dropped = jobs.drop(tx, [job for job, error in ended if _outcome(error) != "cut_short"])
         for job, error in ended:
             if _outcome(error) == "cut_short":
                 jobs.release(tx, job, job.due)
-            elif jobs.drop(tx, job) and isinstance(error, Exception):
+            elif job.id in dropped and isinstance(error, Exception):
                 self._apologise(tx, job, error)
 
     def _apologise(self, tx: Tx, job: Job, error: Exception) -> None:
@@ -179,6 +214,7 @@ class Worker:
             savepoint.commit()
 
     def _sign_off(self, tx: Tx, ended: list[Ending]) -> None:
+        locks.conversation(tx, *(job.address.key for job, _ in ended))
         self._settle(tx, ended)
         self.presence.leave(tx)
 

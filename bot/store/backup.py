@@ -39,7 +39,8 @@ def write(database: Database, workspace: Path, file: Path) -> None:
         with database.frozen_view() as tx:
             for name, table in _tables(all_tables()).items():
                 with zip.open(name, "w", force_zip64=True) as lines:
-                    for row in tx.execute(select(table), execution_options={"yield_per": BATCH}):
+                    in_order = select(table).order_by(*table.primary_key)  # a lane's first job must go in first
+                    for row in tx.execute(in_order, execution_options={"yield_per": BATCH}):
                         lines.write(json.dumps(row._asdict()).encode() + b"\n")
         # A file is written before the row that names it, so those read afterwards include every one.
         for name, path in _files(database.state_dir, workspace).items():

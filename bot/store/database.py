@@ -7,7 +7,6 @@ import asyncio
 import contextlib
 import contextvars
 import os
-import secrets
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -46,7 +45,6 @@ class Database:
             raise StoreTrouble("store.no_folder", path=str(state_dir), reason=error.strerror) from None
         self._engine = engines.postgres(url) if url else engines.sqlite(state_dir / FILE_NAME)
         self._idle: list[Tx] = []
-        self._name = secrets.token_hex(4)
         self._troubled_until = 0.0
         self._patient = False
         self._threads = ThreadPoolExecutor(POSTGRES_CONNECTIONS if url else 1, "database")
@@ -96,19 +94,11 @@ class Database:
             if reason := next(engines.damage(tx), None):
                 raise StoreTrouble("store.damaged", place=engines.place(self._engine), reason=reason)
 
-    async def hear_others(self) -> None:
-        """Until cancelled, call `on_new_work` as soon as another process on this Postgres has committed some."""
-        import psycopg
-
+    @property
+    def driver_settings(self) -> dict[str, Any]:
+        """For a connection to this Postgres that does not go through SQLAlchemy."""
         _, settings = self._engine.dialect.create_connect_args(self._engine.url)
-        while True:
-            with contextlib.suppress(psycopg.Error):  # workers also poll, and report what is wrong
-                async with await psycopg.AsyncConnection.connect(**settings, autocommit=True) as link:
-                    await link.execute("LISTEN planbot")
-                    async for notice in link.notifies():
-                        if notice.payload != self._name:
-                            self.on_new_work()
-            await asyncio.sleep(1)
+        return {name: value for name, value in settings.items() if name != "context"}
 
     def close(self) -> None:
         self._patient = False
@@ -140,8 +130,7 @@ class Database:
             try:
                 with self._connection(wanted, writes) as tx:
                     result = work(tx, *args, **kwargs)
-                    if (new_work := tx.info.pop("new_work", False)) and self.shared:
-                        tx.exec_driver_sql(f"NOTIFY planbot, '{self._name}'; COMMIT")
+                    new_work = tx.info.pop("new_work", False)
                     tx.commit()
             except locks.OutOfOrder:
                 continue
@@ -223,5 +212,5 @@ class Database:
 
 
 def announce_work(tx: Tx) -> None:
-    """Wake the workers once the transaction has committed."""
+    """Wake this process's worker once the transaction has committed."""
     tx.info["new_work"] = True

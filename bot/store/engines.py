@@ -1,6 +1,7 @@
 """How SQLite and Postgres are opened, how they are checked, and what their failures mean."""
 
 import contextlib
+import importlib.util
 import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
@@ -51,6 +52,8 @@ def postgres(url: str) -> Engine:
     try:
         if (parsed := make_url(url)).get_backend_name() not in ("postgresql", "postgres"):
             raise StoreTrouble("store.bad_url")
+        if not importlib.util.find_spec("procrastinate"):
+            raise StoreTrouble("store.no_driver")
         options = f"{_POSTGRES_OPTIONS} {parsed.query.get('options', '')}"
         query = {**_POSTGRES_DEFAULTS, **parsed.query, "options": options}
         address = parsed.set(drivername="postgresql+psycopg", query=query)

@@ -54,6 +54,19 @@ def conversation(tx: Tx, *keys: str) -> None:
     _take(tx, (_lock(Kind.CONVERSATION, key) for key in keys))
 
 
+def free_conversations(tx: Tx, keys: Iterable[str]) -> set[str]:
+    """Take those that nobody holds, and return them. It never waits, so one busy chat holds up no other."""
+    state: _Locks | None = tx.info.get("locks")
+    wanted = {key: _lock(Kind.CONVERSATION, key) for key in keys}
+    if state is None or not wanted:
+        return set(wanted)
+    granted = tx.exec_driver_sql(f"SELECT {', '.join(_call(lock, wait=False) for lock in wanted.values())}").one()
+    taken = {key: lock for (key, lock), is_ours in zip(wanted.items(), granted, strict=True) if is_ours}
+    state.held.update(taken.values())
+    state.wanted.update(taken.values())
+    return set(taken)
+
+
 def plan(tx: Tx, slug: str) -> None:
     _take(tx, [_lock(Kind.PLAN, slug)])
 

@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-from sqlalchemy import Boolean, Column, Double, Index, Integer, Table, Text
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, Table, Text, false
 
 from bot.store.schema import Json, Serial, Words, metadata
 
@@ -12,17 +12,20 @@ jobs = Table(
     Column("id", Serial, primary_key=True),
     Column("route", Text, nullable=False),
     Column("conversation", Text, nullable=False),
-    Column("lane", Text, nullable=False),
+    Column("lane", Text, nullable=False, index=True),
     Column("kind", Text, nullable=False),
     Column("person", Text, nullable=False, default=""),
     Column("payload", Json, nullable=False),
     Column("created_at", Double, nullable=False),
-    Column("due", Double, nullable=False, index=True),
-    Column("worker", Text, index=True),
+    Column("due", Double, nullable=False),
+    Column("worker", Text),
     Column("claims", Integer, nullable=False, default=0),
     Column("attempts", Integer, nullable=False, default=0),
     Column("stopped", Boolean, nullable=False, default=False),
+    Column("head", Boolean, nullable=False, server_default=false()),  # this and `ticket` are kept by `lanes`
+    Column("ticket", BigInteger),
     Index(None, "conversation", "lane", "id"),
+    Index(None, "worker", "head", "route", "due"),
     sqlite_autoincrement=True,
 )
 
@@ -37,7 +40,7 @@ workers = Table(
     "workers",
     metadata,
     Column("id", Text, primary_key=True),
-    Column("seen_at", Double, nullable=False),
+    Column("heartbeat", BigInteger),  # its id in procrastinate
     Column("machine", Text, nullable=False, default=""),
     Column("standing", Text, nullable=False, default=""),
 )

@@ -5,7 +5,7 @@ from pathlib import Path
 from sqlalchemy import Column, MetaData, String, Table, inspect, select
 
 from bot.domain.problem import Problem
-from bot.store import locks
+from bot.store import lanes, locks
 from bot.store.quick_read import VERSION as VERSION
 from bot.store.schema import Tx, all_tables
 
@@ -25,6 +25,7 @@ def bring_up_to_date(tx: Tx) -> None:
         raise Problem("store.newer", found=found, known=VERSION)
     elif found != VERSION:
         _migrate(tx, VERSION)
+    lanes.install(tx)
 
 
 def is_blank(tx: Tx) -> bool:

@@ -34,4 +34,5 @@ def set_up(settings: Telemetry, mask: Callable[[str], str], file: Path | None = 
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.captureWarnings(True)
     logging.getLogger("bot").setLevel(settings.log_level.upper())
-    logging.getLogger("paramiko").setLevel(logging.CRITICAL)  # it prints a traceback for every failure that we report
+    for library in ("paramiko", "procrastinate", "psycopg.pool"):  # they repeat every failure that we report
+        logging.getLogger(library).setLevel(logging.CRITICAL)

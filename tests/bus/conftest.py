@@ -2,16 +2,36 @@ import asyncio
 
 import pytest
 
-from bot.bus import jobs, presence
+from bot.bus import jobs, presence, queue
 from bot.bus.worker import Worker
 from bot.domain.chat import Address
 from bot.domain.work import Deliver, Work
 from bot.store.database import Database
 
+HERE, THERE = Address("telegram", "1"), Address("telegram", "2")
+
 
 class Numbered(Work, kind="work"):
     n: int | str = 0
     address: Address | None = None
+
+
+def post(tx, *numbers, address=HERE, lane="in", due=0, **more):
+    for number in numbers:
+        jobs.post(tx, address, lane, Numbered(number), due=due, **more)
+
+
+def noting(done):
+    async def work(job, numbered):
+        done.append(numbered.n)
+
+    return work
+
+
+def take(tx, holder):
+    """Claim by hand, as a worker that will never end the job."""
+    holder.beat(tx)
+    return jobs.claim(tx, holder.id, list(queue.offers_in(tx, [(HERE.key, "in")])))
 
 
 class Crew:
@@ -26,11 +46,11 @@ class Crew:
         self._connections.append(database := Database(self.database.state_dir, str(url)))
         return database
 
-    def hire(self, database=None, on_failure=None, **handlers):
+    def hire(self, database=None, on_failure=None, routes=("telegram",), **handlers):
         on_failure = on_failure or (lambda tx, job, error: self.failures.append(error))
         kinds = {"work": Numbered, "deliver": Deliver}
         handlers = {kinds[name]: handler for name, handler in handlers.items()}
-        worker = Worker(database or self.connect(), ["telegram"], handlers, on_failure)
+        worker = Worker(database or self.connect(), routes, handlers, on_failure)
         self.tasks[worker] = asyncio.create_task(worker.run())
         return worker
 

@@ -5,33 +5,15 @@ from contextlib import closing
 
 import pytest
 
-from bot.bus import jobs, presence, shared_folders
+from bot.bus import jobs, presence, queue, shared_folders
 from bot.bus import worker as worker_module
 from bot.bus.jobs import LostClaim
 from bot.bus.presence import Presence
 from bot.domain.chat import Address
 from bot.domain.problem import Problem
-from tests.bus.conftest import Numbered
+from bot.store import chat_migration
+from tests.bus.conftest import HERE, THERE, Numbered, noting, post, take
 from tests.fakes.waiting import until
-
-HERE, THERE = Address("telegram", "1"), Address("telegram", "2")
-
-
-def post(tx, *numbers, address=HERE, lane="in", due=0, **more):
-    for number in numbers:
-        jobs.post(tx, address, lane, Numbered(number), due=due, **more)
-
-
-def noting(done):
-    async def work(job, numbered):
-        done.append(numbered.n)
-
-    return work
-
-
-def take(tx, holder):
-    holder.beat(tx)
-    return jobs.claim(tx, holder.id, ["telegram"], (), 10)
 
 
 async def test_a_burst_keeps_its_order_in_each_lane_across_workers(crew):
@@ -46,7 +28,8 @@ async def test_a_burst_keeps_its_order_in_each_lane_across_workers(crew):
 
     crew.hire(work=work), crew.hire(work=work)
     places = [Address("telegram", str(chat)) for chat in range(5)]
-    await asyncio.gather(*(crew.do(post, n, address=place) for n in range(20) for place in places))
+    for number in range(20):
+        await asyncio.gather(*(crew.do(post, number, address=place) for place in places))
     await crew.settle()
     assert done == {place: list(range(20)) for place in places} and not crew.failures
 
@@ -80,7 +63,7 @@ async def test_a_dead_workers_jobs_and_duty_move_on_in_order(crew):
 
 @pytest.mark.parametrize("either_database", ["postgres"], indirect=True)
 async def test_a_frozen_worker_that_wakes_cannot_commit(crew, monkeypatch):
-    monkeypatch.setattr(presence, "SILENT_SECONDS", 1)
+    monkeypatch.setattr(presence, "SILENT_SECONDS", 2)
     frozen, taken = Presence(crew.database), []
 
     async def work(job, numbered):
@@ -165,7 +148,7 @@ async def test_a_flood_across_chats_leaves_room_for_others_and_for_stop(crew, mo
     await crew.do(post, "other", address=THERE, person="telegram:2")
     await crew.do(post, "stop", lane="urgent", person="telegram:1")
     crew.hire(work=work)
-    await until(lambda: started, 5)
+    await until(lambda: "stop" in started)
     assert started == [*range(10), "other", "stop"]
 
 
@@ -185,19 +168,63 @@ async def test_draining_ends_the_work_in_hand_and_takes_no_other(crew):
     assert started == [1, "reply"]
 
 
-@pytest.mark.parametrize("either_database", ["postgres"], indirect=True)
-async def test_other_workers_are_woken_and_outlast_a_restart_of_postgres(crew, postgres, monkeypatch):
-    monkeypatch.setattr(worker_module, "POLL_SECONDS", 600)
-    done = []
-    crew.hire(work=noting(done))
-    await asyncio.to_thread(lambda: (postgres.stop(), postgres.start()))
-    for _ in range(3):
-        before = len(done)
-        async with asyncio.timeout(20):
-            while len(done) == before:  # a notice sent before it listens again is lost
-                await crew.do(post, 1)
-                await asyncio.sleep(0.1)
-    assert not crew.failures
+async def test_a_draining_worker_leaves_other_jobs_to_the_next(crew):
+    await crew.hire().drain(20)
+    await crew.do(post, 1, 2)
+    crew.hire(work=noting(done := []))
+    await crew.settle()
+    assert done == [1, 2] and not crew.failures
+
+
+async def test_a_job_goes_only_to_a_worker_on_its_route(crew):
+    seat, served, typed = Address("terminal", "me-1"), [], []
+    crew.hire(work=noting(served))
+    await crew.do(lambda tx: (post(tx, 1, address=seat), post(tx, 2)))
+    await until(lambda: served)
+    crew.hire(routes=["slack", seat.route], work=noting(typed))
+    await crew.settle()
+    assert (served, typed) == ([2], [1])
+
+
+async def test_a_job_that_is_due_later_holds_its_lane_until_it_is_withdrawn(crew):
+    await crew.do(lambda tx: (post(tx, 1, due=time.time() + 3600), post(tx, 2), post(tx, 3, address=THERE)))
+    crew.hire(work=noting(done := []))
+    await until(lambda: done)
+    await crew.do(lambda tx: jobs.withdraw(tx, [jobs.waiting(tx, HERE)[0].id]))
+    await crew.settle()
+    assert done == [3, 2]
+
+
+async def test_lanes_that_a_move_joins_have_one_head(crew):
+    await crew.do(lambda tx: [post(tx, n, address=THERE if n % 2 else HERE) for n in range(6)])
+    await crew.do(chat_migration.move, HERE, THERE)
+    assert len(await crew.do(lambda tx: list(queue.offers_in(tx, [(THERE.key, "in")])))) == 1
+    crew.hire(work=noting(done := []))
+    await crew.settle()
+    assert done == list(range(6))
+
+
+def test_a_look_for_work_on_sqlite_does_not_grow_with_what_waits(database):
+    def steps_to_claim(tx):
+        steps, driver = [], tx.connection.driver_connection
+        driver.set_progress_handler(lambda: steps.append(1), 10)
+        post(tx, 0, lane="new")
+        with closing(queue.Embedded(["telegram", "matrix"]).offers(tx)) as offers:
+            offer = next(offers)
+        jobs.drop(tx, jobs.claim(tx, "worker", [offer]))
+        driver.set_progress_handler(None, 0)
+        return len(steps)
+
+    def fill(tx):
+        for number in range(500):
+            post(tx, number, lane=f"later:{number}", due=time.time() + 3600)
+            post(tx, number, lane="later:0")
+            post(tx, number, address=Address("slack", str(number)))
+            post(tx, number, address=Address("telegram", str(number)))
+
+    alone = database.blocking(steps_to_claim)
+    database.blocking(fill)
+    assert database.blocking(steps_to_claim) < 2 * alone
 
 
 async def test_only_workers_that_share_the_folders_may_join(crew, tmp_path):
