@@ -8,4 +8,4 @@ async def test_nothing_is_lost_repeated_or_unapproved_under_faults(kind, request
     postgres = request.getfixturevalue("postgres") if kind == "postgres" else None
     result = await chaos(1, 30, tmp_path, postgres, patience=50)
     assert result["failures"] == {}
-    assert result["messages"] >= 30 and result["approvals"] and result["faults"]["kill"]
+    assert result["messages"] >= 30 and result["approvals"] and result["alerts"] and result["faults"]["kill"]
