@@ -1,4 +1,4 @@
-"""What a message costs as the store grows, memory over a soak, and throughput with one and two workers.
+"""What a message costs as the store and the queue grow, memory over a soak, and throughput with more workers.
 
 Run as `python -m benchmarks.scale`. It needs Linux and uv, and a Postgres server program for the workers.
 """
@@ -9,27 +9,34 @@ import contextlib
 import copy
 import statistics
 import sys
+import time
 from functools import partial
 
 from benchmarks.peers.bots import planbot
-from benchmarks.peers.install import install
+from benchmarks.peers.install import install, install_commit
 from benchmarks.peers.lab import laboratory, run
 from benchmarks.peers.measures import one_by_one
 from benchmarks.peers.table import markdown
+from benchmarks.restraints import distant, held_to
 from bot.bus import jobs
-from bot.domain.chat import Address
+from bot.domain.chat import Address, Outbound
 from bot.domain.transcript import Message, Role, Usage
+from bot.domain.work import Deliver
 from bot.plans import ledger
 from bot.plans.folder import PlanFolder
 from bot.plans.format.plan import Check, Command, Plan, Step
 from bot.plans.format.render import render
 from bot.store import conversations, spending, transcripts
 from bot.store.database import Database
+from tests.fakes.postgres import Postgres
 
 USUAL_CHATS = 500  # each with one plan and twenty messages
 EXCHANGES_PER_CHAT = 10
 TARGET_RATIO = 1.5
 ROUNDS = 5
+RELEASE = "c219a1b"
+CORE_SHARE = 0.25
+ROUND_TRIP_SECONDS = 0.002
 BATCH = 100
 FIRST_CHAT = 1000
 PLAN = Plan(
@@ -87,16 +94,69 @@ async def soak(options):
     return markdown(["Messages answered", "Memory"], rows)
 
 
-async def workers(options):
-    from tests.fakes.postgres import Postgres
+def wait_elsewhere(tx, numbers):
+    """Jobs of the three kinds that a worker can't take: due later, behind such a job, and of another route."""
+    for number in numbers:
+        chat = str(-FIRST_CHAT - number // 3000)
+        address = Address("slack" if number % 3 == 2 else "telegram", chat)
+        lane, due = f"later:{number // 3000 * 3000 if number % 3 == 1 else number}", time.time() + 86400
+        jobs.post(tx, address, lane, Deliver(Outbound(address, "Later.")), due=0 if number % 3 else due)
 
+
+async def waiting(options):
+    """On each database two bots take turns, so that they meet the same load."""
+    rows = []
+    with Postgres() as server:
+        for name, new_database in (("SQLite", str), ("Postgres", server.new_database)):
+            rounds = {0: [], options.waiting: []}
+            async with contextlib.AsyncExitStack() as stack:
+                labs = {count: await _with_waiting(stack, new_database(), count) for count in rounds}
+                for _ in range(ROUNDS):
+                    for count, lab in labs.items():
+                        chats = range(FIRST_CHAT, FIRST_CHAT + options.messages // ROUNDS)
+                        rounds[count].append((await one_by_one(lab, chats, pause=0.05))["median"])
+            none, many = map(statistics.median, rounds.values())
+            verdict = f"{TARGET_RATIO}: {'met' if many / none <= TARGET_RATIO else 'missed'}"
+            rows.append([name, f"{none:.1f} ms", f"{many:.1f} ms", f"{many / none:.2f}", verdict])
+    return markdown(["Added delay, median", "None waiting", f"{options.waiting:,} waiting", "Ratio", "Target"], rows)
+
+
+async def _with_waiting(stack, url, count):
+    lab = await stack.enter_async_context(laboratory(partial(planbot, database=url)))
+    with contextlib.closing(Database(lab.home / "state", url)) as database:
+        for first in range(0, count, 3000):
+            await database.do(wait_elsewhere, range(first, min(first + 3000, count)))
+        if url:  # as Postgres does by itself within a minute
+            await database.do(lambda tx: tx.exec_driver_sql("ANALYZE"))
+    await lab.warm_up()
+    return lab
+
+
+async def workers(options):
     with Postgres() as server:
         rows = [await _throughput(server.new_database(), count, options.burst) for count in (1, 2)]
-    return markdown(["Workers on Postgres", "Messages a second", "CPU of each worker"], rows)
+    return markdown(["Workers on Postgres", "Messages a second", "Against one", "CPU of each"], _compared(rows))
 
 
-async def _throughput(url, count, chats):
-    async with laboratory(partial(planbot, database=url)) as lab, contextlib.AsyncExitStack() as stack:
+async def restrained(options):
+    """As if each worker had a small machine of its own, some way from the database, beside the last release."""
+    install_commit(RELEASE)
+    rows = []
+    with Postgres() as server, distant(server.port, ROUND_TRIP_SECONDS) as port:
+        for name in ("planbot", RELEASE):
+            urls = {count: server.new_database().replace(f":{server.port}/", f":{port}/") for count in (1, 2, 4)}
+            found = [await _throughput(url, count, options.burst, name, CORE_SHARE) for count, url in urls.items()]
+            rows += [[name, *row] for row in _compared(found)]
+    return markdown(["Version", "Workers", "Messages a second", "Against one", "CPU of each"], rows)
+
+
+def _compared(rows):
+    return [[str(count), f"{rate:.1f}", f"{rate / rows[0][1]:.2f}", spent] for count, rate, spent in rows]
+
+
+async def _throughput(url, count, chats, installed="planbot", core_share=1):
+    configure = partial(planbot, installed=installed, database=url)
+    async with laboratory(configure) as lab, contextlib.AsyncExitStack() as stack:
         bots = [lab.bot, *(copy.copy(lab.bot) for _ in range(count - 1))]
         await lab.warm_up()
         for bot in bots[1:]:
@@ -105,11 +165,12 @@ async def _throughput(url, count, chats):
             await _until_idle(bot)
         await _all_answered(lab, range(2, 2 + BATCH))
         before = [bot.cpu_seconds() for bot in bots]
-        seconds = await _all_answered(lab, range(FIRST_CHAT, FIRST_CHAT + chats))
+        with held_to(core_share, [bot.pid for bot in bots]):
+            seconds = await _all_answered(lab, range(FIRST_CHAT, FIRST_CHAT + chats))
         if any(bot.ended.done() for bot in bots):
             sys.exit(f"A worker ended:\n{lab.bot.log.read_text()[-2000:]}")
         spent = [f"{bot.cpu_seconds() - earlier:.1f} s" for bot, earlier in zip(bots, before, strict=True)]
-    return [str(count), f"{chats / seconds:.0f}", ", ".join(spent)]
+    return count, chats / seconds, ", ".join(spent)
 
 
 async def _until_idle(bot):
@@ -127,15 +188,16 @@ async def _all_answered(lab, chats):
 
 
 def main():
-    measures = {measure.__name__: measure for measure in (growth, soak, workers)}
+    measures = {measure.__name__: measure for measure in (growth, waiting, soak, workers, restrained)}
     parser = argparse.ArgumentParser(prog="python -m benchmarks.scale", description=__doc__)
     parser.add_argument("--measures", nargs="+", choices=measures, default=list(measures))
     parser.add_argument("--messages", type=int, default=200, help="messages timed on each store (%(default)s)")
     parser.add_argument("--soak-messages", type=int, default=5000, help="length of the soak (%(default)s)")
     parser.add_argument("--burst", type=int, default=500, help="chats that write at once to the workers (%(default)s)")
+    parser.add_argument("--waiting", type=int, default=50_000, help="jobs that wait elsewhere (%(default)s)")
     options = parser.parse_args()
-    if options.messages < 2 * ROUNDS or options.soak_messages < BATCH or options.burst < 1:
-        parser.error(f"it takes at least {2 * ROUNDS} messages, a soak of {BATCH} and a burst of 1")
+    if options.messages < 2 * ROUNDS or options.soak_messages < BATCH or min(options.burst, options.waiting) < 1:
+        parser.error(f"it takes at least {2 * ROUNDS} messages, a soak of {BATCH}, a burst of 1 and 1 waiting job")
     install("planbot")
     for name in options.measures:
         print(run(measures[name](options)), end="\n\n", flush=True)

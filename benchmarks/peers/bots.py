@@ -11,7 +11,7 @@ HERE = Path(__file__).parent
 KEY = "made-up-model-key"
 
 
-def planbot(home, telegram_url, model_url, **settings):
+def planbot(home, telegram_url, model_url, installed="planbot", **settings):
     config = {
         "workspace": str(home / "workspace"),
         "state_dir": str(home / "state"),
@@ -20,7 +20,7 @@ def planbot(home, telegram_url, model_url, **settings):
         "telegram": {"token": TOKEN, "api_url": telegram_url, "allow": ["*"], "sends_per_second": 100_000},
     }
     file = _write(home / "config.yaml", config | settings)
-    return [program("planbot", "planbot"), "run", "--config", str(file)], {}
+    return [program(installed, "planbot"), "run", "--config", str(file)], {}
 
 
 def nanobot(home, telegram_url, model_url):

@@ -36,6 +36,14 @@ def install(bot):
         _fetch_vocabulary()
 
 
+def install_commit(commit):
+    """An earlier planbot from this checkout's history, under the commit's name."""
+    with tempfile.TemporaryDirectory() as folder:
+        archive = subprocess.run(["git", "archive", commit], cwd=PROJECT, check=True, stdout=subprocess.PIPE)
+        subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+        _fill(commit, f"{folder}[postgres]")
+
+
 def _fill(bot, *requirements):
     print(f"Installing {bot} in {CACHE / bot}", file=sys.stderr)
     _uv("venv", "--allow-existing", "--python", sys.executable, CACHE / bot)

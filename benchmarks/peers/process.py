@@ -22,6 +22,10 @@ class Process:
             )
         self.ended = asyncio.create_task(self._child.wait())
 
+    @property
+    def pid(self):
+        return self._child.pid
+
     async def stop(self):
         self._child.terminate()
         await asyncio.wait([self.ended], timeout=10)

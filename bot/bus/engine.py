@@ -28,12 +28,19 @@ from bot.store.schema import Tx
 
 RESTART_SECONDS = 0.2
 CONNECT_SECONDS = 3
-BACKLOG = 100  # fetches in a row that found a ticket
+BACKLOG = 5000  # due tickets that are too many to sort for each fetch
+COUNT_EVERY = 100  # fetches in a row that found one
 MOST_OFFERS = 10_000  # those that wait for their person's share; a worker claims the rest at once
 # A fetch or a finish that a crash loses only offers a job again. A cached plan would not know our routes.
 SETTINGS = """
     SET synchronous_commit = off; SET plan_cache_mode = force_custom_plan; SET jit = off;
     SET enable_seqscan = off; SET enable_indexscan = {in_order}"""
+_COUNT_DUE = """
+    SELECT count(*) FROM (
+        SELECT FROM procrastinate_jobs
+        WHERE status = 'todo' AND queue_name = ANY(%(queues)s) AND (scheduled_at IS NULL OR scheduled_at <= now())
+        LIMIT %(most)s
+    ) AS due"""
 
 
 class Declined(Exception):
@@ -141,7 +148,8 @@ class _Manager(JobManager):
         super().__init__(connector)
         self.heartbeat, self._is_wanted = heartbeat, is_wanted
         self.in_doubt = False  # a ticket may be left in our name
-        self._notified, self._streak = False, 0
+        self._notified = self._in_order = False
+        self._streak = 0
         self._tuned: dict[object, str] = {}
 
     async def tune(self, connection: psycopg.AsyncConnection[Any]) -> None:
@@ -149,7 +157,7 @@ class _Manager(JobManager):
 
         So it is made to sort those that it can take, unless they are many.
         """
-        wanted = SETTINGS.format(in_order=self._streak >= BACKLOG)
+        wanted = SETTINGS.format(in_order=self._in_order)
         if self._tuned.get(connection) != wanted:
             await connection.set_autocommit(True)  # each query is whole by itself; BEGIN and COMMIT are round trips
             await connection.execute(wanted.encode())
@@ -177,7 +185,12 @@ class _Manager(JobManager):
         while self._notified and not ticket and self._is_wanted():
             self._notified = False
             ticket = await super().fetch_job(queues, worker_id)
-            self._streak = self._streak + 1 if ticket else 0
+        self._streak = self._streak + 1 if ticket else 0
+        if not ticket:
+            self._in_order = False
+        elif self._streak % COUNT_EVERY == 0:
+            due = await self.connector.execute_query_one_async(_COUNT_DUE, queues=queues, most=BACKLOG)
+            self._in_order = due["count"] == BACKLOG
         return ticket
 
     async def finish_job(self, *args: Any, **kwargs: Any) -> None:

@@ -31,7 +31,8 @@ Offers = Generator[Offer, None, None]
 
 _FREE = select(*(jobs.c[name] for name in Offer._fields)).where(jobs.c.worker.is_(None), jobs.c.head == true())
 _DUE = _FREE.add_columns(jobs.c.due).where(jobs.c.due <= bindparam("now"))
-_DUE_ON_ROUTE = _DUE.where(jobs.c.route == bindparam("route")).order_by(jobs.c.due, jobs.c.id)
+# A job that had a time goes before those that had none, or a steady backlog would keep it waiting for ever.
+_DUE_ON_ROUTE = _DUE.where(jobs.c.route == bindparam("route")).order_by(jobs.c.due.desc(), jobs.c.id)
 
 
 class Queue(Protocol):
@@ -60,7 +61,7 @@ class Embedded:
         with ExitStack() as stack:
             searches = ({"route": route, "now": time.time()} for route in self._routes)
             found = [stack.enter_context(tx.execute(_DUE_ON_ROUTE, search)) for search in searches]
-            for row in heapq.merge(*found, key=lambda row: (row.due, row.id)):
+            for row in heapq.merge(*found, key=lambda row: (-row.due, row.id)):
                 yield Offer(*row[:-1])
 
     def answered(self, offers: Collection[Offer]) -> None:

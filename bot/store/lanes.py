@@ -42,9 +42,7 @@ BEGIN
     NEW.ticket := NULL;
     IF NEW.head THEN
         NEW.ticket := (procrastinate_defer_jobs_v1(ARRAY[ROW(
-            left(encode(sha256(convert_to(NEW.route, 'UTF8')), 'hex'), 16), 'offer',
-            CASE WHEN NEW.due > 0 THEN -1 ELSE 0 END,  -- its priority: a fetch in a backlog need not pass it
-            NULL, NULL,
+            left(encode(sha256(convert_to(NEW.route, 'UTF8')), 'hex'), 16), 'offer', 0, NULL, NULL,
             jsonb_build_object(
                 'id', NEW.id, 'conversation', NEW.conversation, 'lane', NEW.lane,
                 'person', NEW.person, 'stopped', NEW.stopped

@@ -25,9 +25,9 @@ jobs = Table(
     Column("head", Boolean, nullable=False, server_default=false()),  # this and `ticket` are kept by `lanes`
     Column("ticket", BigInteger),
     Index(None, "conversation", "lane", "id"),
-    Index(None, "worker", "head", "route", "due"),
     sqlite_autoincrement=True,
 )
+Index("ix_jobs_free", jobs.c.worker, jobs.c.head, jobs.c.route, jobs.c.due.desc())
 
 seen = Table(
     "seen",

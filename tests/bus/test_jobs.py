@@ -116,6 +116,16 @@ async def test_a_job_waits_until_it_is_due(crew):
     assert done == [2]
 
 
+async def test_a_job_that_has_fallen_due_does_not_wait_behind_newer_ones(crew, monkeypatch):
+    monkeypatch.setattr(worker_module, "BATCH", 1)
+    monkeypatch.setattr("bot.bus.engine.COUNT_EVERY", 2)
+    monkeypatch.setattr("bot.bus.engine.BACKLOG", 3)
+    await crew.do(lambda tx: [post(tx, n, lane=str(n), due=0 if n else time.time() - 1) for n in range(10)])
+    crew.hire(work=noting(done := []))
+    await crew.settle()
+    assert done == list(range(10))
+
+
 async def test_a_failure_is_reported_once_and_a_failing_report_stops_nothing(crew):
     reports = []
 

@@ -13,7 +13,7 @@ def upgrade() -> None:
     op.execute("UPDATE jobs SET head = TRUE WHERE id IN (SELECT min(id) FROM jobs GROUP BY conversation, lane)")
     op.drop_index("ix_jobs_due", "jobs")
     op.create_index("ix_jobs_lane", "jobs", ["lane"])
-    op.create_index("ix_jobs_worker_head_route_due", "jobs", ["worker", "head", "route", "due"])
+    op.create_index("ix_jobs_free", "jobs", ["worker", "head", "route", sa.text("due DESC")])
     op.drop_index("ix_jobs_worker", "jobs")
     op.drop_column("workers", "seen_at")
     op.add_column("workers", sa.Column("heartbeat", sa.BigInteger))
