@@ -11,7 +11,7 @@ from bot.bus.jobs import LostClaim
 from bot.bus.presence import Presence
 from bot.domain.chat import Address
 from bot.domain.problem import Problem
-from bot.store import chat_migration
+from bot.store import chat_migration, upgrade
 from tests.bus.conftest import HERE, THERE, Numbered, noting, post, take
 from tests.fakes.waiting import until
 
@@ -91,6 +91,35 @@ async def test_a_dead_workers_job_is_free_at_the_next_heartbeat_and_a_live_ones_
     dying.close()
     with closing(Presence(database)) as heir:
         assert [(each.id, each.attempts) for each in await database.do(take, heir)] == [(job.id, 2)]
+
+
+async def test_an_offer_is_claimed_once(crew):
+    await crew.do(post, 1)
+    offers = await crew.do(lambda tx: list(queue.offers_in(tx, [(HERE.key, "in")])))
+    assert [len(await crew.do(jobs.claim, worker, offers)) for worker in ("first", "second")] == [1, 0]
+
+
+async def test_jobs_that_the_last_release_left_waiting_go_on_in_order(crew):
+    def as_it_left_them(tx):
+        old = upgrade.go_back(tx, "0001").tables
+        tx.execute(old["workers"].insert().values(id="gone", seen_at=time.time(), machine="far", standing="member"))
+        row = {"route": "telegram", "conversation": HERE.key, "kind": "work", "person": "", "stopped": False}
+        row |= {"created_at": 0, "claims": 0, "attempts": 0}
+        states = [
+            ("in", 0, "gone"),
+            ("in", 0, None),
+            ("soon", time.time() + 1, None),
+            ("far", time.time() + 3600, None),
+        ]
+        for number, (lane, due, worker) in enumerate(states):
+            tx.execute(old["jobs"].insert().values(**row, lane=lane, due=due, worker=worker, payload={"n": number}))
+
+    await crew.do(as_it_left_them)
+    crew.hire(work=noting(done := []))
+    await until(lambda: len(done) == 3)
+    assert sorted(done) == [0, 1, 2] and done.index(0) < done.index(1)
+    await crew.do(lambda tx: jobs.stop(tx, [job.id for job in jobs.waiting(tx, lane="far")]))
+    await until(lambda: 3 in done)
 
 
 async def test_a_stopped_job_is_cancelled_and_called_once_more(crew):
