@@ -28,6 +28,7 @@ T = TypeVar("T")
 LONGEST_BACKOFF_SECONDS = 60
 MOST_SURPRISES = 5  # past these, the message would block its chat
 MOST_MERGED = 20
+FRESH_SECONDS = 0.1  # how long a claim vouches for the database
 _AMENDING = (Kind.CLOSE, Kind.REMARK)  # these need the slot's message, and don't replace it
 _DIRECTION_MARKS = re.compile("[\u202a-\u202e\u2066-\u2069]")  # a host's output could make a line read backwards
 
@@ -39,7 +40,7 @@ class Delivery:
     async def deliver(self, job: Job, work: Deliver) -> None:
         channel, outcome = self._channels[job.address.route], "postponed"
         try:
-            await channel.ready(job.address)
+            job = await self._ready(channel, job)
             async for reached in self._send(channel, job, work):
                 work = reached
             outcome = "delivered"
@@ -57,6 +58,14 @@ class Delivery:
                 log.exception("A delivery failed")
                 await self._retry(job, work, RetryLater(type(error).__name__))
         metrics.count("deliveries", platform=job.address.platform, outcome=outcome)
+
+    async def _ready(self, channel: Channel, job: Job) -> Job:
+        """Nothing is sent into an outage that began during the wait: all that is unrecorded repeats after a crash."""
+        began = time.monotonic()
+        await channel.ready(job.address)
+        if self._database.shared and time.monotonic() - began > FRESH_SECONDS:
+            return await self._record(lambda tx, job: job, job)
+        return job
 
     async def _send(self, channel: Channel, job: Job, work: Deliver) -> AsyncIterator[Deliver]:
         """Yields how far it has got, which is where a later attempt starts."""
@@ -82,8 +91,7 @@ class Delivery:
         parts, first = channel.split(self._masked(message)), work.sent
         for number in range(first, len(parts)):
             if number > first:
-                job = await self._record(_note, job, work)
-                await channel.ready(job.address)
+                job = await self._ready(channel, await self._record(_note, job, work))
             part = replace(parts[number], address=job.address)
             ref = await (channel.edit(ref, part) if ref and number == 0 else channel.send(part))
             yield (work := replace(work, sent=number + 1, failures=0))

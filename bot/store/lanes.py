@@ -80,6 +80,7 @@ UPDATE jobs SET head = TRUE WHERE head;
 
 # With these, a look for work skips other routes' tickets, those that are due later, and those that are gone.
 _ENGINE_TUNING = """
+DROP INDEX procrastinate_jobs_queue_name_idx_v1;
 CREATE INDEX planbot_tickets_due ON procrastinate_jobs (queue_name, scheduled_at) WHERE status = 'todo';
 CREATE INDEX planbot_tickets_lock ON procrastinate_jobs (lock) WHERE lock IS NOT NULL;
 ALTER TABLE procrastinate_jobs SET (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000);

@@ -68,6 +68,22 @@ async def test_an_undeliverable_message_does_not_block_its_chat(crew, telegram):
     assert texts(telegram) == ["next"] and await crew.do(outbox.sent_at, HERE, "s") is None
 
 
+@pytest.mark.parametrize("either_database", ["postgres"], indirect=True)
+async def test_a_reply_that_waited_its_turn_is_not_sent_if_it_has_gone_to_another_worker(crew, telegram, monkeypatch):
+    monkeypatch.setattr("bot.bus.delivery.FRESH_SECONDS", 0)
+    turns = []
+
+    async def ready(address):
+        turns.append(address)
+        if len(turns) == 1:
+            await crew.do(lambda tx: tx.exec_driver_sql("UPDATE jobs SET worker = NULL"))
+
+    monkeypatch.setattr(telegram.channel, "ready", ready)
+    await crew.do(outbox.say, HERE, "once")
+    await telegram.deliver()
+    assert texts(telegram) == ["once"]
+
+
 async def test_a_question_is_answered_once_and_loses_its_buttons(crew, telegram):
     question = await crew.do(questions.ask, HERE, "choice", "Well?", YES)
     await telegram.deliver()
