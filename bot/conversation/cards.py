@@ -110,7 +110,7 @@ async def show_card(request: Request, wanted: ShowPlan) -> None:
 
     revision, previous, covered = await request.database.do(_revision_and_last_seen, request, found)
     reviser = await request.database.read(_reviser, request, slug) if revision > 1 else ""
-    heading = await request.database.do(updates.card_heading, slug, texts)
+    heading = await request.database.read(updates.card_heading, slug, texts)
     about = revision, chat.folder.shown_path(slug), previous, levels, findings, covered, reviser
     shown = await asyncio.to_thread(card, spec, texts, *about, was_asked_for=not heading)
 

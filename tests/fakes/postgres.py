@@ -50,13 +50,17 @@ class Postgres:
     def drop_database(self, url):
         self._execute(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
 
+    def through_socket(self, url):
+        """The same database, in reach from a network namespace too."""
+        return f"postgresql://planbot@/{url.rpartition('/')[2]}?host={self._folder}&port={self.port}"
+
     def _url(self, name):
         return f"postgresql://planbot@127.0.0.1:{self.port}/{name}"
 
     def _execute(self, statement):
         import psycopg
 
-        with psycopg.connect(self._url("postgres"), autocommit=True) as connection:
+        with psycopg.connect(self.through_socket("postgres"), autocommit=True) as connection:
             connection.execute(statement)
 
     def _run(self, program, *arguments):
