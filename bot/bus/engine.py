@@ -7,7 +7,7 @@ Its task ends once the ticket's job is claimed. From then on the claim counts, a
 import asyncio
 import contextlib
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 import procrastinate
@@ -96,7 +96,6 @@ class Engine:
             working = app.run_worker_async(
                 queues=self._queues,
                 concurrency=MOST_OFFERS,
-                delete_jobs="always",
                 fetch_job_polling_interval=queue.POLL_SECONDS,
                 update_heartbeat_interval=presence.HEARTBEAT_SECONDS,
                 stalled_worker_timeout=86400,  # it would judge the others at its start, when an outage has just ended
@@ -194,17 +193,11 @@ class _Manager(JobManager):
         return ticket
 
     async def finish_job(self, *args: Any, **kwargs: Any) -> None:
-        with self._returning_ticket():
-            await super().finish_job(*args, **kwargs)
+        """The ticket has gone already, in the transaction that claimed or changed its job."""
 
     async def retry_job(self, *args: Any, **kwargs: Any) -> None:
-        with self._returning_ticket():
-            await super().retry_job(*args, **kwargs)
-
-    @contextlib.contextmanager
-    def _returning_ticket(self) -> Iterator[None]:
         try:
-            yield
+            await super().retry_job(*args, **kwargs)
         except ConnectorException as error:
-            # Its functions raise if another worker has dealt with the ticket first.
+            # Its function raises if the ticket is gone, or another worker has put it back first.
             self.in_doubt |= not isinstance(error.__cause__, psycopg.errors.RaiseException)

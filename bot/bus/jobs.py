@@ -62,6 +62,12 @@ _CLAIM = (
     .values(worker=bindparam("taker"), claims=jobs.c.claims + 1, attempts=jobs.c.attempts + 1)
     .returning(jobs)
 )
+_RESUME = (
+    jobs.update()
+    .where(jobs.c.id.in_(bindparam("ids", expanding=True)), jobs.c.worker == bindparam("taker"), jobs.c.attempts == 0)
+    .values(attempts=1)
+    .returning(jobs)
+)
 _IS_HELD = (jobs.c.id == bindparam("job"), jobs.c.claims == bindparam("claim"), jobs.c.worker.is_not(None))
 _INSERT = jobs.insert()
 _IS_IN_PLACE = (*_IS_HELD, jobs.c.conversation == bindparam("place"))
@@ -85,7 +91,8 @@ def post(tx: Tx, address: Address, lane: str, work: Work, *, due: float = 0, per
     locks.conversation(tx, address.key)  # so that a lane's jobs are committed in the order of their ids
     place = {"route": address.route, "conversation": address.key, "lane": lane, "person": person or acting_for.get()}
     tx.execute(_INSERT, {**place, "kind": work.KIND, "payload": dump(work), "created_at": time.time(), "due": due})
-    _announce(tx)
+    if tx.dialect.name == "sqlite":  # on Postgres, its ticket wakes the workers
+        announce_work(tx)
 
 
 def first_sight(tx: Tx, key: str) -> bool:
@@ -116,8 +123,9 @@ def finish(tx: Tx, job: Job) -> None:
 
 def become(tx: Tx, job: Job, work: Work, *, due: float = 0) -> None:
     """Turn into the next stage of the work, keeping the place in the lane. The handler should then return."""
-    _change(tx, job, kind=work.KIND, payload=dump(work), due=due, worker=None, attempts=0)
-    _announce(tx)
+    # What is due at once stays with its worker, which saves a trip through the queue: see `resume`.
+    holder = {"worker": None} if due else {"claims": job.claims + 1}
+    _change(tx, job, kind=work.KIND, payload=dump(work), due=due, attempts=0, **holder)
 
 
 def note(tx: Tx, job: Job, work: Work) -> None:
@@ -157,6 +165,11 @@ def claim(tx: Tx, worker: str, offers: Collection[Offer]) -> list[Job]:
     return sorted(map(_job, tx.execute(_CLAIM, {**wanted, "taker": worker})), key=lambda job: job.id)
 
 
+def resume(tx: Tx, worker: str, ended: Collection[int]) -> list[Job]:
+    """Those whose handlers made them `become` something that is due."""
+    return list(map(_job, tx.execute(_RESUME, {"ids": list(ended), "taker": worker}))) if ended else []
+
+
 def drop(tx: Tx, ended: Collection[Job]) -> set[int]:
     """Remove those that are still ours, and return their ids. The caller has locked their conversations."""
     if not ended:
@@ -180,11 +193,6 @@ def release_others(tx: Tx, worker: str, running: Collection[int]) -> None:
 
 def stopped_ids(tx: Tx, worker: str) -> set[int]:
     return set(tx.scalars(_STOPPED, {"worker": worker}))
-
-
-def _announce(tx: Tx) -> None:
-    if tx.dialect.name == "sqlite":  # on Postgres, its ticket does
-        announce_work(tx)
 
 
 def _lock_conversations(tx: Tx, ids: Collection[int]) -> None:

@@ -171,17 +171,18 @@ class Worker:
 
     def _exchange(self, tx: Tx, ended: list[Ending], running: dict[Lane, Job], only: set[Lane] | None) -> Exchange:
         """Hand in what has ended and take new jobs, except in conversations that are locked just now."""
+        free = locks.free_conversations(tx, {job.address.key for job, _ in ended})
+        settled = [ending for ending in ended if ending[0].address.key in free]
+        kept = self._settle(tx, settled)
         if self._in_doubt:
             # A commit that failed on our side may have gone through, leaving claims that nobody works on.
-            ours = (*running.values(), *(job for job, _ in list(self._ended)))
-            jobs.release_others(tx, self.presence.id, {job.id for job in ours})
-        free = locks.free_conversations(tx, {job.address.key for job, _ in ended})
-        settled = [(job, error) for job, error in ended if job.address.key in free]
-        self._settle(tx, settled)
-        chosen = self._choose(tx, running, only)
+            unsettled = (job for job, error in list(self._ended) if (job, error) not in settled)
+            jobs.release_others(tx, self.presence.id, {job.id for job in (*running.values(), *unsettled)})
+        resumed = jobs.resume(tx, self.presence.id, kept)
+        chosen = self._choose(tx, running | {(job.address.key, job.lane): job for job in resumed}, only)
         free = locks.free_conversations(tx, {offer.conversation for offer in chosen})
         answered = [offer for offer in chosen if offer.conversation in free]
-        claimed = jobs.claim(tx, self.presence.id, answered)
+        claimed = resumed + jobs.claim(tx, self.presence.id, answered)
         stopped = jobs.stopped_ids(tx, self.presence.id) if running else set()
         if BATCH in (len(settled), len(answered)):
             return Exchange(settled, answered, claimed, stopped, 0)
@@ -192,15 +193,17 @@ class Worker:
         shares = FairShares(running.values())
         with contextlib.closing(self._queue.offers(tx) if only is None else queue.offers_in(tx, only)) as offers:
             welcome = (each for each in offers if (each.conversation, each.lane) not in running and shares.grant(each))
-            return list(islice(welcome, min(BATCH, MOST_AT_ONCE - len(running))))
+            return list(islice(welcome, min(BATCH, max(MOST_AT_ONCE - len(running), 0))))
 
-    def _settle(self, tx: Tx, ended: list[Ending]) -> None:
+    def _settle(self, tx: Tx, ended: list[Ending]) -> set[int]:
+        """Returns the ids of those that it did not remove."""
         dropped = jobs.drop(tx, [job for job, error in ended if _outcome(error) != "cut_short"])
         for job, error in ended:
             if _outcome(error) == "cut_short":
                 jobs.release(tx, job, job.due)
             elif job.id in dropped and isinstance(error, Exception):
                 self._apologise(tx, job, error)
+        return {job.id for job, _ in ended} - dropped
 
     def _apologise(self, tx: Tx, job: Job, error: Exception) -> None:
         """An apology that fails must not take the other jobs' transaction with it."""

@@ -1,7 +1,7 @@
 """The triggers that tell which jobs may start, whichever statement adds, moves or removes one.
 
 The oldest job of a lane is its `head`. On Postgres, a head that no worker holds also gets a `ticket`: a job in
-procrastinate's queue, which falls due with it. A ticket is replaced whenever its job changes, and the old one is void.
+procrastinate's queue, which falls due with it. It goes when the job is claimed, and is replaced when the job changes.
 Jobs behind a head have none, since procrastinate would read them all in each look for work.
 
 On Postgres, whoever adds or removes a job must hold its conversation's lock, or a lane could be left with no head.
@@ -36,11 +36,11 @@ CREATE OR REPLACE FUNCTION planbot_issue_ticket() RETURNS trigger LANGUAGE plpgs
 BEGIN
     IF TG_OP = 'INSERT' THEN
         NEW.head := {_OLDEST_NOW} IS NULL;
-    ELSIF OLD.worker IS NULL AND OLD.ticket IS NOT NULL THEN
-        PERFORM procrastinate_cancel_job_v1(OLD.ticket, false, true);
+    ELSIF OLD.ticket IS NOT NULL THEN
+        DELETE FROM procrastinate_jobs WHERE id = OLD.ticket;
     END IF;
     NEW.ticket := NULL;
-    IF NEW.head THEN
+    IF NEW.head AND NEW.worker IS NULL THEN
         NEW.ticket := (procrastinate_defer_jobs_v1(ARRAY[ROW(
             left(encode(sha256(convert_to(NEW.route, 'UTF8')), 'hex'), 16), 'offer', 0, NULL, NULL,
             jsonb_build_object(
@@ -59,9 +59,7 @@ BEGIN
         {_AFTER_MOVE};
         RETURN NULL;
     END IF;
-    IF OLD.worker IS NULL THEN
-        PERFORM procrastinate_cancel_job_v1(OLD.ticket, false, true);
-    END IF;
+    DELETE FROM procrastinate_jobs WHERE id = OLD.ticket;
     {_AFTER_DELETE};
     RETURN NULL;
 END $$;
@@ -69,8 +67,10 @@ END $$;
 DROP TRIGGER IF EXISTS job_changed ON jobs;
 DROP TRIGGER IF EXISTS job_removed ON jobs;
 DROP TRIGGER IF EXISTS job_moved ON jobs;
+DELETE FROM procrastinate_jobs WHERE task_name = 'offer';
+UPDATE jobs SET ticket = NULL WHERE ticket IS NOT NULL;
 CREATE TRIGGER job_changed BEFORE INSERT OR UPDATE OF head, worker, due, stopped, conversation ON jobs
-    FOR EACH ROW WHEN (NEW.worker IS NULL) EXECUTE FUNCTION planbot_issue_ticket();
+    FOR EACH ROW EXECUTE FUNCTION planbot_issue_ticket();
 CREATE TRIGGER job_removed AFTER DELETE ON jobs FOR EACH ROW WHEN (OLD.head) EXECUTE FUNCTION planbot_find_head();
 CREATE TRIGGER job_moved AFTER UPDATE OF conversation ON jobs FOR EACH ROW EXECUTE FUNCTION planbot_find_head();
 

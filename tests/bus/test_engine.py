@@ -97,7 +97,7 @@ async def test_a_job_that_comes_during_an_empty_fetch_does_not_wait_for_the_poll
     await until(lambda: done == [1, 2])
 
 
-async def test_a_frozen_worker_that_wakes_and_finishes_its_ticket_starts_no_successor(crew, monkeypatch):
+async def test_a_frozen_worker_that_wakes_and_ends_its_job_starts_no_successor(crew, monkeypatch):
     monkeypatch.setattr(presence, "SILENT_SECONDS", 2)
     with closing(Presence(crew.database)) as frozen:
         await crew.do(post, 1, 2)
@@ -105,24 +105,22 @@ async def test_a_frozen_worker_that_wakes_and_finishes_its_ticket_starts_no_succ
         [job] = await crew.do(take, frozen)
         crew.hire(work=(held := Held())), crew.hire(work=held)
         await until(lambda: held.calls)
-        await crew.do(lambda tx: tx.execute(text("DELETE FROM procrastinate_jobs WHERE id = :id"), {"id": ticket}))
+        assert ticket not in await crew.do(tickets)
         assert await crew.do(jobs.drop, [job]) == set()
         await until_stored(crew, lambda tx: not tickets(tx))
         assert [each.claims for each in await crew.do(jobs.waiting)] == [2, 0]
 
 
 async def test_a_ticket_that_outlives_its_jobs_stage_runs_nothing_again(crew):
-    with closing(Presence(crew.database)) as dying:
-        await crew.do(post, 1, 3)
-        await crew.do(fetch, dying)
-        [job] = await crew.do(take, dying)
-        await crew.do(jobs.become, job, Numbered(2), due=time.time() + 3600)
+    await crew.do(post, 1, 3)
+    offers = await crew.do(lambda tx: list(queue.offers_in(tx, [(HERE.key, "in")])))
+    [job] = await crew.do(jobs.claim, "first", offers)
+    await crew.do(jobs.become, job, Numbered(2), due=time.time() + 3600)
+    assert not await crew.do(jobs.claim, "late", offers)
     crew.hire(work=noting(done := []))
-    await until_stored(crew, lambda tx: len(tickets(tx)) == 1)
-    assert not done
     await crew.do(jobs.stop, [job.id])  # which makes it due
     await crew.settle()
-    assert done == [2, 3]
+    assert done == [2, 3] and not await crew.do(tickets)
 
 
 @pytest.mark.parametrize("claimed", [False, True])

@@ -93,6 +93,27 @@ async def test_a_dead_workers_job_is_free_at_the_next_heartbeat_and_a_live_ones_
         assert [(each.id, each.attempts) for each in await database.do(take, heir)] == [(job.id, 2)]
 
 
+@pytest.mark.parametrize("ending", ["returns", "fails", "leaves"])
+async def test_a_job_that_becomes_its_next_stage_keeps_its_place(crew, ending):
+    calls = []
+
+    async def work(job, numbered):
+        calls.append((numbered.n, job.attempts))
+        if numbered.n == 1:
+            await crew.do(jobs.become, job, Numbered(2))
+            if ending == "fails":
+                raise Problem("store.stuck")
+            if ending == "leaves":
+                crew.hire(work=work)
+                crew.tasks[first].cancel()
+                await asyncio.Event().wait()
+
+    first = crew.hire(work=work)
+    await crew.do(post, 1, 3)
+    await crew.settle()
+    assert calls == [(1, 1), (2, 1), (3, 1)] and not crew.failures
+
+
 async def test_an_offer_is_claimed_once(crew):
     await crew.do(post, 1)
     offers = await crew.do(lambda tx: list(queue.offers_in(tx, [(HERE.key, "in")])))
