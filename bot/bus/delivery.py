@@ -64,7 +64,7 @@ class Delivery:
         began = time.monotonic()
         await channel.ready(job.address)
         if self._database.shared and time.monotonic() - began > FRESH_SECONDS:
-            return await self._record(lambda tx, job: job, job)
+            job = await self._record(lambda tx, job: job, job)
         return job
 
     async def _send(self, channel: Channel, job: Job, work: Deliver) -> AsyncIterator[Deliver]:
