@@ -132,7 +132,7 @@ def _as_text(request: Request, name: str, data: bytes) -> str:
         return f"[The user attached {name!r}: {len(data):,} bytes that are neither text nor a small enough image.]"
     if len(text) <= shown:
         return f"[The user attached {name!r}:]\n{text}"
-    path = kept_files.keep(services.config, request.address.key, text)
+    path = kept_files.keep(services.config, services.database, request.address.key, text)
     return (
         f"[The user attached {name!r}. For more than this start, read_file or grep {path} as the path.]\n{text[:shown]}"
     )

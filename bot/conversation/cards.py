@@ -26,7 +26,7 @@ from bot.plans.hosts import as_configured
 from bot.plans.ledger import WAITING, PlanRecord
 from bot.runs.card import card
 from bot.runs.spec import Spec
-from bot.store import archive, audit, conversations, people, transcripts
+from bot.store import archive, audit, conversations, locks, people, transcripts
 from bot.store.schema import Tx
 
 PROBE_SECONDS = 5
@@ -39,8 +39,15 @@ class OnDisk:
 
     plan: Plan
     spec: Spec
+    chat: ChatServices
 
     def record(self, tx: Tx) -> PlanRecord:
+        """A text that the file has lost since it was read must not come back as a new revision."""
+        locks.plan(tx, slug := self.spec.slug)
+        if (known := ledger.get(tx, slug)) and known.digest != self.spec.text_digest:
+            self.chat.services.mirrors["plans"].catch_up(tx)
+            if ledger.digest_of(self.chat.folder.read(slug)) != self.spec.text_digest:
+                raise Problem("plans.changed", slug=slug)
         return ledger.record(tx, self.spec.slug, self.spec.text, self.spec.title)
 
 
@@ -48,10 +55,11 @@ async def read_plan(chat: ChatServices, slug: str) -> OnDisk:
     def read() -> OnDisk:
         text = chat.folder.read(slug)
         try:
-            return OnDisk(plan := checked(chat, text), chat.runs.compile(slug, text, plan))
+            return OnDisk(plan := checked(chat, text), chat.runs.compile(slug, text, plan), chat)
         except Problem as fault:
             raise Problem("chat.bad_plan", path=chat.folder.shown_path(slug), reason=fault.phrase) from None
 
+    await chat.services.mirrors["plans"].refresh()
     return await asyncio.to_thread(read)
 
 
@@ -76,7 +84,8 @@ async def file_plan(request: Request, filing: FilePlan) -> None:
 
 
 def store_plan(tx: Tx, request: Request, text: str, title: str, wanted_slug: str, revises: str) -> str:
-    folder = request.chat.folder
+    folder, mirror = request.chat.folder, request.services.mirrors["plans"]
+    mirror.catch_up(tx)
     slug = revises or _left_by_a_crash(tx, folder, wanted_slug, text)
     slug = slug or folder.create(wanted_slug, text, lambda candidate: ledger.get(tx, candidate) is not None)
     found = folder.read(slug) if revises and folder.path(slug).exists() else text
@@ -85,6 +94,7 @@ def store_plan(tx: Tx, request: Request, text: str, title: str, wanted_slug: str
     ledger.record(tx, slug, text, title, author=request.person.id, conversation=request.address.key)
     if revises:
         folder.replace(slug, text)
+    mirror.publish(tx, slug)
     return slug
 
 

@@ -1,5 +1,6 @@
 """Which function handles each job and each kind of message, and what a person hears when one fails."""
 
+import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
@@ -44,6 +45,8 @@ async def handle_message(chat: ChatServices, job: Job, inbound: Received) -> Non
         return
     conversation, latest = await chat.services.database.do(_look, chat, inbound)
     request = Request(chat, job, conversation, person, inbound)
+    if inbound.tap or inbound.attachments or registry.is_command(inbound, chat.folder):  # it may name a new file
+        await asyncio.gather(*(chat.services.mirrors[kind].refresh() for kind in ("plans", "runbooks")))
     if job.stopped:
         key = "chat.cut_short" if inbound.begun else "chat.skipped"
         await request.reply(request.texts(key, text=inbound.text[:60] or "…"))

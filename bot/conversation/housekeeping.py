@@ -43,7 +43,7 @@ async def tidy(services: Services) -> None:
     await retention.apply(services.database, time.time(), days.history_days)
     await services.snapshots.expire()
     await asyncio.to_thread(services.scratch.expire, days.scratch_days)
-    await asyncio.to_thread(attachments.expire, services.config)
+    await asyncio.to_thread(attachments.expire, services.config, services.database)
 
 
 def after_restore(tx: Tx) -> None:

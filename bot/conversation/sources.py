@@ -62,6 +62,7 @@ async def fill(chat: ChatServices, source: Source, values: Mapping[str, str]) ->
 def take_in(tx: Tx, chat: ChatServices, actor: Actor, filled: Filled) -> str:
     """Store the plan, and return its slug. Whoever runs a source becomes its plan's author."""
     folder, source, text, digest = chat.folder, filled.source, filled.text, ledger.digest_of(filled.text)
+    (mirror := chat.services.mirrors["plans"]).catch_up(tx)
     slug = slug_of(tx, source) or _left_over(tx, folder, filled)
     slug = slug or folder.create(source.file.stem, text, lambda each: ledger.get(tx, each) is not None)
     known = ledger.get(tx, slug)
@@ -70,6 +71,8 @@ def take_in(tx: Tx, chat: ChatServices, actor: Actor, filled: Filled) -> str:
     if known and in_use and known.digest != digest:
         _require_replaceable(tx, chat, actor, known)
     found = folder.read(slug) if folder.path(slug).exists() else ""
+    if not source.key and ledger.digest_of(found) not in (digest, ledger.digest_of(source.text)):
+        raise Problem("plans.changed", slug=slug)
     if found and ledger.digest_of(found) != digest:
         ledger.record(tx, slug, found, filled.title)  # a hand edit that nobody has seen yet must not vanish
     author = actor.person.id if source.key or known else ""
@@ -80,6 +83,7 @@ def take_in(tx: Tx, chat: ChatServices, actor: Actor, filled: Filled) -> str:
     bind(tx, source, slug)
     if ledger.digest_of(found) != digest:
         folder.replace(slug, text)
+    mirror.publish(tx, slug)
     return slug
 
 

@@ -6,7 +6,7 @@ import re
 import secrets
 import stat
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from bot.domain.problem import Problem
@@ -73,15 +73,34 @@ class PlanFolder:
         base, in_use = slugify(wanted_slug), {slug.casefold() for slug in self.slugs()}
         candidates = (base if number == 1 else f"{base}-{number}" for number in itertools.count(1))
         free = (slug for slug in candidates if slug not in in_use and not taken(slug))
-        with self._draft(text) as draft:
+        with self._draft(text.encode()) as draft:
             return next(slug for slug in free if _link(draft, self.path(slug)))
 
-    def replace(self, slug: str, text: str) -> None:
+    def replace(self, slug: str, content: str | bytes | None) -> None:
+        """None deletes the file."""
         file = self.path(slug)
-        with self._draft(text) as draft:
+        with self._draft(content.encode() if isinstance(content, str) else content or b"") as draft:
             if file.exists():
                 draft.chmod(stat.S_IMODE(file.stat().st_mode))
-            draft.replace(file)
+            if content is None:
+                file.unlink(missing_ok=True)
+            else:
+                draft.replace(file)
+
+    def keep_as(self, slug: str, other: str) -> None:
+        try:
+            self.path(slug).rename(self.path(other))
+        except OSError as error:
+            raise Problem("plans.unwritable", path=str(self._folder), reason=error.strerror) from None
+
+    def stamps(self) -> list[tuple[str, int, int, int]]:
+        """Each slug, with what changes when its file does."""
+        found = []
+        for slug in self.slugs():
+            with suppress(FileNotFoundError):
+                info = self.path(slug).lstat()
+                found.append((slug, info.st_ino, info.st_size, info.st_ctime_ns))
+        return found
 
     def slugs(self) -> list[str]:
         try:
@@ -116,14 +135,14 @@ class PlanFolder:
         return "\0" not in folder and os.path.realpath(folder) == os.path.realpath(self._folder)
 
     @contextmanager
-    def _draft(self, text: str) -> Iterator[Path]:
+    def _draft(self, data: bytes) -> Iterator[Path]:
         """A complete copy on disk, for the caller to give its name."""
         draft = self._folder / f".{secrets.token_hex(8)}.tmp"
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
             try:
                 with draft.open("xb") as stream:
-                    stream.write(text.encode())
+                    stream.write(data)
                     stream.flush()
                     os.fsync(stream.fileno())
                 yield draft

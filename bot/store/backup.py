@@ -1,15 +1,12 @@
 """A backup is a zip file: each table as JSON lines, which either database can read, and the files that go with them."""
 
 import contextlib
-import fcntl
 import json
-import os
 import re
-import secrets
 import shutil
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
 from typing import IO
@@ -20,6 +17,7 @@ from sqlalchemy.exc import InterfaceError, OperationalError, StatementError
 from bot.domain.problem import Problem
 from bot.store import upgrade
 from bot.store.database import Database
+from bot.store.drafts import remove_drafts, replacing
 from bot.store.schema import Tx, all_tables
 from bot.store.settings import facts
 from bot.store.tables import duties, jobs, workers
@@ -114,36 +112,3 @@ def _files(state_dir: Path, workspace: Path) -> dict[str, Path]:
     found = {str(path.relative_to(root)): path for root, pattern in places for path in root.glob(pattern)}
     plain = {name: path for name, path in found.items() if path.is_file() and not path.is_symlink()}
     return {name: path for name, path in plain.items() if _FILE.fullmatch(name)}
-
-
-@contextlib.contextmanager
-def replacing(file: Path, *, folders: bool = False) -> Iterator[IO[bytes]]:
-    """The file appears whole or not at all, even if we are killed, and only its owner can read it."""
-    draft = file.with_name(f".planbot-{secrets.token_hex(8)}.partial")
-    try:
-        if folders:
-            file.parent.mkdir(parents=True, exist_ok=True)
-        with contextlib.ExitStack() as stack:
-            try:  # a file with no name yet, which goes with the process
-                number = os.open(file.parent, os.O_TMPFILE | os.O_WRONLY, 0o600)
-            except (AttributeError, OSError):  # macOS and NFS have none
-                number = os.open(draft, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600)
-            stream = stack.enter_context(os.fdopen(number, "wb"))
-            stack.callback(draft.unlink, missing_ok=True)
-            fcntl.flock(stream, fcntl.LOCK_EX)
-            yield stream
-            stream.flush()
-            os.fsync(stream)
-            if not draft.exists():  # given a descriptor, Python calls linkat, which follows the link
-                os.link(f"/proc/self/fd/{number}", draft, src_dir_fd=number)
-            draft.replace(file)
-    except OSError as error:
-        raise Problem("store.cannot_write", path=str(file), reason=error.strerror) from None
-
-
-def remove_drafts(folder: Path) -> None:
-    """Those of killed processes. A live one holds its draft's lock."""
-    for draft in folder.glob(".planbot-*.partial"):
-        with contextlib.suppress(OSError), draft.open("rb") as stream:
-            fcntl.flock(stream, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            draft.unlink()

@@ -6,7 +6,7 @@ import stat
 from pathlib import Path
 
 from bot.domain.problem import Problem
-from bot.store.backup import replacing
+from bot.store.drafts import replacing
 
 _MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 

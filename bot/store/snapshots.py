@@ -23,6 +23,7 @@ snapshots = Table(
     Column("info", Json),
     Column("new_folders", Json, nullable=False),
     Column("created_at", Double, nullable=False, index=True),
+    Column("machine", Text, nullable=False, server_default=""),
     sqlite_autoincrement=True,
 )
 
@@ -56,6 +57,7 @@ class Snapshot:
     new_folders: list[str]  # made for the file, deepest first
     copied: int | None = None  # the size after, if a copy step made it
     kept: str = ""  # where on its host the file from before lies, if it was too large to bring here
+    machine: str = ""  # with no host, the mark of the machine that the file is on
 
 
 def add(tx: Tx, scope: str, standing: Standing, /, **values: Any) -> int:
@@ -78,8 +80,8 @@ def kept_on_hosts(tx: Tx, before: float) -> list[Snapshot]:
 
 def _snapshot(row: Row[Any]) -> Snapshot:
     info = dict(row.info or {})
-    copy = info.pop("copy", {})
-    return Snapshot(row.id, row.host, row.path, row.before, row.after, info or None, row.new_folders, **copy)
+    more = info.pop("copy", {}) | {"machine": row.machine}
+    return Snapshot(row.id, row.host, row.path, row.before, row.after, info or None, row.new_folders, **more)
 
 
 def remove(tx: Tx, ids: Collection[int]) -> None:

@@ -1,7 +1,7 @@
 """What a tool has to work with."""
 
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -15,6 +15,7 @@ from bot.hosts.host import Host
 from bot.hosts.inventory.inventory import Inventory
 from bot.hosts.sandbox.shell import ReadOnlyShell
 from bot.i18n.texts import Texts
+from bot.integrations.background import Background
 from bot.models.model import Model
 from bot.models.roster import Roster
 from bot.policy.commands.rules import Rules
@@ -22,6 +23,7 @@ from bot.policy.secrets import Masker
 from bot.skills.catalog import SkillCatalog
 from bot.store.conversations import Conversation
 from bot.store.database import Database
+from bot.store.mirror import Mirror
 
 S = TypeVar("S")
 
@@ -40,6 +42,8 @@ class Services:
     scratch: Scratch
     catalog: SkillCatalog
     roster: Roster
+    mirrors: Mapping[str, Mirror]  # by the name of the folder or file
+    background: Background
     _started: dict[Any, Any] = field(default_factory=dict)
 
     def on_demand(self, make: Callable[[Config], S]) -> S:
@@ -59,7 +63,7 @@ class Services:
         ]
 
     async def close(self) -> None:
-        for service in (*self._started.values(), self.roster, self.inventory):
+        for service in (*self._started.values(), self.background, self.roster, self.inventory):
             if hasattr(service, "close"):
                 await service.close()
 

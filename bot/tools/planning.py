@@ -159,6 +159,7 @@ async def create_plan(given: PlanGiven, context: Context) -> Result:
 @tool(PLANNING, alone=True)
 async def update_plan(given: PlanGiven, context: Context) -> Result:
     """Replace the current plan, or the one with this slug, with a whole new revision. As create_plan."""
+    await context.services.mirrors["plans"].refresh()
     named = given.slug and PlanFolder(context.services.config.workspace).resolve(given.slug)
     # The model knows the slug that it asked for, which may have been taken.
     renamed = context.conversation.plan.rpartition("-")
@@ -171,6 +172,7 @@ async def update_plan(given: PlanGiven, context: Context) -> Result:
 @tool(WITH_PERSON, alone=True)
 async def show_plan(context: Context, slug: str = "", button: Literal["run", "undo", "stop"] = "run") -> Result:
     """When asked to run, save, reject, undo or stop a plan, or to undo your edits: show the user its button."""
+    await context.services.mirrors["plans"].refresh()
     folder = PlanFolder(context.services.config.workspace)
     if button != "run":
         offer = OfferButton(button, folder.resolve(slug) or "" if slug else "")

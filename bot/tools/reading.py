@@ -20,8 +20,9 @@ class Grep(Arguments):
     context: int = Field(0, ge=0, le=50)
 
 
-def file_or_attachment(context: Context, host: str, path: str) -> tuple[Host, str]:
-    attached = attachments.locate(context.services.config, context.turn.address.key, path)
+async def file_or_attachment(context: Context, host: str, path: str) -> tuple[Host, str]:
+    services = context.services
+    attached = await attachments.locate(services.config, services.database, context.turn.address.key, path)
     return attached or context.locate(host, path)
 
 
@@ -35,7 +36,7 @@ async def read_file(
     limit: int | None = Field(None, gt=0, description="Lines"),
 ) -> str:
     """Read a text file."""
-    file, mask = file_or_attachment(context, host, path), context.services.masker.mask
+    file, mask = await file_or_attachment(context, host, path), context.services.masker.mask
     return await read_excerpt(*file, start_line=offset or 1, lines=limit, characters=context.characters, mask=mask)
 
 
@@ -56,7 +57,7 @@ async def glob(context: Context, *, path: str = ".", host: str = "", pattern: st
 @tool()
 async def grep(given: Grep, context: Context) -> str:
     """Search a file or folder for a regular expression."""
-    host, path = file_or_attachment(context, given.host, given.path)
+    host, path = await file_or_attachment(context, given.host, given.path)
     return await searching.grep(
         host,
         given.pattern,

@@ -22,7 +22,7 @@ async def send_file(
     context: Context, path: str, host: str = "", tail: int | None = Field(None, gt=0, description="Only the last lines")
 ) -> Result:
     """Send a text file, such as a log, to the chat as a file. Of a large one, the end is sent."""
-    machine, located = file_or_attachment(context, host, path)
+    machine, located = await file_or_attachment(context, host, path)
     shown, megabytes = machine.shown(path), min(context.services.config.limits.file_megabytes, MOST_MEGABYTES)
     try:
         document = await Document.open(machine, located)

@@ -67,7 +67,9 @@ async def save(request: Request, argument: str) -> None:
     text = await asyncio.to_thread(write, without_values(plan)) if plan.parameters else found.spec.text
 
     def work(tx: Tx) -> None:
+        (mirror := request.services.mirrors["runbooks"]).catch_up(tx)
         made = folder.create(name, text)
+        mirror.publish(tx, made)
         # The runbook goes on as this plan, unless that would hand somebody else's plan to whoever runs it.
         if request.chat.people.may_approve(request.person, ledger.author_of(tx, slug)):
             found.record(tx)

@@ -81,7 +81,7 @@ def label(host: str, path: str) -> str:
 class Snapshots:
     def __init__(self, config: Config, database: Database, inventory: Inventory) -> None:
         self._database, self._inventory = database, inventory
-        self._versions = Versions(config.state_dir / "snapshots")
+        self._versions = Versions(config, database)
         self._megabytes = config.limits.snapshot_megabytes
         self._days = config.retention.snapshot_days
 
@@ -156,7 +156,7 @@ class Snapshots:
         source, target = (Standing.REVERSAL, Standing.CHANGE) if redo else (Standing.CHANGE, Standing.REVERSAL)
         files = _by_file(await self._database.do(store.of, scope, source))
         result = Restored()
-        for (host, path), chain in reversed(files.items()):
+        for (host, path, _), chain in reversed(files.items()):
             try:
                 whole = await self._revert(scope, target, chain)
                 await self._discard(chain)
@@ -222,7 +222,7 @@ class Snapshots:
 
     async def _revert(self, scope: str, standing: Standing, chain: list[Snapshot]) -> bool:
         """Go back through the file's changes as far as nobody else's edit is lost. Returns whether that was all."""
-        machine, copied = self._inventory.get(chain[0].host), chain[-1].copied is not None
+        machine, copied = self._host_of(chain[0]), chain[-1].copied is not None
         place = await machine.find(chain[0].path, follow=False)
         found = await self._look(machine, place, any_size=copied)
         wanted, reached, whole = found, chain[-1], True
@@ -262,6 +262,7 @@ class Snapshots:
         machine, path, found = change.machine, change.place.path, change.found
         row: dict[str, Any] = {"host": machine.name, "path": path, "before": found.fingerprint, "after": change.wanted}
         row |= {"info": found.info and asdict(found.info), "new_folders": await _missing_folders(machine, change.place)}
+        row["machine"] = "" if machine.name else self._inventory.machine.mark
         if change.copied is not None:
             row["copied"] = change.copied
             if found.info and found.info.size > self._megabytes * 2**20:
@@ -283,13 +284,18 @@ class Snapshots:
 
     async def _discard(self, records: list[Snapshot]) -> None:
         for each in records:
-            if each.kept and (kept := await self._inventory.get(each.host).find(each.kept, follow=False)).info:
-                await self._inventory.get(each.host).delete(kept)
+            if each.kept and (kept := await self._host_of(each).find(each.kept, follow=False)).info:
+                await self._host_of(each).delete(kept)
         if records:
             await self._database.do(store.remove, [each.id for each in records])
 
+    def _host_of(self, record: Snapshot) -> Host:
+        if not record.host:
+            self._inventory.machine.require(record.machine)
+        return self._inventory.get(record.host)
+
     async def _now(self, record: Snapshot) -> _Found:
-        machine = self._inventory.get(record.host)
+        machine = self._host_of(record)
         place = await machine.find(record.path, follow=False)
         if record.copied is not None and place.info and place.info.kind == "file":
             return _Found(await machine.digest(place), place.info)
@@ -316,10 +322,10 @@ def _is_file(fingerprint: str) -> bool:
     return fingerprint != ABSENT and ":" not in fingerprint
 
 
-def _by_file(changes: list[Snapshot]) -> dict[tuple[str, str], list[Snapshot]]:
-    files: dict[tuple[str, str], list[Snapshot]] = {}
+def _by_file(changes: list[Snapshot]) -> dict[tuple[str, str, str], list[Snapshot]]:
+    files: dict[tuple[str, str, str], list[Snapshot]] = {}
     for each in changes:
-        files.setdefault((each.host, each.path), []).append(each)
+        files.setdefault((each.host, each.path, each.machine), []).append(each)
     return files
 
 
@@ -334,7 +340,8 @@ def _add(tx: Tx, scope: str, standing: Standing, row: dict[str, Any]) -> Snapsho
 def _begin(tx: Tx, scope: str, row: dict[str, Any]) -> tuple[Snapshot, bool, list[Snapshot]]:
     """A change's record, whether it is new, and the scope's undos, which can't be redone after it."""
     last, undos = _last(tx, scope, row["host"], row["path"]), store.of(tx, scope, Standing.REVERSAL)
-    if last and (last.before, last.after, last.kept) == (row["before"], row["after"], row.get("kept", "")):
+    same = row["before"], row["after"], row.get("kept", ""), row["machine"]
+    if last and (last.before, last.after, last.kept, last.machine) == same:
         return last, False, undos
     return _add(tx, scope, Standing.CHANGE, row), True, undos
 

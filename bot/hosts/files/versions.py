@@ -10,8 +10,13 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
+from bot.config.schema import Config
 from bot.domain.problem import Problem
 from bot.hosts.files.disk import CHUNK, Content
+from bot.store import vault
+from bot.store.database import Database
+
+FOLDER = "snapshots"
 
 
 def fingerprint_of(data: bytes) -> str:
@@ -21,8 +26,8 @@ def fingerprint_of(data: bytes) -> str:
 class Versions:
     """What is not async blocks."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, config: Config, database: Database) -> None:
+        self._config, self._database, self._folder = config, database, config.state_dir / FOLDER
 
     def save(self, data: bytes) -> str:
         name = fingerprint_of(data)
@@ -32,6 +37,7 @@ class Versions:
             with self._draft() as draft:
                 draft.write(data)
                 self._file(draft, name)
+        self._share(name)
         return name
 
     async def receive(self, chunks: AsyncIterator[bytes]) -> str:
@@ -41,11 +47,12 @@ class Versions:
                 await asyncio.to_thread(passed.update, chunk)
                 await asyncio.to_thread(draft.write, chunk)
             await asyncio.to_thread(self._file, draft, passed.hexdigest())
+        await asyncio.to_thread(self._share, passed.hexdigest())
         return passed.hexdigest()
 
     def load(self, name: str) -> bytes | None:
         with suppress(FileNotFoundError):
-            data = (self._folder / name).read_bytes()
+            data = self._local_copy(name).read_bytes()
             return data if fingerprint_of(data) == name else None
         return None
 
@@ -57,17 +64,24 @@ class Versions:
                 while chunk := await asyncio.to_thread(file.read, CHUNK):
                     yield chunk
 
-        with suppress(FileNotFoundError), (self._folder / name).open("rb") as file:
+        with suppress(FileNotFoundError), self._local_copy(name).open("rb") as file:
             if hashlib.file_digest(file, "sha256").hexdigest() == name:
                 return Content(file.tell(), name, chunks)
         return None
 
     def sweep(self, wanted: set[str]) -> None:
+        before = time.time() - 3600  # a fresh copy's row may not be written yet
+        self._database.blocking(vault.expire, FOLDER, before, wanted)
         for file in self._folder.glob("*"):
-            # A fresh copy's row may not be written yet.
             with suppress(FileNotFoundError):
-                if file.name not in wanted and file.stat().st_mtime < time.time() - 3600:
+                if file.name not in wanted and file.stat().st_mtime < before:
                     file.unlink()
+
+    def _share(self, name: str) -> None:
+        vault.share(self._database, self._config, f"{FOLDER}/{name}")
+
+    def _local_copy(self, name: str) -> Path:
+        return vault.local_copy(self._database, self._config, f"{FOLDER}/{name}")
 
     @contextmanager
     def _draft(self) -> Iterator[IO[bytes]]:

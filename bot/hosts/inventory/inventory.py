@@ -1,7 +1,7 @@
 """Every machine that the bot can reach, by name."""
 
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +13,7 @@ from bot.domain.problem import Problem
 from bot.hosts.files.protection import Survey
 from bot.hosts.host import LOCAL, Host
 from bot.hosts.local import LocalHost
+from bot.hosts.machine import Machine
 from bot.hosts.ssh.host import SshHost
 from bot.hosts.ssh.openssh import named_keys
 from bot.hosts.ssh.route import route_to
@@ -26,6 +27,9 @@ class Inventory:
         self._hosts: dict[str, SshHost] = {}
         self._spellings = spellings([*config.hosts, *config.groups])
         self._local = LocalHost(config, self._survey)
+        # Both are for a bot that has a database.
+        self.machine = Machine()
+        self.share_keys: Callable[[], None] = lambda: None
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -43,6 +47,7 @@ class Inventory:
             and name.strip().lower() in (LOCAL, "local", "localhost")
             and not self._alike(name)
         ):
+            self.machine.require()
             return self._local
         return self._remote(name)
 
@@ -96,7 +101,7 @@ class Inventory:
     @asynccontextmanager
     async def visit(self, name: str) -> AsyncIterator[Host]:
         """The host, just reached on a connection that lasts only for the block."""
-        host = SshHost(name, self._config, self._survey) if name else self._local
+        host = SshHost(name, self._config, self._survey, self.share_keys) if name else self._local
         try:
             await host.resolve("/")
             yield host
@@ -132,7 +137,7 @@ class Inventory:
                 raise Problem("hosts.unknown", host=name, names="; ".join(known))
             name = alike[0]
         if name not in self._hosts:
-            self._hosts[name] = SshHost(name, self._config, self._survey)
+            self._hosts[name] = SshHost(name, self._config, self._survey, self.share_keys)
         return self._hosts[name]
 
 

@@ -1,14 +1,28 @@
-"""The SSH key that the bot makes for itself. It lies in `state_dir`, which no tool can read and all workers share."""
+"""The SSH key that the bot makes for itself. It lies in `state_dir`, which no tool can read."""
 
 from pathlib import Path
 
 from bot.config.schema import Config
 from bot.domain.problem import Problem
-from bot.store.backup import replacing
+from bot.store import locks, vault
+from bot.store.drafts import replacing
+from bot.store.schema import Tx
+
+NAME = "id_ed25519"
 
 
 def key_file(config: Config) -> Path:
-    return config.state_dir / "id_ed25519"
+    return config.state_dir / NAME
+
+
+def share(tx: Tx, config: Config) -> None:
+    """A worker with no key gets the others'. One that has a key keeps it, since its hosts may know no other."""
+    locks.name(tx, NAME)
+    if key_file(config).exists():
+        vault.remove(tx, NAME)
+        vault.put(tx, config, NAME)
+    else:
+        vault.fetch(tx, config, NAME)
 
 
 def public_line(config: Config) -> str:

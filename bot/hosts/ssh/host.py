@@ -16,8 +16,8 @@ from bot.hosts.ssh.shell import Shell
 
 
 class SshHost(Host):
-    def __init__(self, name: str, config: Config, survey: Callable[[], Survey]) -> None:
-        self.name, self._pool = name, Pool(name, config)
+    def __init__(self, name: str, config: Config, survey: Callable[[], Survey], share_keys: Callable[[], None]) -> None:
+        self.name, self._pool = name, Pool(name, config, share_keys)
         self._shell = Shell(self._pool, config.hosts[name])
         self._disk = RemoteDisk(self._pool, self._shell, config.hosts[name])
         self._own_machine = OwnMachine(self._pool, self._disk, survey)
@@ -32,6 +32,7 @@ class SshHost(Host):
             if unknown.fingerprint != fingerprint.strip():
                 raise Problem("hosts.other_key", host=self.name, fingerprint=unknown.fingerprint) from None
             await self._pool.call(pin, self._pool.pinned, unknown.entry)
+            await self._pool.call(self._pool.share_keys)
 
     async def close(self) -> None:
         self._shell.end_idle()

@@ -1,12 +1,13 @@
 """Judging a host key by known_hosts files. paramiko's reader knows neither wildcards nor markers."""
 
 import base64
+import fcntl
 import hashlib
 import hmac
 import os
 import time
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
@@ -28,12 +29,20 @@ def public_line(key: bytes) -> str:
 
 
 def pin(file: Path, entry: str) -> None:
+    with locked(file), os.fdopen(os.open(file, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600), "r+b") as known:
+        known.write((b"\n" if known.read()[-1:] not in b"\n" else b"") + entry.encode() + b"\n")
+        known.flush()
+        os.fsync(known.fileno())
+
+
+@contextmanager
+def locked(file: Path) -> Iterator[None]:
+    """A line that is added while the file is being replaced would be lost."""
     try:
         file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with os.fdopen(os.open(file, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600), "r+b") as known:
-            known.write((b"\n" if known.read()[-1:] not in b"\n" else b"") + entry.encode() + b"\n")
-            known.flush()
-            os.fsync(known.fileno())
+        with file.with_name(f"{file.name}.lock").open("ab") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
     except OSError as error:
         raise Problem("hosts.file_failed", path=str(file), reason=error.strerror) from None
 
@@ -47,7 +56,7 @@ class KnownKeys:
         self.authorities: set[bytes] = set()
         self._revoked: set[bytes] = set()
         for file in files:
-            for number, line in enumerate(_lines(file), 1):
+            for number, line in enumerate(lines_of(file), 1):
                 with suppress(ValueError):  # OpenSSH passes over a broken line too
                     self._take(line.split(), f"{file}:{number}")
 
@@ -100,7 +109,7 @@ class KnownKeys:
         return base64.b64decode(signer.split()[1]) if valid else None
 
 
-def _lines(file: Path) -> list[str]:
+def lines_of(file: Path) -> list[str]:
     try:
         return decode_text(file.read_bytes(), "replace").splitlines()
     except FileNotFoundError:

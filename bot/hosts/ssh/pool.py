@@ -23,8 +23,8 @@ MOST_COMMANDS = 24  # at once, on one host
 
 
 class Pool:
-    def __init__(self, name: str, config: Config) -> None:
-        self.name, self._config = name, config
+    def __init__(self, name: str, config: Config, share_keys: Callable[[], None]) -> None:
+        self.name, self._config, self.share_keys = name, config, share_keys
         self.seconds = config.limits.connect_seconds
         self.pinned = config.state_dir / "known_hosts"
         self.latest: Login | None = None
@@ -69,6 +69,7 @@ class Pool:
         """Blocks. The connection is the caller's to close."""
         from bot.hosts.ssh.login import Login
 
+        self.share_keys()
         login = Login(self.name, self.pinned, self.seconds)
         self._opening.add(login)
         try:
