@@ -9,13 +9,15 @@ from collections.abc import AsyncIterator, Callable, Sequence
 
 from bot.agent.loop import Agent
 from bot.approvals.rights import Rights
-from bot.bus import jobs, presence, shared_folders
+from bot.bus import jobs, presence, serving
 from bot.bus.channel import Channel
 from bot.bus.delivery import Delivery
+from bot.bus.pacing import Pace
 from bot.bus.typing import Typing
 from bot.bus.worker import Handlers, Worker
 from bot.channels.plugin import Surroundings, configured
 from bot.config.schema import Config
+from bot.conversation import sharing
 from bot.conversation.commands import adding
 from bot.conversation.commands.registry import menu
 from bot.conversation.handlers import handlers, report_failure
@@ -30,13 +32,16 @@ from bot.domain.work import Deliver
 from bot.hosts.files.scratch import Scratch
 from bot.hosts.files.snapshots import Snapshots
 from bot.hosts.inventory.inventory import Inventory
+from bot.hosts.machine import identify
 from bot.hosts.sandbox.shell import ReadOnlyShell
 from bot.i18n.texts import ENGLISH
+from bot.integrations.background import Background
 from bot.models.roster import Roster
 from bot.plans.folder import PlanFolder
 from bot.policy.commands.rules import rules_for
 from bot.policy.secrets import Masker
 from bot.runs.environment import Environment
+from bot.runs.placing import on_its_machine
 from bot.runs.service import RunService
 from bot.skills.catalog import SkillCatalog
 from bot.store import gauges, settings
@@ -66,7 +71,11 @@ def services_for(config: Config, inventory: Inventory | None = None, roster: Ros
     database, roster = Database(config.state_dir, config.database), roster or Roster(config)
     masker = Masker(config.secret_values(), database.blocking(_mask_key))
     parts = Snapshots(config, database, inventory), Scratch(config), SkillCatalog(config.workspace), roster
-    return Services(config, database, inventory, ReadOnlyShell(inventory, rules), rules, masker, *parts)
+    mirrors, shell = sharing.mirrors(config, database), ReadOnlyShell(inventory, rules)
+    inventory.machine, inventory.share_keys = identify(database), mirrors["known_hosts"].refresh_blocking
+    return Services(
+        config, database, inventory, shell, rules, masker, *parts, mirrors, Background(database, masker.mask)
+    )
 
 
 def environment_for(services: Services) -> Environment:
@@ -87,16 +96,17 @@ class App:
         self.services = services = services_for(config, inventory, roster)
         self.health = Health()
         self._channels = routes = {channel.route: channel for channel in channels}
-        runs = RunService(environment_for(services))
+        runs = RunService(environment := environment_for(services))
         self.chat = ChatServices(services, runs, PlanFolder(config.workspace), routes)
         self.reception = Inbox(self.chat, self.health)
         work: Handlers = {
             Deliver: Delivery(services.database, routes, services.masker.mask_known).deliver,
-            Turn: Agent(services, Typing(routes, services.masker.mask_known)).take_turn,
+            Turn: on_its_machine(environment, Agent(services, Typing(routes, services.masker.mask_known)).take_turn),
             **runs.handlers,
             **handlers(self.chat),
         }
         self._worker = Worker(services.database, tuple(routes), work, report_failure)
+        self._worker.presence.standing = serving.standing(services.inventory.machine.name, routes)
         self._platforms = [route for route in routes if not route.startswith(TERMINAL)]
 
     @contextlib.asynccontextmanager
@@ -113,7 +123,6 @@ class App:
             self._working = asyncio.create_task(self._worker.run())
             stack.push_async_callback(cancel, self._working)
             stack.push_async_callback(cancel, asyncio.create_task(keep_house(self.services)))
-            stack.push_async_callback(cancel, asyncio.create_task(adding.follow(self.chat)))
             yield
             await self._worker.drain(DRAIN_SECONDS)
 
@@ -147,7 +156,11 @@ class App:
         return any(job.due <= time.time() or job.lane == jobs.OUTBOX for job in waiting)
 
     async def _open(self, stack: contextlib.AsyncExitStack) -> None:
-        config = self.services.config
+        config, database = self.services.config, self.services.database
+        if database.shared:
+            await asyncio.to_thread(sharing.join, config, database)
+            stack.push_async_callback(cancel, asyncio.create_task(sharing.follow(*self.services.mirrors.values())))
+        stack.push_async_callback(cancel, asyncio.create_task(adding.follow(self.chat, await adding.join(self.chat))))
         if config.telemetry.otlp_url:
             await stack.enter_async_context(tracing.exporting(config.telemetry.otlp_url))
         for channel in self._channels.values():
@@ -155,8 +168,11 @@ class App:
             await channel.open()
         if not self._platforms:  # a terminal does only its own work, and may run beside a server with the same config
             return
-        folders = {"state_dir": config.state_dir, "workspace": config.workspace}
-        await shared_folders.join(self.services.database, self._worker.presence, folders)
+        await self._worker.presence.beat_now()
+        for route, channel in self._channels.items():
+            if isinstance(pace := getattr(channel, "pace", None), Pace):
+                await pace.exchange(database, route)
+                stack.push_async_callback(cancel, asyncio.create_task(pace.follow(database, route)))
         if config.telemetry.listen:
             from bot.http.monitoring import monitoring
 

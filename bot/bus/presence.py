@@ -11,7 +11,6 @@ import logging
 import secrets
 import socket
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any
 
@@ -35,10 +34,9 @@ CHECK_SECONDS = 0.25
 class Presence:
     def __init__(self, database: Database) -> None:
         self.id = secrets.token_hex(8)
-        self.standing = ""  # see `shared_folders`
+        self.standing = ""  # see `serving`
         self.wanted: frozenset[str] = frozenset()  # duties that one worker at a time has, such as polling
         self.evicted = False  # taken for dead, so that its jobs are others' by now
-        self.on_beat: Callable[[Tx], None] = lambda tx: None
         self._database, self._shared = database, database.shared
         self._folder = database.state_dir / FOLDER
         try:
@@ -86,7 +84,6 @@ class Presence:
             if _has_died(other, self._folder, self._shared) or (steady and self._shared and _is_silent(other, now)):
                 self._remove(tx, other.id)
         self._share_duties(tx)
-        self.on_beat(tx)
         self._known, self._last_beat = True, time.monotonic()
         self._next_beat = self._last_beat + HEARTBEAT_SECONDS
 

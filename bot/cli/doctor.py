@@ -20,6 +20,7 @@ from bot.cli.checks import Fault, check_model, explained, read_only_level
 from bot.config.load import ConfigError, load_config
 from bot.config.models import ModelConfig
 from bot.config.schema import Config
+from bot.conversation import sharing
 from bot.domain.host_names import host_ranges
 from bot.domain.problem import Problem
 from bot.hosts.host import LOCAL, UnknownHostKey
@@ -131,6 +132,7 @@ def _workspace(config: Config) -> str:
 def _database(config: Config) -> str:
     with closing(Database(folder := config.state_dir, config.database)) as database:
         database.check()
+        sharing.join(config, database)
     if (free := shutil.disk_usage(folder).free >> 20) < LEAST_FREE_MEGABYTES:
         raise Fault(f"Only {free} MB is free in {folder}. Free some space, or move state_dir.")
     found = "PostgreSQL" if config.database else f"SQLite in {folder}"

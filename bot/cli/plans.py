@@ -28,7 +28,7 @@ _UNSAID: dict[str, object] = {
 
 
 def list_plans(config: Config, as_json: bool) -> None:
-    rows = [_summary(plan) for plan in listing(PlanFolder(config.workspace), _records(config))]
+    rows = [_summary(plan) for plan in listing(_folder(config), _records(config))]
     if as_json:
         _print(rows)
     elif not rows:
@@ -40,7 +40,7 @@ def list_plans(config: Config, as_json: bool) -> None:
 
 
 def show(config: Config, slug: str, as_json: bool) -> None:
-    folder = PlanFolder(config.workspace)
+    folder = _folder(config)
     found = folder.resolve(slug)
     if found is None:
         raise click.ClickException(
@@ -72,6 +72,14 @@ def check(current_config: Callable[[], Config], file: Path, strict: bool) -> Non
         click.echo(ENGLISH.tell_plain(finding.phrase), err=True)
     if strict and findings:
         raise SystemExit(1)
+
+
+def _folder(config: Config) -> PlanFolder:
+    if config.database:
+        from bot.conversation.sharing import refresh_folders
+
+        refresh_folders(config)
+    return PlanFolder(config.workspace)
 
 
 def _records(config: Config) -> list[PlanRecord]:

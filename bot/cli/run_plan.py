@@ -1,5 +1,6 @@
 """`planbot plans run`: the same card as in a chat, and the same service behind it."""
 
+import asyncio
 import os
 import sys
 import time
@@ -18,7 +19,7 @@ from bot.channels.terminal.text import numbered
 from bot.cli.chat import Session
 from bot.cli.model import shell_texts, with_model
 from bot.config.schema import Config
-from bot.conversation import sources
+from bot.conversation import sharing, sources
 from bot.conversation.cards import read_plan
 from bot.conversation.request import ChatServices
 from bot.conversation.sources import Source
@@ -44,6 +45,8 @@ LEFT_TO_A_PERSON = 3
 
 
 async def run_plan(config: Config, name: str, yes: bool, given: Mapping[str, str] | None = None) -> int:
+    if config.database:
+        await asyncio.to_thread(sharing.refresh_folders, config)
     source, texts, values = _source(PlanFolder(config.workspace), name), shell_texts(config), dict(given or {})
     check_names(plan := parse(with_values(source.text, values)))
     for parameter in (each for each in plan.parameters if each.given is None):

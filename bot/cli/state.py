@@ -8,7 +8,9 @@ import click
 
 from bot.bus.presence import anyone_at_work
 from bot.config.schema import Config
+from bot.conversation import sharing
 from bot.domain.problem import Problem
+from bot.hosts.machine import identify
 from bot.plans.folder import PlanFolder
 from bot.store import audit, backup, upgrade
 from bot.store.database import FILE_NAME, Database
@@ -38,7 +40,8 @@ def back_up(config: Config, file: Path, force: bool) -> None:
     if file.exists() and not (force and file.is_file()):
         raise Problem("store.backup_exists", path=str(file))
     with closing(Database(config.state_dir, config.database)) as database:
-        backup.write(database, config.workspace, file)
+        sharing.join(config, database)
+        backup.write(database, config, file)
     click.echo(f"Saved {file}. It holds conversations and copies of your servers' files: keep it private.")
 
 
@@ -52,8 +55,12 @@ def restore(config: Config, file: Path, force: bool) -> None:
         if not (force or backup.is_empty(tx, config.state_dir, config.workspace)):
             raise Problem("store.restore_not_empty")
         backup.restore(tx, file, config.state_dir, config.workspace, after_restore)
+        for mirror in sharing.mirrors(config, database).values():
+            mirror.start_over(tx)
         return running
 
     with closing(Database(config.state_dir, config.database, restoring=True)) as database:
         running = database.blocking(work)
+        identify(database, restored=True)
+        sharing.join(config, database)
     click.echo(f"Restored {file}. No run starts until a person says so." + " Restart the bot now." * running)

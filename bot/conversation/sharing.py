@@ -1,7 +1,7 @@
 """Exchanging with Postgres what the other workers need of this one's folders."""
 
 import asyncio
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from bot.config.schema import Config
 from bot.hosts.inventory import own_key
@@ -31,6 +31,12 @@ def join(config: Config, database: Database) -> None:
             database.blocking(vault.put, config, name)
     for mirror in mirrors(config, database).values():
         mirror.refresh_blocking()
+
+
+def refresh_folders(config: Config) -> None:
+    """For a command that reads them on a machine where no worker may be running. It blocks."""
+    with closing(Database(config.state_dir, config.database)) as database:
+        join(config, database)
 
 
 async def follow(*followed: Mirror) -> None:

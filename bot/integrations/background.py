@@ -1,19 +1,24 @@
-"""Commands that go on after the call that started them. They live in this process, and end with it."""
+"""Commands that go on after the call that started them. Each lives in one worker, and ends with it."""
 
 import asyncio
+import contextvars
 import secrets
+import time
 from collections.abc import Callable, Coroutine
 from typing import Any
 
-from bot.config.schema import Config
-from bot.hosts.commands import Outcome
+from bot.domain.problem import Problem
+from bot.domain.waiting import cancel
+from bot.i18n.texts import ENGLISH
+from bot.store import background as store
+from bot.store.database import Database, StoreTrouble
 
-MOST_IN_CONVERSATION = 4
 MOST_RUNNING = 32
-MOST_REMEMBERED = 128
 KEPT_BYTES = 128_000
+LONGEST_PAUSE_SECONDS = 1.0
 
-Run = Callable[[Callable[[bytes], None]], Coroutine[Any, Any, Outcome]]
+Ending = tuple[str, bool]  # in words for the model, and whether it is a failure
+Run = Callable[[Callable[[bytes], None]], Coroutine[Any, Any, Ending]]
 
 
 class Output:
@@ -46,46 +51,69 @@ class Output:
         self._unread, self._lost = end, False
         masked = await asyncio.to_thread(mask, self._kept[:end].decode(errors="replace")) if count else ""
         new = "\n".join(masked.split("\n")[-count - 1 :])
-        return ("[Earlier output left out.]\n" if lost or len(new) > characters else "") + new[-characters:]
-
-
-class Command:
-    def __init__(self, conversation: str, text: str, confined: bool, run: Run) -> None:
-        self.id = secrets.token_hex(3)  # not a counter, which would start again after a restart
-        self.conversation, self.text, self.confined = conversation, text, confined
-        self.output = Output()
-        self.task = asyncio.create_task(run(self.output.add))
-        self.task.add_done_callback(lambda task: task.cancelled() or task.exception())  # told when asked for
-
-    def stop(self) -> None:
-        if not self.task.cancelling():  # a second cancellation would cut the clearing up short
-            self.task.cancel()
-
-    async def wait(self, seconds: float | None = None) -> None:
-        await asyncio.wait([self.task], timeout=seconds)
+        return (store.LEFT_OUT if lost or len(new) > characters else "") + new[-characters:]
 
 
 class Background:
-    def __init__(self, _config: Config) -> None:
-        self._commands: list[Command] = []
+    """This worker's commands. Their output and their ends are read from the database, by whichever worker."""
 
-    def of(self, conversation: str) -> list[Command]:
-        return [command for command in self._commands if command.conversation == conversation]
+    def __init__(self, database: Database, mask: Callable[[str], str]) -> None:
+        self._database, self._mask = database, mask
+        self._tasks: dict[str, asyncio.Task[Ending]] = {}
+        self._attending: set[asyncio.Task[None]] = set()
 
-    def running(self, conversation: str) -> list[Command]:
-        return [command for command in self.of(conversation) if not command.task.done()]
+    @property
+    def is_full(self) -> bool:
+        return len(self._tasks) >= MOST_RUNNING
 
-    def has_room(self, conversation: str) -> bool:
-        everywhere = sum(not command.task.done() for command in self._commands)
-        return len(self.running(conversation)) < MOST_IN_CONVERSATION and everywhere < MOST_RUNNING
+    async def start(self, conversation: str, text: str, confined: bool, run: Run) -> str:
+        id, output = secrets.token_hex(4), Output()
+        await self._database.do(store.add, id, conversation, text, confined)
+        self._tasks[id] = asyncio.create_task(run(output.add))
+        # In a context of its own, since it outlasts the job that started it.
+        attending = asyncio.create_task(self._attend(id, output), context=contextvars.Context())
+        self._attending.add(attending)
+        attending.add_done_callback(self._attending.discard)
+        return id
 
-    def start(self, conversation: str, text: str, confined: bool, run: Run) -> Command:
-        if len(self._commands) >= MOST_REMEMBERED:
-            self._commands.remove(next(command for command in self._commands if command.task.done()))
-        self._commands.append(Command(conversation, text, confined, run))
-        return self._commands[-1]
+    async def stop(self, *ids: str) -> None:
+        self.stop_here(*ids)
+        await self._database.do(store.ask_to_stop, ids)
+
+    def stop_here(self, *ids: str) -> None:
+        for id in ids:
+            if (task := self._tasks.get(id)) and not task.cancelling():  # a second would cut the clearing up short
+                task.cancel()
 
     async def close(self) -> None:
-        for command in self._commands:
-            command.stop()
-        await asyncio.gather(*(command.wait() for command in self._commands))
+        self.stop_here(*self._tasks)
+        if self._tasks:
+            await asyncio.wait(self._tasks.values())
+        if self._attending:
+            await asyncio.wait(self._attending, timeout=LONGEST_PAUSE_SECONDS)
+        await cancel(*self._attending)
+
+    async def _attend(self, id: str, output: Output) -> None:
+        task, pause, reported_at, new = self._tasks[id], 0.05, time.monotonic(), ""
+        while id in self._tasks:
+            await asyncio.wait([task], timeout=(pause := min(2 * pause, LONGEST_PAUSE_SECONDS)))
+            ending, failed = _ending(task) if task.done() else ("", False)
+            new = store.last_of(new + await output.take(self._mask, KEPT_BYTES, bool(ending)), KEPT_BYTES)
+            try:
+                if new or ending or time.monotonic() - reported_at > store.SILENT_SECONDS / 4:
+                    await self._database.do(store.report, id, new, ending, failed)
+                    reported_at, new = time.monotonic(), ""
+                if ending:
+                    del self._tasks[id]
+                elif await self._database.read(store.is_to_stop, id):
+                    self.stop_here(id)
+            except StoreTrouble:
+                await asyncio.sleep(LONGEST_PAUSE_SECONDS)
+
+
+def _ending(task: asyncio.Task[Ending]) -> Ending:
+    if task.cancelled():
+        return "was stopped.", False
+    if error := task.exception():
+        return f"failed: {ENGLISH.tell_plain(error) if isinstance(error, Problem) else type(error).__name__}", True
+    return task.result()

@@ -160,6 +160,8 @@ class Executor:
         task, entry = entry.task, (self.run.with_outputs(entry) if entry.task.outputs else entry).afresh()
         folder = f"{self._stored.folders.get(task.host)}/{entry.position + 1}-{secrets.token_hex(4)}"
         try:
+            if "" in task.hosts and task.kind not in (Kind.RESTORE, Kind.WAIT):  # a snapshot names its own machine
+                self.env.inventory.machine.require()
             entry = await self._action(entry).prepared(entry)
         except Problem as problem:
             return await self._conclude(self._action(entry).troubled(entry, problem))

@@ -48,6 +48,8 @@ def leftovers(tx: Tx, run: Run) -> list[Leftover]:
 async def still_at_work(inventory: Inventory, found: list[Leftover], unreached: dict[str, Problem]) -> Run | None:
     """A host that can't say is added to `unreached`, and must then be left alone."""
     for other, entry in (each for each in found if each[1].task.host not in unreached):
+        if not (entry.task.host or inventory.machine.is_here(other.machine)):
+            continue
         try:
             host = inventory.get(entry.task.host)
             if entry.folder and (await detached.look(host, entry.folder)).progress is Progress.RUNNING:

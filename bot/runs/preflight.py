@@ -6,7 +6,7 @@ from functools import partial
 
 from bot.approvals import record
 from bot.approvals.rights import Rights
-from bot.bus import outbox
+from bot.bus import outbox, serving
 from bot.domain.host_names import host_ranges
 from bot.domain.markdown import fence
 from bot.domain.problem import Problem
@@ -44,7 +44,7 @@ async def admit(executor: Executor) -> bool:
         await executor.write(partial(journal.update, moved=changes))
         raise Problem("rollouts.moved_since", changes=changes[:CHANGES_CHARACTERS])
     unreached = await _reach_hosts(executor, await _take_hosts(executor))
-    found = await drift.measure(env, executor.run, unreached)
+    found = await drift.measure(env, executor.run, {*unreached, *_out_of_reach(env, executor.run)})
     if found.changed:
         await executor.leave(partial(_ask_about, found))
         return False
@@ -75,7 +75,7 @@ def _changed_hosts(env: Environment, run: Run) -> str:
     spec, left = run.spec, [entry.task for entry in run.entries if not entry.settled]
     hosts = sorted({host for task in left for host in task.hosts})
     if run.purpose is Purpose.RUN or not spec.is_rollout:  # an undo does without a host that has gone
-        for host in hosts:
+        for host in filter(None, hosts):
             env.inventory.get(host)
     now = addresses_of((host for host in hosts if host in env.config.hosts), env.config)
     if run.purpose is Purpose.RUN:
@@ -149,7 +149,7 @@ async def _reach_hosts(executor: Executor, unreached: dict[str, Problem]) -> dic
 
     sources = {host for task in waiting if task.kind is Kind.COPY for host in task.hosts - {task.host, task.subject}}
     needed = with_processes | sources | {task.host for task in waiting if task.stage}
-    await side_by_side(reach, sorted(needed - unreached.keys()), limit)
+    await side_by_side(reach, sorted(needed - unreached.keys() - _out_of_reach(env, run)), limit)
     if folders != run.folders:
         await executor.write(partial(journal.update, folders=folders))
     for host in sorted(sources | {task.host for task in waiting if not task.stage or task.for_host is not None}):
@@ -158,6 +158,11 @@ async def _reach_hosts(executor: Executor, unreached: dict[str, Problem]) -> dic
     rebooting = {task.host for task in waiting if task.kind is Kind.REBOOT and not run.spent}
     await side_by_side(boot_id, map(env.inventory.get, sorted(rebooting - unreached.keys())), limit)
     return unreached
+
+
+def _out_of_reach(env: Environment, run: Run) -> set[str]:
+    """Each step on a machine that has no worker left fails by itself, so that a person can skip it and go on."""
+    return set() if run.bound_to is None or env.inventory.machine.is_here(run.bound_to) else {""}
 
 
 def _hosts_with_processes(env: Environment, run: Run) -> set[str]:
@@ -185,7 +190,9 @@ def _begin(env: Environment, found: Drift, unreached: dict[str, Problem], tx: Tx
     if not run.spent and run.purpose is Purpose.RUN:
         plan, people = ledger.idle(tx, run.slug), valid_approvers(tx, rights, run.spec)
         record.spend(tx, plan, people, rights.needed(run.spec.hosts), run.hosts)
-        run = replace(run, revision=plan.revision, approvers=tuple(people))
+        run = replace(run, revision=plan.revision, approvers=tuple(people), machine=env.inventory.machine.mark)
+        if len(set(serving.machines(tx, run.address.route))) > 1 and replace(run, spent=True).bound_to:
+            outbox.status(tx, run.address, run.texts("runs.on_machine", machine=run.machine))
     if found.unchecked:
         outbox.status(tx, run.address, run.texts("runs.unchecked", files=", ".join(found.unchecked[:10])))
     return journal.update(tx, _with_unreached(env, unreached, tx, run), spent=True, baseline="")

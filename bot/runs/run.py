@@ -102,6 +102,7 @@ class Run:
     holding: bool = False  # its hosts' lock
     lease_until: float = 0  # keeps the lock while no job does
     folders: dict[str, str] = field(default_factory=dict)  # its private folder on each host
+    machine: str = ""  # the mark of the one on which it began
     round: int = 0  # how often it has been resumed
     released: int = 0  # the last wave whose pause is over
     pause_ends: float = 0
@@ -127,6 +128,12 @@ class Run:
     def hosts(self) -> set[str]:
         """Those that it locks."""
         return {host for task in self.spec.steps for host in (task.host, task.subject)}
+
+    @property
+    def bound_to(self) -> str | None:
+        """The machine to go on from, if it has steps with no host and has begun."""
+        is_local = any("" in task.hosts for task in self.spec.steps if task.kind is not Kind.WAIT)
+        return self.machine if self.spent and is_local else None
 
     def having(self, *changed: Entry) -> Self:
         entries = list(self.entries)

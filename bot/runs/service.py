@@ -23,6 +23,7 @@ from bot.runs import advance, decisions, drift, journal, locks, rehearsal, sched
 from bot.runs.actions.open import OpenStep
 from bot.runs.compile import compile_plan, steers_the_bot
 from bot.runs.environment import Environment
+from bot.runs.placing import on_its_machine
 from bot.runs.preflight import valid_approvers
 from bot.runs.run import Progress, Run, blank_journal
 from bot.runs.spec import Kind, Spec
@@ -38,11 +39,11 @@ class RunService:
     def __init__(self, env: Environment) -> None:
         self._env, self.rights = env, env.rights
         self.handlers: Handlers = {
-            Advance: partial(advance.advance, env),
-            Tidy: partial(advance.tidy, env),
-            Verify: partial(verify.verify, env),
+            Advance: on_its_machine(env, partial(advance.advance, env)),
+            Tidy: on_its_machine(env, partial(advance.tidy, env)),
+            Verify: on_its_machine(env, partial(verify.verify, env)),
             Rehearse: partial(rehearsal.rehearse, env),
-            UndoEdits: partial(undo.undo_edits, env),
+            UndoEdits: on_its_machine(env, partial(undo.undo_edits, env)),
         }
 
     def compile(self, slug: str, text: str, plan: Plan) -> Spec:

@@ -50,7 +50,7 @@ def begin(tx: Tx, actor: Actor, of: Run, purpose: Purpose) -> None:
         raise Problem("runs.nothing_to_undo", slug=of.slug)
     spec = replace(of.spec, tasks=tuple(tasks), pauses={} if undoing else of.spec.pauses)
     run = Run(0, spec, blank_journal(spec), actor.address, actor.language, actor.person.id, time.time(), of.revision)
-    run = replace(run, purpose=purpose, parent=of.id, spent=True)
+    run = replace(run, purpose=purpose, parent=of.id, spent=True, machine=of.machine)
     transitions.log(tx, "undo_started", run, purpose=purpose, hosts=sorted(run.hosts))
     transitions.proceed(tx, journal.add(tx, run))
 

@@ -14,10 +14,13 @@ from typing import IO
 from sqlalchemy import MetaData, Table, func, select
 from sqlalchemy.exc import InterfaceError, OperationalError, StatementError
 
+from bot.config.schema import Config
 from bot.domain.problem import Problem
-from bot.store import upgrade
+from bot.store import upgrade, vault
 from bot.store.database import Database
 from bot.store.drafts import remove_drafts, replacing
+from bot.store.mirror import mirrored
+from bot.store.rates import rates
 from bot.store.schema import Tx, all_tables
 from bot.store.settings import facts
 from bot.store.tables import duties, jobs, workers
@@ -25,11 +28,11 @@ from bot.store.tables import duties, jobs, workers
 MANIFEST = "planbot.json"
 BATCH = 500
 
-_FILE = re.compile(r"known_hosts|snapshots/[0-9a-f]{64}|(plans|runbooks)/[^/\0]{1,250}\.[mM][dD]")
+_FILE = re.compile(r"known_hosts|machines/[0-9a-f]{16}|snapshots/[0-9a-f]{64}|(plans|runbooks)/[^/\0]{1,250}\.[mM][dD]")
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, KeyError, TypeError, RuntimeError, StatementError)
 
 
-def write(database: Database, workspace: Path, file: Path) -> None:
+def write(database: Database, config: Config, file: Path) -> None:
     database.check()
     remove_drafts(file.parent)
     with replacing(file) as stream, zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as zip:
@@ -39,15 +42,30 @@ def write(database: Database, workspace: Path, file: Path) -> None:
                 with zip.open(name, "w", force_zip64=True) as lines:
                     for row in tx.execute(select(table), execution_options={"yield_per": BATCH}):
                         lines.write(json.dumps(row._asdict()).encode() + b"\n")
-        # A file is written before the row that names it, so those read afterwards include every one.
-        for name, path in _files(database.state_dir, workspace).items():
+            # A file is written before the row that names it, so those read afterwards include every one.
+            files = _files(config.state_dir, config.workspace)
+            for name in vault.names(tx, "snapshots") - files.keys():
+                _write_from_vault(tx, config, name, zip)
+        for name, path in files.items():
             with contextlib.suppress(FileNotFoundError):
                 zip.write(path, name)
 
 
+def _write_from_vault(tx: Tx, config: Config, name: str, zip: zipfile.ZipFile) -> None:
+    """Decrypted, so that the backup needs no key."""
+    if (parts := vault.read(tx, config, name)) is None:
+        raise Problem("store.sealed", name=name)
+    try:
+        with zip.open(name, "w", force_zip64=True) as stream:
+            stream.writelines(parts)
+    except ValueError:
+        raise Problem("store.sealed", name=name) from None
+
+
 def is_empty(tx: Tx, state_dir: Path, workspace: Path) -> bool:
     tables = set(_tables(all_tables()).values()) - {facts}  # merely starting leaves some of those
-    return not (_files(state_dir, workspace) or any(tx.execute(select(table).limit(1)).first() for table in tables))
+    files = [name for name in _files(state_dir, workspace) if not name.startswith("machines/")]
+    return not (files or any(tx.execute(select(table).limit(1)).first() for table in tables))
 
 
 def restore(tx: Tx, file: Path, state_dir: Path, workspace: Path, settle: Callable[[Tx], None]) -> None:
@@ -102,13 +120,15 @@ def _fill(tx: Tx, table: Table, lines: IO[bytes]) -> None:
 
 
 def _tables(metadata: MetaData) -> dict[str, Table]:
-    """By their names in the archive. Who is at work just now is no part of a backup."""
-    tables = (table for table in metadata.sorted_tables if table.name not in (workers.name, duties.name))
+    """By their names in the archive. Who is at work just now is no part of a backup, and files go as files."""
+    left_out = [table.name for table in (workers, duties, rates, mirrored, vault.vault, vault.keys)]
+    tables = (table for table in metadata.sorted_tables if table.name not in left_out)
     return {f"tables/{table.name}.jsonl": table for table in tables}
 
 
 def _files(state_dir: Path, workspace: Path) -> dict[str, Path]:
-    places = (state_dir, "known_hosts"), (state_dir, "snapshots/*"), (workspace, "plans/*"), (workspace, "runbooks/*")
+    places = [(state_dir, pattern) for pattern in ("known_hosts", "machines/*", "snapshots/*")]
+    places += [(workspace, "plans/*"), (workspace, "runbooks/*")]
     found = {str(path.relative_to(root)): path for root, pattern in places for path in root.glob(pattern)}
     plain = {name: path for name, path in found.items() if path.is_file() and not path.is_symlink()}
     return {name: path for name, path in plain.items() if _FILE.fullmatch(name)}

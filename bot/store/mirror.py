@@ -115,8 +115,9 @@ class Mirror(ABC):
         self.catch_up(tx)
 
     def _is_behind(self, tx: Tx) -> bool:
+        stamp = tx.scalar(select(settings.facts.c.value).filter_by(name=self._key)) or ""  # without its lock
         try:
-            return self._agreed != (settings.get(tx, self._key, ""), self.present())
+            return self._agreed != (stamp, self.present())
         except Problem:
             return True
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 FILE_NAME = "planbot.db"
-VERSION = "0002"  # the newest migration
+VERSION = "0004"  # the newest migration
 
 
 def rows(state_dir: Path, table: str, columns: Sequence[str]) -> list[dict[str, Any]] | None:

@@ -6,6 +6,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Row, Table, exists, literal, select, tuple_
 
 from bot.domain.transcript import Role
+from bot.store.background import commands
 from bot.store.database import Database
 from bot.store.schema import Tx
 from bot.store.spending import spending
@@ -49,6 +50,7 @@ def _expired(now: float, before: float) -> list[tuple[Table, ColumnElement[bool]
         (questions, asked.answer.is_not(None) & (asked.created_at < before) & ((asked.kind != "plan") | superseded)),
         (slots, (slots.c.sent_at < before) & ~has_buttons),
         (subagents, subagents.c.state.not_in(UNSETTLED) & (subagents.c.created_at < before)),
+        (commands, commands.c.seen_at < now - SEEN_DAYS * DAY),
         (mail, mail.c.at < before),
         (spending, spending.c.at < before),
     ]

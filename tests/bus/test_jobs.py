@@ -5,12 +5,11 @@ from contextlib import closing
 
 import pytest
 
-from bot.bus import jobs, presence, shared_folders
+from bot.bus import jobs, presence
 from bot.bus import worker as worker_module
 from bot.bus.jobs import LostClaim
 from bot.bus.presence import Presence
 from bot.domain.chat import Address
-from bot.domain.problem import Problem
 from tests.bus.conftest import Numbered
 from tests.fakes.waiting import until
 
@@ -198,21 +197,3 @@ async def test_other_workers_are_woken_and_outlast_a_restart_of_postgres(crew, p
                 await crew.do(post, 1)
                 await asyncio.sleep(0.1)
     assert not crew.failures
-
-
-async def test_only_workers_that_share_the_folders_may_join(crew, tmp_path):
-    folders = {"workspace": tmp_path, "state_dir": crew.database.state_dir}
-    (elsewhere := tmp_path / "copy").mkdir()
-    first, second, stranger = crew.hire(), crew.hire(), crew.hire()
-    await shared_folders.join(crew.database, first.presence, folders)
-    await shared_folders.join(crew.database, second.presence, folders)
-    with pytest.raises(Problem) as refusal:
-        await shared_folders.join(crew.database, stranger.presence, {**folders, "workspace": elsewhere})
-    assert refusal.value.phrase.values["setting"] == "workspace"
-    for worker in (first, second, stranger):
-        crew.tasks[worker].cancel()
-        await asyncio.wait([crew.tasks[worker]])
-    await shared_folders.join(
-        crew.database, crew.hire().presence, {**folders, "workspace": elsewhere}
-    )  # a deliberate move
-    assert not list(tmp_path.rglob(".planbot-*"))

@@ -16,7 +16,7 @@ from click.testing import CliRunner
 from bot.cli.main import main
 from bot.domain.chat import Address
 from bot.domain.problem import Problem
-from bot.store import backup, notes, settings
+from bot.store import notes, settings
 from bot.store.database import Database, StoreTrouble
 from tests.fakes.postgres import Postgres
 
@@ -175,7 +175,7 @@ async def test_a_killed_restore_keeps_the_database_and_can_be_repeated(bot, draf
 
 def test_a_draft_that_is_being_written_is_no_litter(tmp_path, monkeypatch):
     monkeypatch.delattr(os, "O_TMPFILE", raising=False)
-    with backup.replacing(file := tmp_path / "backup.zip") as stream:
+    with drafts.replacing(file := tmp_path / "backup.zip") as stream:
         stream.write(b"whole")
-        backup.remove_drafts(tmp_path)
+        drafts.remove_drafts(tmp_path)
     assert (file.read_bytes(), file.stat().st_mode & 0o777, list(tmp_path.iterdir())) == (b"whole", 0o600, [file])

@@ -88,7 +88,7 @@ async def test_a_move_keeps_the_mode_never_overwrites_and_can_be_undone(tools):
 async def test_background_commands_keep_to_their_conversation_and_rights(tools):
     said = await tools("start_command", command="touch x; sleep 60")
     id = re.search(r"Command (\w+) is running", said)[1]
-    assert "restart" in await tools("command_output", chat="2", id=id)
+    assert "has no command" in await tools("command_output", chat="2", id=id)
     assert "Refused" in await tools("stop_command", Mode.PLAN, id=id)
     assert "was stopped" in await tools("stop_command", id=id)
     id = re.search(r"\[Command (\w+)", await tools("start_command", Mode.PLAN, command="touch y"))[1]

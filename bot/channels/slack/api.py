@@ -1,7 +1,5 @@
 """Slack's Web API: who we are, how fast we may call, and what its errors mean."""
 
-import asyncio
-import time
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +11,7 @@ from slack_sdk.web.async_slack_response import AsyncSlackResponse
 from yarl import URL
 
 from bot.bus.channel import RetryLater, Undeliverable
+from bot.bus.pacing import Pace
 from bot.channels.slack.settings import SlackConfig
 from bot.domain.chat import Attachment
 from bot.domain.problem import Problem
@@ -57,9 +56,13 @@ class FormClient(AsyncWebClient):
         return await super().api_call(api_method, **request)
 
 
+def new_pace() -> Pace:
+    return Pace(lambda chat: (1 / SECONDS_A_MESSAGE, BURST))
+
+
 class Api:
-    def __init__(self, config: SlackConfig) -> None:
-        self._config = config
+    def __init__(self, config: SlackConfig, pace: Pace | None = None) -> None:
+        self._config, self.pace = config, pace or new_pace()
         self.session = aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=30), trust_env=True)
         # The outbox retries, and knows what has been sent; the SDK must not.
         self.web = FormClient(
@@ -67,13 +70,11 @@ class Api:
         )
         self.web.proxy = None  # the session finds the proxy itself and, unlike the SDK, honours NO_PROXY
         self.me = Identity("", "planbot", "")
-        self._closed_until: dict[str, float] = {}
-        self._paid_until: dict[str, float] = {}
 
     async def call(self, method: Callable[..., Awaitable[AsyncSlackResponse]], /, **arguments: Any) -> dict[str, Any]:
         """Raises RetryLater or Refused. After a 429, nothing goes to that chat until the wait is over."""
         place = arguments.get("channel") or arguments.get("channel_id") or method.__name__
-        if (wait := self._closed_for(place)) > 0:
+        if (wait := self.pace.closed_for(place)) > 0:
             raise RetryLater("ratelimited", wait)
         try:
             answer = (await method(**arguments)).data
@@ -85,14 +86,6 @@ class Api:
         if not isinstance(answer, dict):
             raise RetryLater("the answer is not JSON")
         return answer
-
-    async def pace(self, chat: str) -> None:
-        now = time.monotonic()
-        self._paid_until = {each: until for each, until in self._paid_until.items() if until > now}
-        self._paid_until[chat] = self._paid_until.get(chat, now) + SECONDS_A_MESSAGE
-        await asyncio.sleep(self._paid_until[chat] - now - BURST * SECONDS_A_MESSAGE)
-        while (wait := self._closed_for(chat)) > 0:
-            await asyncio.sleep(wait)
 
     async def sign_in(self) -> str:
         """Try the tokens. Returns Socket Mode's URL, or "" if events come over HTTP."""
@@ -143,16 +136,13 @@ class Api:
             return False
         return url.scheme == "https" and f".{url.host}".endswith(SLACK_DOMAINS)
 
-    def _closed_for(self, place: str) -> float:
-        return self._closed_until.get(place, 0) - time.monotonic()
-
     def _meaning(self, response: Any, place: str) -> Exception:
         status = getattr(response, "status_code", None) or response.status
         data = getattr(response, "data", None)
         code = str(data.get("error", "")) if isinstance(data, dict) else ""
         if status == 429 or code in _LIMITED:
             wait = _retry_after(response.headers)
-            self._closed_until[place] = time.monotonic() + wait
+            self.pace.close(place, wait)
             return RetryLater("ratelimited", wait)
         if code in _BAD_TOKEN:
             return BadToken(code)

@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Sequence
 
 from bot.bus.channel import Reception, RetryLater
 from bot.channels.slack import listeners, passages
-from bot.channels.slack.api import Api, Refused
+from bot.channels.slack.api import Api, Refused, new_pace
 from bot.channels.slack.delivery import Delivery
 from bot.channels.slack.directory import PLATFORM
 from bot.channels.slack.intake import NOT_INVITED, Intake
@@ -28,7 +28,7 @@ class SlackChannel:
     route = PLATFORM
 
     def __init__(self, config: SlackConfig) -> None:
-        self._config = config
+        self._config, self.pace = config, new_pace()
         self._api: Api | None = None
         self._unused_url = ""
 
@@ -38,7 +38,7 @@ class SlackChannel:
         return self._api.me.name if self._api and self._api.me.user else ""
 
     async def open(self) -> None:
-        self._api = api = Api(self._config)
+        self._api = api = Api(self._config, self.pace)
         self._delivery, self._progress = Delivery(api), Progress(api)
         self._intake = Intake(api, self._progress, self._config.allow)
         try:
@@ -74,7 +74,7 @@ class SlackChannel:
         return passages.split(message)
 
     async def ready(self, address: Address) -> None:
-        await self._opened.pace(address.chat)
+        await self.pace.wait(address.chat)
 
     async def send(self, part: Outbound) -> str:
         self._progress.drop_draft(part.address)

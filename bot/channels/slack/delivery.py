@@ -87,7 +87,7 @@ class Delivery:
         """The outbox retries the part as a whole, so remember which pieces are out."""
         ref, pieces = "", split(part, room)
         for number in range(self._pieces_sent.setdefault((part, room), 0), len(pieces)):
-            await self._api.pace(part.address.chat)
+            await self._api.pace.wait(part.address.chat)
             ref = await self.send(pieces[number], room)
             self._pieces_sent[part, room] = number + 1
         del self._pieces_sent[part, room]

@@ -9,9 +9,10 @@ import logging
 import time
 from dataclasses import dataclass
 
+from bot.bus.pacing import Pace
 from bot.channels.telegram.delivery import pages
 from bot.channels.telegram.driver import ApiError, Json
-from bot.channels.telegram.pace import Chats, Pace, destination, is_group
+from bot.channels.telegram.pace import Chats, destination, is_group
 from bot.domain.chat import Address
 from bot.domain.waiting import cancel, wait_until_set
 

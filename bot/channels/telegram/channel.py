@@ -11,7 +11,7 @@ from bot.channels.telegram.delivery import Delivery, split
 from bot.channels.telegram.driver import NO_ANSWER, WRONG_TOKEN, ApiError
 from bot.channels.telegram.intake import Intake, Trouble
 from bot.channels.telegram.menu import Menu, publish
-from bot.channels.telegram.pace import Chats, Pace
+from bot.channels.telegram.pace import Chats, pace_for
 from bot.channels.telegram.polling import poll
 from bot.channels.telegram.settings import TelegramConfig
 from bot.channels.telegram.updates import PLATFORM, Identity
@@ -30,10 +30,10 @@ class TelegramChannel:
     def __init__(self, config: TelegramConfig, menu: Menu) -> None:
         self._config, self._menu = config, menu
         self._api = Api(config)
-        self._pace = Pace(config.sends_per_second)
-        self._chats = Chats(self._api, self._pace)
+        self.pace = pace_for(config.sends_per_second)
+        self._chats = Chats(self._api, self.pace)
         self._delivery = Delivery(self._chats, self._moved)
-        self._activity = Activity(self._chats, self._pace)
+        self._activity = Activity(self._chats, self.pace)
         self._me: Identity | None = None
         self._reception: Reception | None = None
 
@@ -77,7 +77,7 @@ class TelegramChannel:
         return split(message)
 
     async def ready(self, address: Address) -> None:
-        await self._pace.wait(address.chat)
+        await self.pace.wait(address.chat)
 
     async def send(self, part: Outbound) -> str:
         await self._activity.give_way(part.address)

@@ -1,8 +1,9 @@
-"""/addhost and /addperson. The config file stays the truth; the database only tells the workers to read it again."""
+"""/addhost and /addperson. The config file stays the truth; the database tells each worker what to add to its own."""
 
 import asyncio
 import hashlib
 import logging
+import time
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,12 +16,14 @@ from bot.bus.questions import Choice, Question
 from bot.config import additions
 from bot.config.edit import edited
 from bot.config.load import ConfigError, config_text, load_config, parse_config
+from bot.config.schema import Config
 from bot.conversation.commands.hosts import hosts
 from bot.conversation.request import ChatServices, Request
 from bot.domain.markdown import fence
 from bot.domain.problem import Problem
 from bot.hosts.inventory import own_key
-from bot.store import audit, config_file, settings
+from bot.i18n.texts import ENGLISH, Texts
+from bot.store import audit, config_file, locks, settings
 from bot.store.database import StoreTrouble
 from bot.store.schema import Tx
 
@@ -28,7 +31,7 @@ log = logging.getLogger(__name__)
 
 ADDITION = "addition"  # the kind of question
 POLL_SECONDS = 1.0
-_ADDED = "added"  # the fact that lists every addition, a host by its name and a person as ""
+_ADDED = "additions"  # the fact that holds each wish, under the time at which it was granted
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,7 @@ async def add_person(request: Request, argument: str) -> None:
 
 
 async def _ask(request: Request, wish: dict[str, Any]) -> None:
-    draft, texts = await asyncio.to_thread(_draft, request, wish), request.texts
+    draft, texts = await asyncio.to_thread(_draft, request.config, request.texts, wish), request.texts
     choices = [Choice("add", texts.plain("setup.add"), "primary"), Choice("cancel", texts.plain("runs.choice_cancel"))]
     subject = {"wish": wish, "question": draft.question, "digest": draft.digest}
 
@@ -67,17 +70,17 @@ async def _ask(request: Request, wish: dict[str, Any]) -> None:
     await request.commit(work)
 
 
-def _draft(request: Request, wish: dict[str, Any], written: str = "") -> _Draft:
+def _draft(config: Config, texts: Texts, wish: dict[str, Any], written: str = "") -> _Draft:
     """`written` is the digest of the text that was asked about. The file has it if a crash came after the write."""
-    if not (file := request.config.file):
+    if not (file := config.file):
         raise Problem("setup.no_file")
     config_file.require_writable(file)
     try:
         if (present := _Draft(file, config_text(file), "")).digest == written:
             return present
-        before, texts = parse_config(present.text, file), request.texts
+        before = parse_config(present.text, file)
         if "host" in wish:
-            host = additions.login(wish["login"]) | {"key_file": str(own_key.key_file(request.config))}
+            host = additions.login(wish["login"]) | {"key_file": str(own_key.key_file(config))}
             change = {"hosts": {additions.host_name(before, wish["host"]): host}}
         else:
             change = additions.person(before, **wish)
@@ -96,21 +99,23 @@ async def tapped(request: Request, question: Question, choice: str) -> None:
     host = wish.get("host", "")
 
     def work(tx: Tx) -> None:
-        """In one transaction, so that two workers never write the file at once."""
+        """Under the list's lock, so that two workers never write the file at once."""
         if not questions.close(tx, question, choice):
             raise Problem("chat.button_gone")
         if choice != "add":
             request.say(tx, "setup.not_added")
             return
         stops.require_none_since(tx, request.actor)
-        draft = _draft(request, wish, question.subject["digest"])
+        added = settings.get(tx, _ADDED, {})
+        draft = _draft(request.config, texts, wish, question.subject["digest"])
         if draft.question not in ("", question.subject["question"]):
             raise Problem("setup.changed_since")
         who = {"person": request.person.id, "conversation": request.address.key}
         audit.append(tx, "host_added" if host else "person_added", **who, **wish)
-        settings.put(tx, _ADDED, [*settings.get(tx, _ADDED, []), host])
+        settings.put(tx, _ADDED, added | {str(time.time()): wish})
         if host:
-            install = f"{texts('setup.install_key', login=wish['login'])}\n{fence(own_key.public_line(request.config))}"
+            line = own_key.shared_line(tx, request.config)
+            install = f"{texts('setup.install_key', login=wish['login'])}\n{fence(line)}"
             outbox.say(tx, request.address, f"{texts('setup.host_added', name=host)}\n\n{install}")
         else:
             request.say(tx, "setup.person_added", id=wish["account"])
@@ -123,14 +128,69 @@ async def tapped(request: Request, question: Question, choice: str) -> None:
         await hosts(request, host)
 
 
-async def follow(chat: ChatServices) -> None:
+async def join(chat: ChatServices) -> set[str]:
+    """Add what was granted since this worker's config was last changed. Returns the keys of all that is granted.
+
+    What an owner has left out of a config since then is withdrawn, so that it never comes back by itself.
+    """
+    config = chat.services.config
+
+    def standing(tx: Tx) -> dict[str, Any]:
+        if not (added := settings.get(tx, _ADDED, {})) or not (config.file and config.file.exists()):
+            return dict(added)
+        changed_at = config.file.stat().st_mtime
+        kept = {at: wish for at, wish in added.items() if float(at) > changed_at or _has(config, wish)}
+        for at in added.keys() - kept.keys():
+            log.warning("This config lacks what was added in a chat, and is newer: %s", added[at])
+        settings.put(tx, _ADDED, kept)
+        return kept
+
+    added = await chat.services.database.do(standing)
+    await _add_here(chat, [wish for wish in added.values() if not _has(config, wish)])
+    return set(added)
+
+
+async def follow(chat: ChatServices, seen: set[str]) -> None:
     """Until cancelled, take up what is added through other workers."""
-    seen: list[str] = []
     while True:
         await asyncio.sleep(POLL_SECONDS)
         with suppress(StoreTrouble):
-            if (added := await chat.services.database.do(settings.get, _ADDED, [])) != seen:
-                await _take_up(chat, seen := added)
+            added = await chat.services.database.read(settings.get, _ADDED, {})
+            await _add_here(chat, [wish for at, wish in added.items() if at not in seen])
+            seen = set(added)
+
+
+def _has(config: Config, wish: dict[str, Any]) -> bool:
+    if "host" in wish:
+        return wish["host"] in config.hosts
+    try:
+        additions.person(config, wish["account"], "", wish["approver"])
+    except Problem:  # they are there, or this worker does not serve their platform
+        return True
+    return False
+
+
+async def _add_here(chat: ChatServices, wishes: list[dict[str, Any]]) -> None:
+    """A file that the workers share has them already."""
+    config = chat.services.config
+
+    def write(tx: Tx, wish: dict[str, Any]) -> None:
+        locks.name(tx, _ADDED)
+        if chat.services.database.shared and not own_key.key_file(config).exists():
+            own_key.share(tx, config)
+        if config.file and not _has(load_config(config.file), wish):
+            config_file.save(config.file, _draft(config, ENGLISH, wish).text)
+
+    for wish in wishes:
+        try:
+            await chat.services.database.do(write, wish)
+        except StoreTrouble:
+            raise
+        except (Problem, ConfigError) as error:
+            reason = ENGLISH.tell_plain(error) if isinstance(error, Problem) else error
+            log.error("Add %s to this worker's config by hand. %s", wish, reason)
+    if wishes:
+        await _take_up(chat, [wish.get("host", "") for wish in wishes])
 
 
 async def _take_up(chat: ChatServices, names: list[str]) -> None:

@@ -43,7 +43,7 @@ async def stop(request: Request, name: str) -> None:
     if slug := await request.database.do(stop_target, request.chat.folder, name):
         await request.commit(lambda tx: _stop_plan(tx, request, slug))
         return
-    in_background = stop_all(request.services, request.address.key)
+    in_background = await stop_all(request.services, request.address.key)
 
     def work(tx: Tx) -> None:
         answered = request.chat.runs.stop(tx, request.actor)

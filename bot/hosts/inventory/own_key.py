@@ -25,6 +25,16 @@ def share(tx: Tx, config: Config) -> None:
         vault.fetch(tx, config, NAME)
 
 
+def shared_line(tx: Tx, config: Config) -> str:
+    """`public_line`, of a key that the other workers get too."""
+    if tx.dialect.name == "sqlite":
+        return public_line(config)
+    share(tx, config)
+    line = public_line(config)
+    vault.put(tx, config, NAME)
+    return line
+
+
 def public_line(config: Config) -> str:
     """The line for `authorized_keys`. The key is made at first use."""
     from cryptography.hazmat.primitives import serialization as keys
