@@ -100,13 +100,13 @@ async def tapped(request: Request, question: Question, choice: str) -> None:
 
     def work(tx: Tx) -> None:
         """Under the list's lock, so that two workers never write the file at once."""
+        added = settings.get(tx, _ADDED, {})
         if not questions.close(tx, question, choice):
             raise Problem("chat.button_gone")
         if choice != "add":
             request.say(tx, "setup.not_added")
             return
         stops.require_none_since(tx, request.actor)
-        added = settings.get(tx, _ADDED, {})
         draft = _draft(request.config, texts, wish, question.subject["digest"])
         if draft.question not in ("", question.subject["question"]):
             raise Problem("setup.changed_since")
