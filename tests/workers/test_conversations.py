@@ -10,12 +10,12 @@ import pytest
 from bot.agent import gate
 from bot.bus import outbox, serving
 from bot.bus.pacing import Pace
+from bot.bus.presence import Presence
 from bot.domain.chat import Address
 from bot.domain.transcript import ToolCall
 from bot.domain.turn import Mode, Turn
 from bot.store import background, rates
 from bot.store.conversations import Conversation
-from bot.store.tables import workers as rows
 from bot.tools.context import Context
 from tests.fakes.model import call
 from tests.fakes.rig import ALWAYS
@@ -82,13 +82,16 @@ async def test_the_workers_together_keep_to_the_overall_limit(workers):
 @pytest.fixture
 async def paces(either_database):
     """Of two workers, with a limit so slow that the time a test takes adds nothing."""
-    for id, routes in enumerate([["slack"], ["slack", "telegram"], ["terminal"]]):
-        row = {"id": str(id), "seen_at": 0, "standing": serving.standing("", routes)}
-        await either_database.do(lambda tx, row=row: tx.execute(rows.insert(), row).close())
+    crew = [Presence(either_database) for _ in range(3)]
+    for presence, routes in zip(crew, [["slack"], ["slack", "telegram"], ["terminal"]], strict=True):
+        presence.standing = serving.standing("", routes)
+        await presence.beat_now()
     pair = [Pace(lambda chat: (1e-4, 8)) for _ in range(2)]
     for pace in pair:
         await pace.exchange(either_database, "slack")
-    return pair
+    yield pair
+    for presence in crew:
+        presence.close()
 
 
 async def spend(pace, chat):
