@@ -16,7 +16,7 @@ from click.testing import CliRunner
 from bot.cli.main import main
 from bot.domain.chat import Address
 from bot.domain.problem import Problem
-from bot.store import notes, settings
+from bot.store import drafts, notes, settings
 from bot.store.database import Database, StoreTrouble
 from tests.fakes.postgres import Postgres
 

@@ -71,7 +71,7 @@ async def test_a_text_that_was_read_just_before_a_revision_is_no_revision(worker
     await b.start()
     found = await read_plan(b.app.chat, "record")
     await revise(a, "second")
-    with pytest.raises(Problem, match="plans.changed"):
+    with pytest.raises(Problem, match=r"plans\.changed"):
         await b.do(found.record)
     assert await revision(a) == 2
 

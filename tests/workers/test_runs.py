@@ -93,7 +93,8 @@ async def test_the_database_alone_opens_no_copy_and_a_new_token_loses_none(worke
     b.telegram.token = f"{b.telegram.token}new"
     settings = {"hosts": hosts, "telegram": b.telegram.config(token=b.telegram.token)}
     await b.start(**settings)
-    assert "copy is missing" in (said := await b.say("/undo change")).text and changed.read_text() == "new\n"
+    said = await b.say("/undo change")
+    assert "copy is missing" in said.text and changed.read_text() == "new\n"
     assert "can't decrypt" in (await planbot(b, "backup", b.home / "backup.zip")).output
     await (await a.start(**settings)).stop()
     await b.tap(said.last, "Retry")
