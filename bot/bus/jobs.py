@@ -66,7 +66,7 @@ _READY = (
 )
 _CLAIM = (
     jobs.update()
-    .where(jobs.c.id.in_(bindparam("ids", expanding=True)))
+    .where(jobs.c.id.in_(bindparam("ids", expanding=True)), jobs.c.worker.is_(None))
     .values(worker=bindparam("taker"), claims=jobs.c.claims + 1, attempts=jobs.c.attempts + 1)
     .returning(jobs)
 )
