@@ -1,6 +1,5 @@
 """Which function handles each job and each kind of message, and what a person hears when one fails."""
 
-import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
@@ -47,8 +46,9 @@ async def handle_message(chat: ChatServices, job: Job, inbound: Received) -> Non
         return
     conversation, latest = await chat.services.database.do(_look, chat, inbound)
     request = Request(chat, job, conversation, person, inbound)
-    if inbound.tap or inbound.attachments or registry.is_command(inbound, chat.folder):  # it may name a new file
-        await asyncio.gather(*(chat.services.mirrors[kind].refresh() for kind in ("plans", "runbooks")))
+    if request.database.shared and (inbound.tap or inbound.attachments or registry.is_command(inbound, chat.folder)):
+        for kind in ("plans", "runbooks"):  # it may name one that another worker has just written
+            await chat.services.mirrors[kind].refresh()
     if job.stopped:
         key = "chat.cut_short" if inbound.begun else "chat.skipped"
         await request.reply(request.texts(key, text=inbound.text[:60] or "…"))

@@ -82,6 +82,8 @@ def restore(tx: Tx, file: Path, state_dir: Path, workspace: Path, settle: Callab
                 remove_drafts(folder)
             for name in names:
                 target = (workspace if name.startswith(("plans/", "runbooks/")) else state_dir) / name
+                if name.startswith("machines/") and target.exists():  # a machine that has a name stays what it is
+                    continue
                 with zip.open(name) as source, replacing(target, folders=True) as stream:
                     shutil.copyfileobj(source, stream)
     except (*_DAMAGE, AttributeError, OSError) as error:
