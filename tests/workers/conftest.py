@@ -34,9 +34,9 @@ class Worker(Rig):
 
 
 @pytest.fixture
-async def workers(bot, postgres):
+async def workers(bot, postgres, postgres_template):
     """Neither is started."""
-    database = postgres.new_database()
+    database = postgres.new_database(postgres_template)
     pair = Worker(bot, "a", database), Worker(bot, "b", database)
     yield pair
     for worker in pair:
