@@ -22,7 +22,7 @@ from tests.runs.rig import TELEGRAM, Rig, lines, progress, sh
 @pytest.fixture(scope="module")
 def processes():
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["tests.runs.dying", "paramiko", "sqlalchemy.dialects.sqlite"])
+    context.set_forkserver_preload(dying.PRELOADED)
     return context
 
 
