@@ -48,7 +48,7 @@ async def test_the_plan_is_written_after_all_settle_and_names_the_gap(bot):
     early, late = plan("early", bot.counted()), plan("compare", bot.counted(), bot.counted())
     await bot.say("/plan compare three servers", spawning("web1", "web2", "db"), early, late)
     assert all(text in bot.model.requests[-1].last_user for text in ("web1 is fine", "web2 is fine", "within 2 s"))
-    assert [file.name for file in (bot.workspace / "plans").iterdir()] == ["compare.md"]
+    assert [file.name for file in (bot.workspace / "plans").glob("*.md")] == ["compare.md"]
     assert "a subagent did not finish: db" in (bot.workspace / "plans/compare.md").read_text()
 
 

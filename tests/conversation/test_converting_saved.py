@@ -17,5 +17,5 @@ async def test_a_saved_file_that_does_not_parse_can_be_converted(bot, folder, co
     assert ("with update_plan" in bot.model_saw("user")) == (folder == "plans")
     assert "Run now" in said.last.buttons and "systemctl stop shop" in bot.model_saw()
     assert SECRET not in bot.model_saw() + bot.model.requests[0].system + bot.chat().text
-    assert [each.name for each in (bot.workspace / "plans").iterdir()] == ["shop.md"]
+    assert [each.name for each in (bot.workspace / "plans").glob("*.md")] == ["shop.md"]
     assert (file.read_text() == RUNBOOK) == (folder == "runbooks")

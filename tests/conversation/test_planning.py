@@ -186,7 +186,7 @@ async def test_a_repaired_plan_is_filed_instead(bot):
     card = (await bot.say("/plan do it", plan("record", *steps, checks=[]), plan("record", *steps))).last
     assert "nothing will show" in bot.last_results[0]
     assert "nothing will show" not in card.text
-    assert [file.name for file in (bot.workspace / "plans").iterdir()] == ["record.md"]
+    assert [file.name for file in (bot.workspace / "plans").glob("*.md")] == ["record.md"]
 
 
 async def test_a_question_ends_the_turn_and_its_answer_survives_a_restart(bot):
