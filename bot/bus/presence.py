@@ -11,7 +11,6 @@ import logging
 import secrets
 import socket
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any
 
@@ -42,10 +41,9 @@ class Presence:
     def __init__(self, database: Database) -> None:
         self.id = secrets.token_hex(8)
         self.heartbeat: int | None = None  # its id in procrastinate
-        self.standing = ""  # see `shared_folders`
+        self.standing = ""  # see `serving`
         self.wanted: frozenset[str] = frozenset()  # duties that one worker at a time has, such as polling
         self.evicted = False  # taken for dead, so that its jobs are others' by now
-        self.on_beat: Callable[[Tx], None] = lambda tx: None
         self._database, self._shared = database, database.shared
         self._folder = database.state_dir / FOLDER
         try:
@@ -91,7 +89,6 @@ class Presence:
             row = {"id": self.id, "heartbeat": self.heartbeat, "machine": _machine(), "standing": self.standing}
             tx.execute(workers.insert(), row)
         self._share_duties(tx)
-        self.on_beat(tx)
         self._known, self._last_beat = True, time.monotonic()
 
     def leave(self, tx: Tx) -> None:

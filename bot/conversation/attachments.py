@@ -77,9 +77,7 @@ async def take_plan(request: Request, inbound: Received) -> bool:
     def work(tx: Tx) -> Work:
         if inbound.text:  # its caption is read after the card
             jobs.post(tx, request.address, jobs.INBOX, replace(inbound, attachments=()))
-        return ShowPlan(
-            store_plan(tx, request.chat.folder, text, title, name, known, request.person.id, request.address)
-        )
+        return ShowPlan(store_plan(tx, request.chat, text, title, name, known, request.person.id, request.address))
 
     await request.commit(work)
     return True
@@ -134,7 +132,7 @@ def _as_text(request: Request, name: str, data: bytes) -> str:
         return f"[The user attached {name!r}: {len(data):,} bytes that are neither text nor a small enough image.]"
     if len(text) <= shown:
         return f"[The user attached {name!r}:]\n{text}"
-    path = kept_files.keep(services.config, request.address.key, text)
+    path = kept_files.keep(services.config, services.database, request.address.key, text)
     return (
         f"[The user attached {name!r}. For more than this start, read_file or grep {path} as the path.]\n{text[:shown]}"
     )

@@ -40,8 +40,15 @@ class OnDisk:
 
     plan: Plan
     spec: Spec
+    chat: ChatServices
 
     def record(self, tx: Tx) -> PlanRecord:
+        """A text that the file has lost since it was read must not come back as a new revision."""
+        locks.plan(tx, slug := self.spec.slug)
+        if (known := ledger.get(tx, slug)) and known.digest != self.spec.text_digest:
+            self.chat.services.mirrors["plans"].catch_up(tx)
+            if ledger.digest_of(self.chat.folder.read(slug)) != self.spec.text_digest:
+                raise Problem("plans.changed", slug=slug)
         return ledger.record(tx, self.spec.slug, self.spec.text, self.spec.title)
 
 
@@ -49,10 +56,11 @@ async def read_plan(chat: ChatServices, slug: str) -> OnDisk:
     def read() -> OnDisk:
         text = chat.folder.read(slug)
         try:
-            return OnDisk(plan := checked(chat, text), chat.runs.compile(slug, text, plan))
+            return OnDisk(plan := checked(chat, text), chat.runs.compile(slug, text, plan), chat)
         except Problem as fault:
             raise Problem("chat.bad_plan", path=chat.folder.shown_path(slug), reason=fault.phrase) from None
 
+    await chat.services.mirrors["plans"].refresh()
     return await asyncio.to_thread(read)
 
 
@@ -70,7 +78,7 @@ async def file_plan(request: Request, filing: FilePlan) -> None:
     def store(tx: Tx) -> ShowPlan:
         outbox.status(tx, request.address, request.texts("agent.writing"))
         made = filing.text, title, filing.slug, filing.revises
-        slug = store_plan(tx, request.chat.folder, *made, request.person.id, request.address)
+        slug = store_plan(tx, request.chat, *made, request.person.id, request.address)
         wanted = ShowPlan(slug, by_model=True)
         jobs.note(tx, request.job, wanted)
         return wanted
@@ -79,8 +87,10 @@ async def file_plan(request: Request, filing: FilePlan) -> None:
 
 
 def store_plan(
-    tx: Tx, folder: PlanFolder, text: str, title: str, wanted_slug: str, revises: str, author: str, place: Address
+    tx: Tx, chat: ChatServices, text: str, title: str, wanted_slug: str, revises: str, author: str, place: Address
 ) -> str:
+    folder, mirror = chat.folder, chat.services.mirrors["plans"]
+    mirror.catch_up(tx)
     slug = revises or _left_by_a_crash(tx, folder, wanted_slug, text)
     slug = slug or folder.create(wanted_slug, text, lambda candidate: ledger.get(tx, candidate) is not None)
     locks.plan(tx, slug)
@@ -90,6 +100,7 @@ def store_plan(
     ledger.record(tx, slug, text, title, author=author, conversation=place.key)
     if revises:
         folder.replace(slug, text)
+    mirror.publish(tx, slug)
     return slug
 
 

@@ -184,7 +184,7 @@ def _file(
     tx: Tx, request: Request, incident: Incident, text: str, title: str, slug: str, answered: tuple[int, ...]
 ) -> tuple[Incident, str]:
     """Always as a new plan: an alert must not replace one that somebody is about to approve."""
-    slug = cards.store_plan(tx, request.chat.folder, text, title, slug, "", incident.author, incident.place)
+    slug = cards.store_plan(tx, request.chat, text, title, slug, "", incident.author, incident.place)
     incidents.log(tx, incident.id, "planned", slug)
     return incidents.change(tx, incident, plans=incident.plans | {slug: answered}), slug
 

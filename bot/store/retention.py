@@ -7,6 +7,7 @@ from sqlalchemy import ColumnElement, Row, Table, exists, literal, select, tuple
 
 from bot.domain.transcript import Role
 from bot.store import locks
+from bot.store.background import commands
 from bot.store.database import Database
 from bot.store.incidents import alerts, events, incidents
 from bot.store.schema import Tx
@@ -51,6 +52,7 @@ def _expired(now: float, before: float) -> list[tuple[Table, ColumnElement[bool]
         (questions, asked.answer.is_not(None) & (asked.created_at < before) & ((asked.kind != "plan") | superseded)),
         (slots, (slots.c.sent_at < before) & ~has_buttons),
         (subagents, subagents.c.state.not_in(UNSETTLED) & (subagents.c.created_at < before)),
+        (commands, commands.c.seen_at < now - SEEN_DAYS * DAY),
         (mail, mail.c.at < before),
         (spending, spending.c.at < before),
         (incidents, (incidents.c.ended_at > 0) & (incidents.c.ended_at < before)),

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from bot.bus import jobs, presence, queue, shared_folders
+from bot.bus import jobs, presence, queue
 from bot.bus import worker as worker_module
 from bot.bus.jobs import LostClaim
 from bot.bus.presence import Presence
@@ -285,21 +285,3 @@ def test_a_look_for_work_on_sqlite_does_not_grow_with_what_waits(database):
     alone = database.blocking(steps_to_claim)
     database.blocking(fill)
     assert database.blocking(steps_to_claim) < 2 * alone
-
-
-async def test_only_workers_that_share_the_folders_may_join(crew, tmp_path):
-    folders = {"workspace": tmp_path, "state_dir": crew.database.state_dir}
-    (elsewhere := tmp_path / "copy").mkdir()
-    first, second, stranger = crew.hire(), crew.hire(), crew.hire()
-    await shared_folders.join(crew.database, first.presence, folders)
-    await shared_folders.join(crew.database, second.presence, folders)
-    with pytest.raises(Problem) as refusal:
-        await shared_folders.join(crew.database, stranger.presence, {**folders, "workspace": elsewhere})
-    assert refusal.value.phrase.values["setting"] == "workspace"
-    for worker in (first, second, stranger):
-        crew.tasks[worker].cancel()
-        await asyncio.wait([crew.tasks[worker]])
-    await shared_folders.join(
-        crew.database, crew.hire().presence, {**folders, "workspace": elsewhere}
-    )  # a deliberate move
-    assert not list(tmp_path.rglob(".planbot-*"))
