@@ -42,3 +42,8 @@ def everything_stored(home):
         return b"".join(file.read_bytes() for file in (home / "state").glob(f"{FILE_NAME}*")).decode("latin-1")
     with closing(Database(home / "state", url)) as database, database.frozen_view() as tx:
         return repr([tx.execute(select(table)).all() for table in all_tables().sorted_tables])
+
+
+def is_ours(name, kind, parents):
+    """For Alembic's comparisons, which should pass over the engine's tables."""
+    return kind != "table" or not name.startswith("procrastinate_")

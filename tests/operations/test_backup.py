@@ -19,6 +19,7 @@ from bot.runs.work import ScheduledRun
 from bot.store import settings
 from bot.store.database import Database
 from bot.store.schema import all_tables
+from tests.fakes.databases import is_ours
 from tests.fakes.waiting import until
 
 HERE = Address("telegram", "1")
@@ -141,5 +142,5 @@ async def test_an_older_backup_ends_in_todays_tables_and_leaves_those_of_others(
     assert (await planbot(bot, "restore", OLDER)).exit_code == 0
     with either_database.frozen_view() as tx:
         assert tx.exec_driver_sql("SELECT one FROM theirs").all() == [(1,)]
-        differences = compare_metadata(MigrationContext.configure(tx), all_tables())
+        differences = compare_metadata(MigrationContext.configure(tx, opts={"include_name": is_ours}), all_tables())
     assert [(kind, table.name) for kind, table in differences] == [("remove_table", "theirs")]

@@ -3,10 +3,7 @@ from alembic.migration import MigrationContext
 
 from bot.store import settings, upgrade
 from bot.store.schema import all_tables
-
-
-def is_ours(name, kind, parents):
-    return kind != "table" or not name.startswith("procrastinate_")
+from tests.fakes.databases import is_ours
 
 
 def test_the_migrations_build_exactly_the_tables_that_the_code_declares(either_database):
