@@ -27,11 +27,12 @@ def read_options():
     parser.add_argument("--measures", nargs="+", choices=MEASURES, default=list(MEASURES))
     parser.add_argument("--messages", type=int, default=40, help="messages timed for delay and CPU (%(default)s)")
     parser.add_argument("--starts", type=int, default=3, help="starts timed (%(default)s)")
+    parser.add_argument("--plans", type=int, default=10, help="whole plans timed (%(default)s)")
     parser.add_argument("--cap", type=float, default=75, help="seconds after which a burst is given up (%(default)s)")
     parser.add_argument("--installed", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
-    if options.messages < 2 or options.starts < 1 or options.cap <= 0:
-        parser.error("it takes at least 2 messages, 1 start and a cap above 0")
+    if options.messages < 2 or min(options.starts, options.plans) < 1 or options.cap <= 0:
+        parser.error("it takes at least 2 messages, 1 start, 1 plan and a cap above 0")
     return options
 
 
@@ -40,7 +41,7 @@ async def compare(options):
     figures, failures, load = {bot: {} for bot in options.bots}, [], os.getloadavg()[0]
     for measure in options.measures:
         for bot in figures:
-            if measure == "commands" and bot != "planbot":
+            if measure in ("plan", "commands") and bot != "planbot":
                 continue
             try:
                 async with laboratory(BOTS[bot]) as lab:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from benchmarks.peers.install import program
-from benchmarks.peers.services import text_of
+from benchmarks.peers.services import PLAN_TASK, text_of
 
 PAUSE_SECONDS = 0.3  # lets a bot finish what it does after a reply; that work counts as CPU, not as the next delay
 RECOVERY_SECONDS = 25
@@ -84,6 +84,21 @@ async def crash(lab, options):
     return {"killed": verdicts[in_turn.done()], "down": verdicts[while_down.done()]}
 
 
+async def whole_plan(lab, options):
+    """planbot's alone: from `/plan` to the card, and from the go-ahead to the receipt. The first one warms it up."""
+    await lab.warm_up()
+    rounds = []
+    for chat in range(100, 101 + options.plans):
+        cpu, seconds = lab.bot.cpu_seconds(), []
+        for text, awaited in ((f"/plan {PLAN_TASK}", "Do you approve?"), ("/execute", "is done")):
+            sent = time.monotonic()
+            seconds.append(await lab.expect(lab.telegram.say(chat, text, awaited), f"never said {awaited!r}") - sent)
+            await asyncio.sleep(PAUSE_SECONDS)
+        rounds.append([*seconds, lab.bot.cpu_seconds() - cpu])
+    medians = (statistics.median(column) * 1000 for column in zip(*rounds[1:], strict=True))
+    return dict(zip(("to card", "to receipt", "plan cpu"), medians, strict=True))
+
+
 async def commands(lab, options):
     """planbot's alone."""
 
@@ -105,6 +120,7 @@ MEASURES = {
     "burst100": partial(burst, 100),
     "burst500": partial(burst, 500),
     "crash": crash,
+    "plan": whole_plan,
     "commands": commands,
 }
 

@@ -15,6 +15,7 @@ from aiohttp import web
 
 TOKEN = "4242424242:" + "made-up-token_" * 3
 BOT = {"id": 4242424242, "is_bot": True, "first_name": "Bench", "username": "benchbot"}
+PLAN_TASK = "write the note and its copies"
 USAGE = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
 
 
@@ -43,16 +44,25 @@ class Telegram:
         self._pending = deque()
         self._arrived = asyncio.Event()
         self._answers = defaultdict(asyncio.get_running_loop().create_future)
+        self._awaited = {}
         self._ids = itertools.count(1)
 
     def ask(self, chat):
         """Send a message. Returns its tag, and a future for the moment at which the chat first shows the answer."""
         tag = next(self._ids)
-        sender = {"id": chat, "is_bot": False, "first_name": "User"}
-        message = {**_message(tag, chat, f"Hello, how are you doing today? Q{tag}Q"), "from": sender}
-        self._pending.append({"update_id": tag, "message": message})
-        self._arrived.set()
+        self._push(tag, chat, f"Hello, how are you doing today? Q{tag}Q")
         return tag, self._answers[chat, tag]
+
+    def say(self, chat, text, awaited):
+        """Send `text`. Returns a future for the moment at which the chat shows the words `awaited`."""
+        self._push(next(self._ids), chat, text)
+        self._awaited[chat] = awaited
+        return self._answers[chat, 0]
+
+    def _push(self, number, chat, text):
+        sender = {"id": chat, "is_bot": False, "first_name": "User"}
+        self._pending.append({"update_id": number, "message": {**_message(number, chat, text), "from": sender}})
+        self._arrived.set()
 
     async def handle(self, request):
         method = request.path.rpartition("/")[2]
@@ -76,7 +86,7 @@ class Telegram:
                 if str(params.get("drop_pending_updates")).lower() == "true":
                     self._pending.clear()
                 return True
-            case "sendChatAction" | "sendMessageDraft" | "deleteMessage":
+            case "sendChatAction" | "sendMessageDraft" | "deleteMessage" | "editMessageReplyMarkup":
                 return True
         return True if method.startswith("set") else None
 
@@ -93,7 +103,8 @@ class Telegram:
 
     def _show(self, params):
         chat, text = int(params["chat_id"]), params["text"]
-        for tag in re.findall(r"A(\d+)A", text):
+        is_awaited = chat in self._awaited and self._awaited[chat] in text
+        for tag in [0] if is_awaited else re.findall(r"A(\d+)A", text):
             if (answer := self._answers.pop((chat, int(tag)), None)) and not answer.done():
                 answer.set_result(time.monotonic())
         return {**_message(int(params.get("message_id") or next(self._ids)), chat, text), "from": BOT}
@@ -115,6 +126,8 @@ class Model:
             return web.json_response({"error": {"message": "Not found"}}, status=404)
         body = json.loads(await request.content.read())
         message = {"role": "assistant", "content": await self._answer(body) if body.get("tools") else "Greetings"}
+        if body.get("tools") and PLAN_TASK in text_of(body, "user"):
+            message = {"role": "assistant", "content": None, "tool_calls": [_planning_call(body)]}
         if not body.get("stream"):
             return web.json_response(_completion("chat.completion", message=message, finish_reason="stop"))
         chunks = [
@@ -132,6 +145,16 @@ class Model:
         if self.delay:
             await asyncio.sleep(self.delay)
         return " ".join(["Answer", *(f"A{tag}A" for tag in tags)])
+
+
+def _planning_call(body):
+    """One look, and then a plan of a file, two commands and a check."""
+    steps = [{"text": "Write it.", "path": "note.txt", "content": f"{time.time()}\n"}]
+    steps += [{"text": "Copy it.", "command": f"cp note.txt {name}", "undo": f"rm {name}"} for name in ("one", "two")]
+    plan = {"title": "Note", "context": "It was asked for.", "steps": steps}
+    plan["verification"] = [{"text": "They agree.", "command": "cmp note.txt two"}]
+    name, arguments = ("create_plan", plan) if text_of(body, "tool") else ("list_dir", {})
+    return {"index": 0, "id": name, "type": "function", "function": {"name": name, "arguments": json.dumps(arguments)}}
 
 
 def text_of(body, *roles):

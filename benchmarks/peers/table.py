@@ -7,17 +7,20 @@ from benchmarks.peers.measures import Capped
 
 TITLES = {bot: packages[0].replace("==", " ") for bot, packages in PEERS.items()} | {"relay": "Bare relay"}
 ROWS = [  # figure, label, format, target as a share of the better peer
-    ("median", "Added delay, median", "{:.0f} ms", "1/5"),
+    ("median", "Added delay, median", "{:.0f} ms", "1/20"),
     ("p95", "Added delay, p95", "{:.0f} ms", "1/5"),
-    ("cpu", "CPU per message", "{:.0f} ms", "1/5"),
+    ("cpu", "CPU per message", "{:.0f} ms", "1/10"),
     ("burst100", "100 chats at once, 1 s model", "{:.1f} s", "1/4"),
     ("burst500", "500 chats at once, 1 s model", "{:.1f} s", "1/6"),
-    ("start", "Start to first reply", "{:.2f} s", "2/3"),
+    ("start", "Start to first reply", "{:.2f} s", "1/4"),
     ("first start", "The same, with an empty home", "{:.2f} s", ""),
-    ("memory", "Memory after a reply", "{:.0f} MiB", "3/4"),
+    ("memory", "Memory after a reply", "{:.0f} MiB", "1/2"),
     ("prompt", "System prompt + tool schemas, characters", "{}", ""),
     ("killed", "`kill -9` in a turn", "{}", ""),
     ("down", "A message sent while it is down", "{}", ""),
+    ("to card", "A plan of three steps, from `/plan` to its card", "{:.0f} ms", ""),
+    ("to receipt", "From the go-ahead to its receipt", "{:.0f} ms", ""),
+    ("plan cpu", "CPU for both, with its commands", "{:.0f} ms", ""),
     ("help", "`planbot --help`", "{:.0f} ms", ""),
     ("plans", "`planbot plans list`", "{:.0f} ms", ""),
 ]

@@ -60,15 +60,16 @@ def enforce_limits(tx: Tx, job: Job, turn: Turn, transcript: Transcript, config:
         raise Problem("agent.out_of_rounds", rounds=turn.rounds, tool=_last_calls(transcript))
     if job.attempts > MOST_ATTEMPTS:
         raise Problem("agent.keeps_crashing")
-    if spending.on_task(tx, turn.task).tokens >= limits.task_tokens:
+    on_task, today = spending.tokens_used(tx, turn.task, turn.person)
+    if on_task >= limits.task_tokens:
         raise Problem("agent.task_budget", limit=limits.task_tokens)
     if not turn.person and spending.unattended_last_hour(tx) >= config.alerts.tokens_per_hour:
         raise Problem("alerts.token_cap", limit=config.alerts.tokens_per_hour)
-    enforce_daily_cap(tx, turn.person, limits)
+    enforce_daily_cap(today, limits)
 
 
-def enforce_daily_cap(tx: Tx, person: str, limits: Limits) -> None:
-    if spending.today(tx, person).tokens >= limits.daily_tokens:
+def enforce_daily_cap(tokens: int, limits: Limits) -> None:
+    if tokens >= limits.daily_tokens:
         raise Problem("agent.daily_cap", limit=limits.daily_tokens)
 
 

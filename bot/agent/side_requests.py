@@ -20,7 +20,7 @@ def templates(workspace: Path) -> Templates:
 
 async def side_request(services: Services, model: Model, name: str, text: str, payer: Turn, **values: Any) -> str:
     """Ask with the template `<name>.md.j2` as the instructions. The tokens count against `payer`'s budgets."""
-    await services.database.read(enforce_daily_cap, payer.person, services.config.limits)
+    enforce_daily_cap((await services.database.read(spending.today, payer.person)).tokens, services.config.limits)
     system = templates(services.config.workspace).render(f"{name}.md.j2", **values)
     completion = await model.complete(Prompt(system, (Message(Role.USER, text),), thinking="off"))
     await services.database.do(

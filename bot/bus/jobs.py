@@ -17,7 +17,7 @@ from bot.bus.queue import Offer
 from bot.domain.chat import Address
 from bot.domain.work import Work
 from bot.store import locks
-from bot.store.database import announce_work
+from bot.store.database import announce_work, once_committed
 from bot.store.schema import Tx, dump, load
 from bot.store.tables import jobs
 
@@ -27,6 +27,7 @@ OUTBOX = "out"
 W = TypeVar("W", bound=Work)
 
 acting_for: ContextVar[str] = ContextVar("acting_for", default="")  # the `person` of the job in hand
+finished: ContextVar[set[int] | None] = ContextVar("finished", default=None)  # what its worker need not remove
 
 
 class LostClaim(Exception):
@@ -119,6 +120,8 @@ def finish(tx: Tx, job: Job) -> None:
     locks.conversation(tx, job.address.key)
     if not tx.execute(_FINISH, _in_place(job)).rowcount:
         raise LostClaim
+    if (known := finished.get()) is not None:
+        once_committed(tx, lambda: known.add(job.id))
 
 
 def become(tx: Tx, job: Job, work: Work, *, due: float = 0) -> None:

@@ -77,6 +77,7 @@ class Worker:
         self._handlers = {kind.KIND: (kind, handler) for kind, handler in handlers.items()}
         self._running: dict[Lane, tuple[Job, asyncio.Task[None]]] = {}
         self._ended: list[Ending] = []
+        self._finished: set[int] = set()  # those that their handlers have removed
         self._last_lanes: set[Lane] | None = None  # while draining, the only ones still served
         self._idle = self._in_doubt = False
         self._turned_at = time.monotonic()
@@ -154,6 +155,7 @@ class Worker:
         self._queue.answered(done.answered)
         for ending in done.settled:
             self._ended.remove(ending)
+            self._finished.discard(ending[0].id)
         for job, task in self._running.values():
             if job.id in done.stopped and not job.stopped and not task.cancelling():
                 task.cancel()
@@ -171,9 +173,9 @@ class Worker:
 
     def _exchange(self, tx: Tx, ended: list[Ending], running: dict[Lane, Job], only: set[Lane] | None) -> Exchange:
         """Hand in what has ended and take new jobs, except in conversations that are locked just now."""
-        free = locks.free_conversations(tx, {job.address.key for job, _ in ended})
-        settled = [ending for ending in ended if ending[0].address.key in free]
-        kept = self._settle(tx, settled)
+        free = locks.free_conversations(tx, {job.address.key for job, _ in ended if job.id not in self._finished})
+        settled = [(job, error) for job, error in ended if job.id in self._finished or job.address.key in free]
+        kept = self._settle(tx, [(job, error) for job, error in settled if job.id not in self._finished])
         if self._in_doubt:
             # A commit that failed on our side may have gone through, leaving claims that nobody works on.
             unsettled = (job for job, error in list(self._ended) if (job, error) not in settled)
@@ -244,6 +246,7 @@ class Worker:
     async def _handle(self, job: Job) -> None:
         about: dict[str, str | int] = {"job": job.id, "conversation": job.address.key, "attempt": job.attempts}
         jobs.acting_for.set(job.person)
+        jobs.finished.set(self._finished)
         locks.conversation_in_hand.set(job.address.key)
         logs.about.set(about)
         try:

@@ -119,9 +119,12 @@ async def show_card(request: Request, wanted: ShowPlan) -> None:
     levels = await _levels(chat, spec)
     findings = [each.phrase for each in await findings_on(found.plan, request.config, chat.services.inventory)]
 
-    revision, previous, covered = await request.database.do(_revision_and_last_seen, request, found)
-    reviser = await request.database.read(_reviser, request, slug) if revision > 1 else ""
-    heading = await request.database.read(updates.card_heading, slug, texts)
+    def look(tx: Tx) -> tuple[int, str, dict[str, str], str, str]:
+        revision, previous, covered = _revision_and_last_seen(tx, request, found)
+        reviser = _reviser(tx, request, slug) if revision > 1 else ""
+        return revision, previous, covered, reviser, updates.card_heading(tx, slug, texts)
+
+    revision, previous, covered, reviser, heading = await request.database.do(look)
     about = revision, chat.folder.shown_path(slug), previous, levels, findings, covered, reviser
     shown = await asyncio.to_thread(card, spec, texts, *about, was_asked_for=not heading)
 

@@ -44,7 +44,7 @@ log = logging.getLogger(__name__)
 async def handle_message(chat: ChatServices, job: Job, inbound: Received) -> None:
     if not (person := chat.people.admit(inbound.sender)):  # removed while the message waited
         return
-    conversation, latest = await chat.services.database.do(_look, chat, inbound)
+    conversation, waiting = await chat.services.database.do(_look, chat, inbound)
     request = Request(chat, job, conversation, person, inbound)
     if request.database.shared and (inbound.tap or inbound.attachments or registry.is_command(inbound, chat.folder)):
         for kind in ("plans", "runbooks"):  # it may name one that another worker has just written
@@ -57,11 +57,12 @@ async def handle_message(chat: ChatServices, job: Job, inbound: Received) -> Non
     elif any(attachment.voice for attachment in inbound.attachments):
         await attachments.transcribe(request, inbound)
     elif not await attachments.take_plan(request, inbound):
-        await _read(request, inbound, latest)
+        await _read(request, inbound, waiting)
 
 
-async def _read(request: Request, inbound: Received, latest: Question | None) -> None:
-    asked = None if inbound.attachments else await request.database.read(turns.value_question, request)
+async def _read(request: Request, inbound: Received, waiting: list[Question]) -> None:
+    latest = next((each for each in waiting if each.latest), None)
+    asked = None if inbound.attachments else turns.value_among(waiting, request)
     if asked and not registry.is_command(inbound, request.chat.folder):  # so that a "yes" is no go-ahead
         await filling.answer(request, asked, inbound.text)
         return
@@ -74,9 +75,9 @@ async def _read(request: Request, inbound: Received, latest: Question | None) ->
     await request.commit(lambda tx: turns.begin(tx, request, inbound.for_model))
 
 
-def _look(tx: Tx, chat: ChatServices, inbound: Inbound) -> tuple[Conversation, Question | None]:
+def _look(tx: Tx, chat: ChatServices, inbound: Inbound) -> tuple[Conversation, list[Question]]:
     conversation = language.follow(tx, inbound, chat)
-    return conversation, questions.latest(tx, inbound.address)
+    return conversation, questions.unanswered(tx, inbound.address)
 
 
 _EVENTS: dict[type[Work], Callable[[Request, Any], Awaitable[None]]] = {

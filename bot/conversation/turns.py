@@ -25,8 +25,11 @@ def begin(tx: Tx, request: Request, text: str, mode: Mode | None = None) -> Work
     """Put the person's words in the transcript and hand over to the model. `mode` is for this one turn."""
     address = request.address
     conversation = conversations.get(tx, address)
-    drop_value_question(tx, request)
-    waiting = _withdraw_questions(tx, address, "Not run: the user answered with a message instead.")
+    waiting = None
+    if questions.unanswered(tx, address):
+        drop_value_question(tx, request)
+        waiting = _withdraw_questions(tx, address, "Not run: the user answered with a message instead.")
+        outbox.move_on(tx, address)
     turn = replace(request.new_turn(), session=conversation.session, mode=mode or conversation.mode)
     if (step := conversation.open_step) and not step.abandoned:
         turn = replace(turn, mode=mode or step.mode, task=step.task, person=step.person, in_step=True)
@@ -39,7 +42,6 @@ def begin(tx: Tx, request: Request, text: str, mode: Mode | None = None) -> Work
     conversations.change(tx, address, awaiting_task=False, plan_in_focus=False)
     if request.inbound and not turn.in_step:
         _tell_of_incidents(tx, address, conversation)
-    outbox.move_on(tx, address)
     transcripts.begin(tx, turn.session, address, text)
     transcripts.deliver_mail(tx, turn.session)
     attached = request.attached or Message(Role.USER)
@@ -77,9 +79,12 @@ def paused(tx: Tx, address: Address) -> list[Question]:
 
 
 def value_question(tx: Tx, request: Request) -> Question | None:
-    """The one that waits here for this person, whatever has been said since."""
-    waiting = questions.unanswered(tx, request.address, kind=VALUE) if request.inbound else []
-    return next((each for each in waiting if each.subject["person"] == request.person.id), None)
+    return value_among(questions.unanswered(tx, request.address, kind=VALUE), request) if request.inbound else None
+
+
+def value_among(waiting: list[Question], request: Request) -> Question | None:
+    """The question that waits for a value from this person, whatever has been said since."""
+    return next((each for each in waiting if each.kind == VALUE and each.subject["person"] == request.person.id), None)
 
 
 def drop_value_question(tx: Tx, request: Request) -> bool:

@@ -28,6 +28,7 @@ def move(tx: Tx, old: Address, new: Address) -> None:
             tx.execute(known.delete().filter_by(conversation=key if settled else moved))
         for table in tables if has_state else [jobs]:
             tx.execute(table.update().filter_by(conversation=key).values(conversation=moved))
+    conversations.already_read(tx).clear()
     here = Address(new.platform, new.chat).key
     for column, condition in (
         (jobs.c.payload, _within(jobs, here)),

@@ -54,12 +54,24 @@ _UPDATE = conversations.update().where(conversations.c.conversation == bindparam
 
 
 def get(tx: Tx, address: Address) -> Conversation:
+    if conversation := already_read(tx).get(address.key):
+        return conversation
     locks.conversation(tx, address.key)
     if state := tx.scalar(_SELECT, {"key": address.key}):
-        return load(Conversation, state)
-    conversation = Conversation(session=new_id())
-    tx.execute(conversations.insert(), {"conversation": address.key, "state": dump(conversation)})
-    return conversation
+        conversation = load(Conversation, state)
+    else:
+        conversation = Conversation(session=new_id())
+        tx.execute(conversations.insert(), {"conversation": address.key, "state": dump(conversation)})
+    return already_read(tx).setdefault(address.key, conversation)
+
+
+def already_read(tx: Tx) -> dict[str, Conversation]:
+    """Those that this transaction has locked and read, by key. Whoever changes their rows in another way clears it."""
+    known: dict[str, Conversation] = tx.info.setdefault("conversations", {})
+    if tx.in_nested_transaction() or "undos" not in tx.info:  # it may be rolled back, or outlast a transaction
+        known.clear()
+        return {}
+    return known
 
 
 def of_turn(tx: Tx, turn: Turn) -> Conversation:
@@ -75,6 +87,7 @@ def change(tx: Tx, address: Address, **fields: Any) -> Conversation:
     before = get(tx, address)
     if (after := replace(before, **fields)) != before:
         tx.execute(_UPDATE, {"key": address.key, "state": dump(after)})
+        already_read(tx)[address.key] = after
     return after
 
 

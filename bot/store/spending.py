@@ -21,6 +21,7 @@ _ADD = text(
     "INSERT INTO spending (scope, tokens, cost, at) VALUES (:scope, :tokens, :cost, :at) ON CONFLICT (scope) "
     "DO UPDATE SET tokens = spending.tokens + excluded.tokens, cost = spending.cost + excluded.cost, at = excluded.at"
 )
+_TOKENS = select(spending.c.scope, spending.c.tokens).where(spending.c.scope.in_([bindparam("task"), bindparam("day")]))
 _GET = select(spending.c.tokens, spending.c.cost).where(spending.c.scope == bindparam("scope"))
 
 
@@ -38,6 +39,13 @@ def add(tx: Tx, usage: Usage, *, task: str, session: str, person: str) -> None:
 
 def on_task(tx: Tx, task: str) -> Spent:
     return _get(tx, f"task:{task}")
+
+
+def tokens_used(tx: Tx, task: str, person: str) -> tuple[int, int]:
+    """By the task, and by the person today."""
+    scopes = {"task": f"task:{task}", "day": _day(person)}
+    used = {row.scope: row.tokens for row in tx.execute(_TOKENS, scopes)}
+    return used.get(scopes["task"], 0), used.get(scopes["day"], 0)
 
 
 def in_session(tx: Tx, session: str) -> Spent:
