@@ -10,11 +10,11 @@ from bot.domain.waiting import side_by_side
 from bot.hosts.files.text import TextFile, replace_once
 from bot.hosts.host import Host
 from bot.hosts.inventory.inventory import Inventory
+from bot.hosts.sandbox.lost_access import lost_access
 from bot.plans import values
 from bot.plans.format.plan import Edit, Plan, Step, Write
 from bot.plans.unrolling import Placed, unroll
 from bot.policy.commands.classify import classify
-from bot.policy.commands.lost_access import lost_access
 from bot.policy.commands.rules import Rules
 from bot.policy.risks import programs
 from bot.policy.secrets import Masker

@@ -14,11 +14,11 @@ from bot.hosts.host import Host
 from bot.hosts.inventory.inventory import Inventory
 from bot.hosts.sandbox.by_path import refuse_hidden_paths
 from bot.hosts.sandbox.launch import Landlock, run_script
+from bot.hosts.sandbox.lost_access import lost_access
 from bot.hosts.sandbox.probe import Abilities, Level, may_sudo, probe
 from bot.hosts.sandbox.script import ScriptWriter
 from bot.i18n.texts import ENGLISH
 from bot.policy.commands.classify import classify
-from bot.policy.commands.lost_access import lost_access
 from bot.policy.commands.rules import Rules
 from bot.policy.commands.verdict import Verdict
 
