@@ -123,7 +123,7 @@ async def test_a_plan_file_that_a_crash_left_off_the_record_is_not_filed_twice(b
     plans = bot.workspace / "plans"
     (plans / "record.md").write_text((plans / "first.md").read_text().replace("# First", "# Record"))
     await bot.propose()
-    assert sorted(file.name for file in plans.iterdir()) == ["first.md", "record.md"]
+    assert sorted(file.name for file in plans.glob("*.md")) == ["first.md", "record.md"]
 
 
 async def test_the_card_comes_from_the_file_whatever_the_model_says(bot):

@@ -33,7 +33,7 @@ def got(bot):
 
 
 def plans(bot):
-    return sorted(file.stem for file in bot.workspace.glob("plans/*"))
+    return sorted(file.stem for file in bot.workspace.glob("plans/*.md"))
 
 
 @pytest.mark.parametrize("note", ['"it\'s two"', "“it's two”", "„it's two“", "«it's two»", "'it's two'"])
