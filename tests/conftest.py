@@ -10,6 +10,8 @@ from tests.fakes.postgres import Postgres
 from tests.fakes.rig import rigged
 from tests.fakes.sshd import Sshd
 
+LONGEST = {"test_rollout_crashes.py", "test_crashes.py", "test_interleaving.py", "test_chaos.py"}
+
 settings.register_profile(
     "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
@@ -22,6 +24,11 @@ if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
 
 def pytest_addoption(parser):
     parser.addoption("--postgres", action="store_true", help="give the rigs' bots Postgres instead of SQLite")
+
+
+def pytest_collection_modifyitems(items):
+    """Files go to the processes in this order, so one that takes minutes must not come last."""
+    items.sort(key=lambda item: item.path.name not in LONGEST)
 
 
 @pytest.fixture(autouse=True)

@@ -12,7 +12,14 @@ from bot.store.database import Database
 from tests.fakes.databases import url_for
 from tests.runs.rig import Rig
 
-PRELOADED = [__name__, "paramiko", "psycopg", "sqlalchemy.dialects.sqlite", "sqlalchemy.dialects.postgresql"]
+PRELOADED = [
+    __name__,
+    "paramiko",
+    "procrastinate",
+    "psycopg",
+    "sqlalchemy.dialects.sqlite",
+    "sqlalchemy.dialects.postgresql",
+]
 
 command_risks("echo x")  # loads the rules once, before the forks
 
