@@ -83,6 +83,8 @@ _ARE_HELD = (
 )
 _DROP = jobs.delete().where(*_ARE_HELD).returning(jobs.c.id, jobs.c.conversation)
 _PLACE = select(jobs.c.conversation).where(*_IS_HELD)
+_HEADS = select(jobs).where(jobs.c.conversation.in_(bindparam("keys", expanding=True)), jobs.c.head)
+_HEADS = _HEADS.filter_by(lane=bindparam("lane"), kind=bindparam("kind"))
 _STOPPED = select(jobs.c.id).where(jobs.c.worker == bindparam("worker"), jobs.c.stopped)
 _SEE = text("INSERT INTO seen (key, at) VALUES (:key, :at) ON CONFLICT DO NOTHING RETURNING key")
 
@@ -98,6 +100,15 @@ def post(tx: Tx, address: Address, lane: str, work: Work, *, due: float = 0, per
 
 def first_sight(tx: Tx, key: str) -> bool:
     return tx.scalar(_SEE, {"key": key, "at": time.time()}) is not None
+
+
+def first_sights(tx: Tx, keys: Collection[str]) -> set[str]:
+    """`first_sight` for many, in one round trip."""
+    if len(keys) < 2:
+        return {key for key in keys if first_sight(tx, key)}
+    named = {f"key{number}": key for number, key in enumerate(sorted(keys))}
+    rows = ", ".join(f"(:{name}, :at)" for name in named)
+    return set(tx.scalars(text(_SEE.text.replace("(:key, :at)", rows)), {**named, "at": time.time()}))
 
 
 def hold(tx: Tx, job: Job) -> bool:
@@ -145,6 +156,14 @@ def waiting(
     wanted = {"conversation": address and address.key, "lane": lane, "kind": kind and kind.KIND}
     query = select(jobs).filter_by(**{name: value for name, value in wanted.items() if value})
     return [_job(row) for row in tx.execute(query.order_by(jobs.c.id).limit(limit))]
+
+
+def heads(tx: Tx, keys: Collection[str], lane: str, kind: type[Work]) -> dict[str, Job]:
+    """For each of these conversations whose lane begins with such a job, that job."""
+    locks.conversation(tx, *keys)
+    return {
+        row.conversation: _job(row) for row in tx.execute(_HEADS, {"keys": [*keys], "lane": lane, "kind": kind.KIND})
+    }
 
 
 def stop(tx: Tx, ids: Collection[int]) -> None:

@@ -31,6 +31,7 @@ from bot.plans.replies.reader import read_answer
 from bot.runs import journal
 from bot.store import audit, chat_migration, locks, people, settings
 from bot.store.database import if_rolled_back, once_committed
+from bot.store.people import Contact
 from bot.store.schema import Tx
 from bot.telemetry import metrics
 from bot.telemetry.health import Health
@@ -87,15 +88,20 @@ class Inbox:
 
     def _store_all(self, tx: Tx, messages: Sequence[Inbound]) -> None:
         locks.conversation(tx, *(inbound.address.key for inbound in messages))
+        by_key: dict[str, Inbound] = {}
         for inbound in messages:
-            if jobs.first_sight(tx, f"{inbound.address.platform}:{inbound.id}"):
-                once_committed(tx, partial(metrics.count, "messages_received", platform=inbound.address.platform))
-                self._store(tx, _readdressed(tx, inbound))
+            by_key.setdefault(f"{inbound.address.platform}:{inbound.id}", inbound)
+        new, contacts = jobs.first_sights(tx, by_key), dict[str, Contact]()
+        turns = jobs.heads(tx, {inbound.address.key for inbound in messages}, jobs.INBOX, Turn)
+        for inbound in (inbound for key, inbound in by_key.items() if key in new):
+            once_committed(tx, partial(metrics.count, "messages_received", platform=inbound.address.platform))
+            self._store(tx, _readdressed(tx, inbound), turns.get(inbound.address.key), contacts)
+        if contacts:
+            people.note(tx, contacts)
 
-    def _store(self, tx: Tx, inbound: Inbound) -> None:
-        address, limits = inbound.address, self._config.limits
-        head = next(iter(jobs.waiting(tx, address, lane=jobs.INBOX, limit=1)), None)
-        turn, word = head if head and head.holds(Turn) else None, inbound.text.lower().strip(" .!?")
+    def _store(self, tx: Tx, inbound: Inbound, turn: Job | None, contacts: dict[str, Contact]) -> None:
+        """`turn` is the one at work in its conversation. What is new about the sender goes into `contacts`."""
+        address, limits, word = inbound.address, self._config.limits, inbound.text.lower().strip(" .!?")
         if word == "help" or (
             word == "stop" and (turn or any(run.address == address for run in journal.under_way(tx)))
         ):
@@ -119,16 +125,17 @@ class Inbox:
             lane = URGENT if command and command.urgent else jobs.INBOX
             if command and command.name == "stop":  # noted at once, as a go-ahead in another lane may be handled first
                 stops.note(tx, address, stop_target(tx, self._chat.folder, argument), time.time(), inbound.sent_at)
-            self._note_person(tx, person.id, inbound)
+            self._note_person(tx, person.id, inbound, contacts)
             steers = turn and not (command or inbound.tap) and self._interjects(tx, turn, inbound, person.id)
             received = Received(**vars(inbound), steers=person.id if steers else "")
             jobs.post(tx, address, lane, received, person=inbound.sender.account)
 
-    def _note_person(self, tx: Tx, person: str, inbound: Inbound) -> None:
+    def _note_person(self, tx: Tx, person: str, inbound: Inbound, contacts: dict[str, Contact]) -> None:
         address = inbound.address
         seen = inbound.sender.name, address.key if inbound.private and address.platform != TERMINAL else ""
         if self._seen.get(person) != seen:
-            people.note(tx, person, *seen)
+            before = contacts.get(person, Contact())
+            contacts[person] = Contact(seen[0] or before.name, seen[1] or before.place)
             self._seen[person] = seen
             if_rolled_back(tx, partial(self._seen.pop, person, None))
 

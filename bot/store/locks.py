@@ -81,9 +81,9 @@ def hosts(tx: Tx, names: Iterable[str]) -> None:
     _take(tx, ((Kind.HOST, _number(name) % _HOST_LOCKS) for name in names))
 
 
-def name(tx: Tx, key: str) -> None:
+def name(tx: Tx, *keys: str) -> None:
     """For a value that belongs to none of the above."""
-    _take(tx, [_lock(Kind.NAME, key)])
+    _take(tx, (_lock(Kind.NAME, key) for key in keys))
 
 
 def at_first() -> set[Lock]:

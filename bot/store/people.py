@@ -1,8 +1,9 @@
 """What the bot has seen of each person: their name, and where to find them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
-from bot.store import locks, settings
+from bot.store import settings
 from bot.store.schema import Tx, dump, load
 
 
@@ -16,11 +17,14 @@ def get(tx: Tx, person: str) -> Contact:
     return load(Contact, settings.peek(tx, f"person:{person}", {}))
 
 
-def note(tx: Tx, person: str, name: str, place: str) -> None:
-    locks.name(tx, f"person:{person}")
-    known = get(tx, person)
-    if (now := Contact(" ".join(name.split())[:60] or known.name, place or known.place)) != known:
-        settings.put(tx, f"person:{person}", dump(now))
+def note(tx: Tx, seen: Mapping[str, Contact]) -> None:
+    """By person. What is blank stays as it was."""
+    stored, changed = settings.get_all(tx, [f"person:{person}" for person in seen]), {}
+    for person, contact in seen.items():
+        known = load(Contact, stored.get(key := f"person:{person}", {}))
+        if (now := Contact(" ".join(contact.name.split())[:60] or known.name, contact.place or known.place)) != known:
+            changed[key] = dump(now)
+    settings.put_all(tx, changed)
 
 
 def name_of(tx: Tx, person: str) -> str:
