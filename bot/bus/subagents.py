@@ -21,19 +21,22 @@ class SubagentResult(Work, kind="subagent_result"):
     person: str = ""  # for whom it worked
 
 
-def spawn(tx: Tx, parent: Turn, brief: str, mode: Mode, *, model: str = "", report_to_parent: bool = True) -> str:
+def spawn(
+    tx: Tx, parent: Turn, brief: str, mode: Mode, *, model: str = "", report_to_parent: bool = True, due: float = 0
+) -> str:
     subagent = new_id()
     fresh = Turn(parent.address, parent.session, parent.mode, parent.person, parent.task, in_step=parent.in_step)
     origin = dump(fresh) if report_to_parent else {}
     subagents.add(tx, subagent, parent.address, parent.task, brief, mode is Mode.WRITER, origin)
     transcripts.begin(tx, subagent, None, brief)
     transcripts.append(tx, subagent, Message(Role.USER, brief))
-    resume(tx, replace(fresh, session=subagent, mode=mode, subagent=subagent, model=model, incident=parent.incident))
+    turn = replace(fresh, session=subagent, mode=mode, subagent=subagent, model=model, incident=parent.incident)
+    resume(tx, turn, due)
     return subagent
 
 
-def resume(tx: Tx, turn: Turn) -> None:
-    jobs.post(tx, turn.address, _lane(turn.subagent), turn)
+def resume(tx: Tx, turn: Turn, due: float = 0) -> None:
+    jobs.post(tx, turn.address, _lane(turn.subagent), turn, due=due)
 
 
 def report(tx: Tx, address: Address, subagent: str, text: str, *, ok: bool, person: str = "") -> None:

@@ -195,11 +195,12 @@ def _investigate(tx: Tx, request: Request, incident: Incident, changes: str, per
         return incidents.change(tx, incident, not_investigated="alerts.no_model")
     if not (person or caps.may_investigate(tx, request.config.alerts)):
         return incidents.change(tx, incident, not_investigated="alerts.over_cap")
+    due = 0 if person else caps.next_start(tx)
     incidents.log(tx, incident.id, "asked" if person else "investigating", person=person)
     turn = Turn(incident.place, "", Mode.PLAN, person or incident.author, conversations.new_id(), incident=incident.id)
     brief, ids = (
         briefing.for_investigation(tx, incident, changes),
         tuple(each.id for each in incidents.alerts_of(tx, incident.id)),
     )
-    started = subagent_bus.spawn(tx, turn, brief, Mode.PLAN, report_to_parent=False)
+    started = subagent_bus.spawn(tx, turn, brief, Mode.PLAN, report_to_parent=False, due=due)
     return incidents.change(tx, incident, investigation=started, not_investigated="", reported=None, looked_at=(ids,))

@@ -219,9 +219,9 @@ def events_of(tx: Tx, number: int) -> list[Row[Any]]:
     return list(tx.execute(select(events).filter_by(incident=number).order_by(events.c.id)))
 
 
-def count_last_hour(tx: Tx, *names: str) -> int:
+def count_lately(tx: Tx, *names: str, seconds: float = HOUR) -> int:
     locks.incidents(tx)
-    query = select(func.count()).where(events.c.at > time.time() - HOUR, events.c.event.in_(names))
+    query = select(func.count()).where(events.c.at > time.time() - seconds, events.c.event.in_(names))
     return tx.execute(query).scalar_one()
 
 
