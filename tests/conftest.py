@@ -24,10 +24,14 @@ if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
 
 def pytest_addoption(parser):
     parser.addoption("--postgres", action="store_true", help="give the rigs' bots Postgres instead of SQLite")
+    parser.addoption("--slow", action="store_true", help="also run the tests that CI has no time for")
 
 
-def pytest_collection_modifyitems(items):
-    """Files go to the processes in this order, so one that takes minutes must not come last."""
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--slow"):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("slow")])
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]
+    # Files go to the processes in this order, so one that takes minutes must not come last.
     items.sort(key=lambda item: item.path.name not in LONGEST)
 
 

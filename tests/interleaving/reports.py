@@ -10,7 +10,7 @@ from tests.interleaving.history import SLUGS, Read
 from tests.interleaving.host import WRITE
 
 _FORWARD = re.compile(r"\w+ \(revision \d+\) (?:is |was )?(done|failed|stopped|interrupted)\.")
-_LINE = re.compile(r"Step (\d), \w+ (\w+) edition (\d+)(?: \(\w+\))?: ([a-z ]+)")
+_LINE = re.compile(r"Step (\d), \w+ (\w+) edition (\d+)(?: \(\w+\))?: (running|[a-z ]+)")  # or "running for 0:07"
 _NO_CLAIM = ("skipped", "left as it is", "outcome unknown", "not repeated")
 
 

@@ -34,7 +34,7 @@ async def started(folder, settings, *steps, **parts):
     return rig
 
 
-@pytest.mark.parametrize("after_commit", [False, True])
+@pytest.mark.parametrize("after_commit", [False, pytest.param(True, marks=pytest.mark.slow)])
 async def test_killed_at_every_journal_point_no_step_runs_twice_and_the_report_is_true(
     tmp_path, web1, remote, processes, after_commit
 ):

@@ -82,7 +82,7 @@ class Trial:
                 assert self.times(run, entry.task) in possible[entry.progress], (entry, run.receipt)
 
 
-@pytest.mark.parametrize("after_commit", [False, True])
+@pytest.mark.parametrize("after_commit", [False, pytest.param(True, marks=pytest.mark.slow)])
 async def test_killed_at_every_journal_point_no_step_runs_twice_on_any_host(
     tmp_path, web1, remote, processes, after_commit
 ):
@@ -102,6 +102,7 @@ async def test_killed_at_every_journal_point_no_step_runs_twice_on_any_host(
     assert point > 12 and reached >= {0, 1, 2}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("after_commit", [False, True])
 async def test_an_undo_that_is_killed_takes_each_step_back_once(tmp_path, web1, remote, processes, after_commit):
     for point in itertools.count(1):
