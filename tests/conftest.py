@@ -10,7 +10,7 @@ from tests.fakes.postgres import Postgres
 from tests.fakes.rig import rigged
 from tests.fakes.sshd import Sshd
 
-LONGEST = {"test_rollout_crashes.py", "test_crashes.py", "test_interleaving.py", "test_chaos.py"}
+LONGEST = {"test_rollout_crashes.py", "test_crashes.py", "test_interleaving.py", "test_chaos.py", "workers", "release"}
 
 settings.register_profile(
     "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -32,7 +32,7 @@ def pytest_collection_modifyitems(config, items):
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("slow")])
         items[:] = [item for item in items if not item.get_closest_marker("slow")]
     # Files go to the processes in this order, so one that takes minutes must not come last.
-    items.sort(key=lambda item: item.path.name not in LONGEST)
+    items.sort(key=lambda item: LONGEST.isdisjoint(item.path.parts[-2:]))
 
 
 @pytest.fixture(autouse=True)
