@@ -115,7 +115,7 @@ class Mirror(ABC):
         self.catch_up(tx)
 
     def _is_behind(self, tx: Tx) -> bool:
-        stamp = tx.scalar(select(settings.facts.c.value).filter_by(name=self._key)) or ""  # without its lock
+        stamp = settings.peek(tx, self._key, "")
         try:
             return self._agreed != (stamp, self.present())
         except Problem:
