@@ -110,8 +110,10 @@ class PromptBuilder:
         """The messages as the model reads them. The newest takes whatever the others don't tell, or tell wrongly."""
         messages, template = transcript.messages, templates(self._services.config.workspace)
         told = {part: text for message in messages for part, text in message.situation.items()}
-        now = {part: template.render("situation.md.j2", part=part, told=part in told, **facts) for part in SITUATION}
-        news = {part: text for part, text in now.items() if text and text != told.get(part)}
+        now = template.render_each(
+            "situation.md.j2", (facts | {"part": part, "told": part in told} for part in SITUATION)
+        )
+        news = {part: text for part, text in zip(SITUATION, now, strict=True) if text and text != told.get(part)}
         if news and messages and messages[-1].role is not Role.ASSISTANT:
             newest = replace(messages[-1], situation=messages[-1].situation | news)
             await self._services.database.do(transcripts.amend, transcript.ids[-1], newest)

@@ -78,6 +78,9 @@ class Engine:
             if answer := self._offers.pop(offer, None):
                 answer.set()
 
+    def lull(self, tx: Tx) -> None:
+        return None
+
     def close(self) -> None:
         self._closed = True
         for answer in self._offers.values():

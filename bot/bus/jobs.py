@@ -9,25 +9,29 @@ import time
 from collections.abc import Collection
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from functools import cache
+from importlib import import_module
+from typing import Any, TypeVar, cast
 
-from sqlalchemy import Row, bindparam, func, select, text, tuple_
+from sqlalchemy import Executable, Row, bindparam, func, select, tuple_
 
 from bot.bus.queue import Offer
 from bot.domain.chat import Address
 from bot.domain.work import Work
 from bot.store import locks
-from bot.store.database import announce_work, once_committed
+from bot.store.database import announce_work, offer_posted, once_committed
 from bot.store.schema import Tx, dump, load
-from bot.store.tables import jobs
+from bot.store.tables import jobs, seen
 
 INBOX = "in"
 OUTBOX = "out"
 
 W = TypeVar("W", bound=Work)
+Claim = tuple[int, int]
 
 acting_for: ContextVar[str] = ContextVar("acting_for", default="")  # the `person` of the job in hand
-finished: ContextVar[set[int] | None] = ContextVar("finished", default=None)  # what its worker need not remove
+# For the worker, by claim: the next stage that a handler has made of its job, or None if it has finished the job.
+left_by_handlers: ContextVar["dict[Claim, Job | None] | None"] = ContextVar("left_by_handlers", default=None)
 
 
 class LostClaim(Exception):
@@ -48,6 +52,10 @@ class Job:
     stopped: bool  # a person stopped it; the handler is called once more, to tidy up
     person: str = ""  # whose message led to it. It decides whose turn is next, and grants nothing
 
+    @property
+    def claim(self) -> Claim:
+        return self.id, self.claims
+
     def holds(self, kind: type[Work]) -> bool:
         return self.kind == kind.KIND
 
@@ -63,16 +71,11 @@ _CLAIM = (
     .values(worker=bindparam("taker"), claims=jobs.c.claims + 1, attempts=jobs.c.attempts + 1)
     .returning(jobs)
 )
-_RESUME = (
-    jobs.update()
-    .where(jobs.c.id.in_(bindparam("ids", expanding=True)), jobs.c.worker == bindparam("taker"), jobs.c.attempts == 0)
-    .values(attempts=1)
-    .returning(jobs)
-)
 _IS_HELD = (jobs.c.id == bindparam("job"), jobs.c.claims == bindparam("claim"), jobs.c.worker.is_not(None))
 _INSERT = jobs.insert()
 _IS_IN_PLACE = (*_IS_HELD, jobs.c.conversation == bindparam("place"))
 _UPDATE = jobs.update().where(*_IS_IN_PLACE)
+_KEEP = _UPDATE.returning(jobs)
 _FINISH = jobs.delete().where(*_IS_IN_PLACE)
 _HOLD = select(jobs.c.stopped).where(*_IS_IN_PLACE).with_for_update()  # a takeover takes no other lock
 _RELEASE = jobs.update().where(*_IS_HELD)
@@ -86,7 +89,6 @@ _PLACE = select(jobs.c.conversation).where(*_IS_HELD)
 _HEADS = select(jobs).where(jobs.c.conversation.in_(bindparam("keys", expanding=True)), jobs.c.head)
 _HEADS = _HEADS.filter_by(lane=bindparam("lane"), kind=bindparam("kind"))
 _STOPPED = select(jobs.c.id).where(jobs.c.worker == bindparam("worker"), jobs.c.stopped)
-_SEE = text("INSERT INTO seen (key, at) VALUES (:key, :at) ON CONFLICT DO NOTHING RETURNING key")
 
 
 def post(tx: Tx, address: Address, lane: str, work: Work, *, due: float = 0, person: str = "") -> None:
@@ -95,20 +97,17 @@ def post(tx: Tx, address: Address, lane: str, work: Work, *, due: float = 0, per
     place = {"route": address.route, "conversation": address.key, "lane": lane, "person": person or acting_for.get()}
     tx.execute(_INSERT, {**place, "kind": work.KIND, "payload": dump(work), "created_at": time.time(), "due": due})
     if tx.dialect.name == "sqlite":  # on Postgres, its ticket wakes the workers
-        announce_work(tx)
+        offer_posted(tx)
 
 
 def first_sight(tx: Tx, key: str) -> bool:
-    return tx.scalar(_SEE, {"key": key, "at": time.time()}) is not None
+    return bool(first_sights(tx, [key]))
 
 
 def first_sights(tx: Tx, keys: Collection[str]) -> set[str]:
     """`first_sight` for many, in one round trip."""
-    if len(keys) < 2:
-        return {key for key in keys if first_sight(tx, key)}
-    named = {f"key{number}": key for number, key in enumerate(sorted(keys))}
-    rows = ", ".join(f"(:{name}, :at)" for name in named)
-    return set(tx.scalars(text(_SEE.text.replace("(:key, :at)", rows)), {**named, "at": time.time()}))
+    rows = [{"key": key, "at": time.time()} for key in sorted(keys)]
+    return set(tx.scalars(_insert_unseen(tx.dialect.name), rows)) if rows else set()
 
 
 def hold(tx: Tx, job: Job) -> bool:
@@ -131,15 +130,20 @@ def finish(tx: Tx, job: Job) -> None:
     locks.conversation(tx, job.address.key)
     if not tx.execute(_FINISH, _in_place(job)).rowcount:
         raise LostClaim
-    if (known := finished.get()) is not None:
-        once_committed(tx, lambda: known.add(job.id))
+    if (left := left_by_handlers.get()) is not None:
+        once_committed(tx, lambda: left.update({job.claim: None}))
 
 
 def become(tx: Tx, job: Job, work: Work, *, due: float = 0) -> None:
     """Turn into the next stage of the work, keeping the place in the lane. The handler should then return."""
-    # What is due at once stays with its worker, which saves a trip through the queue: see `resume`.
-    holder = {"worker": None} if due else {"claims": job.claims + 1}
-    _change(tx, job, kind=work.KIND, payload=dump(work), due=due, attempts=0, **holder)
+    stage = {"kind": work.KIND, "payload": dump(work), "due": due}
+    if due or (left := left_by_handlers.get()) is None:
+        return _change(tx, job, **stage, attempts=0, worker=None)
+    # What is due at once stays with its worker, which saves a trip through the queue.
+    locks.conversation(tx, job.address.key)
+    if not (row := tx.execute(_KEEP, {**_in_place(job), **stage, "attempts": 1, "claims": job.claims + 1}).first()):
+        raise LostClaim
+    return once_committed(tx, lambda: left.update({job.claim: _job(row)}))
 
 
 def note(tx: Tx, job: Job, work: Work) -> None:
@@ -187,16 +191,11 @@ def claim(tx: Tx, worker: str, offers: Collection[Offer]) -> list[Job]:
     return sorted(map(_job, tx.execute(_CLAIM, {**wanted, "taker": worker})), key=lambda job: job.id)
 
 
-def resume(tx: Tx, worker: str, ended: Collection[int]) -> list[Job]:
-    """Those whose handlers made them `become` something that is due."""
-    return list(map(_job, tx.execute(_RESUME, {"ids": list(ended), "taker": worker}))) if ended else []
-
-
 def drop(tx: Tx, ended: Collection[Job]) -> set[int]:
     """Remove those that are still ours, and return their ids. The caller has locked their conversations."""
     if not ended:
         return set()
-    held = {"ids": [job.id for job in ended], "held": [(job.id, job.claims) for job in ended]}
+    held = {"ids": [job.id for job in ended], "held": [job.claim for job in ended]}
     dropped = tx.execute(_DROP, held).all()
     # A chat that has moved is locked only now, so its lanes' heads are found again, as after the move.
     if moved := {row.conversation for row in dropped} - {job.address.key for job in ended}:
@@ -215,6 +214,12 @@ def release_others(tx: Tx, worker: str, running: Collection[int]) -> None:
 
 def stopped_ids(tx: Tx, worker: str) -> set[int]:
     return set(tx.scalars(_STOPPED, {"worker": worker}))
+
+
+@cache
+def _insert_unseen(dialect: str) -> Executable:
+    insert = import_module(f"sqlalchemy.dialects.{dialect}").insert(seen)
+    return cast(Executable, insert.on_conflict_do_nothing().returning(seen.c.key))
 
 
 def _lock_conversations(tx: Tx, ids: Collection[int]) -> None:

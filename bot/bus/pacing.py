@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 
 from bot.bus import serving
 from bot.store import rates
+from bot.store.changes import OutsideChanges
 from bot.store.database import Database, StoreTrouble
 from bot.store.rates import Use
 
@@ -102,10 +103,12 @@ class Pace:
 
     async def follow(self, database: Database, route: str) -> None:
         """Until cancelled."""
+        changes = OutsideChanges(database)
         while True:
             await asyncio.sleep(EXCHANGE_SECONDS)
-            with suppress(StoreTrouble):
-                await self.exchange(database, route)
+            if changes.possible() or self._untold or self.workers > 1:
+                with suppress(StoreTrouble):
+                    await self.exchange(database, route)
 
     def _learn(self, uses: Mapping[str, Use], told: Mapping[str, int]) -> None:
         for chat, use in uses.items():

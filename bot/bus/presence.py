@@ -19,6 +19,7 @@ from sqlalchemy import BigInteger, Row, func, literal, select, text
 from bot.bus.channel import Channel, Reception
 from bot.domain.waiting import cancel
 from bot.store import locks
+from bot.store.changes import OutsideChanges
 from bot.store.database import Database, StoreTrouble
 from bot.store.schema import Tx
 from bot.store.tables import duties, jobs, workers
@@ -52,7 +53,8 @@ class Presence:
         except OSError as error:
             raise StoreTrouble("store.no_folder", path=str(self._folder), reason=error.strerror) from None
         self._duties: frozenset[str] = frozenset()
-        self._known = False
+        self._known = self._alone = False
+        self._changes = OutsideChanges(database)
         self._last_beat = self._next_beat = float("-inf")
 
     def has(self, duty: str) -> bool:
@@ -61,12 +63,13 @@ class Presence:
 
     def hurry(self) -> None:
         """Don't skip the next beat."""
-        self._next_beat = float("-inf")
+        self._next_beat, self._alone = float("-inf"), False
 
     async def beat_if_due(self) -> None:
         if time.monotonic() >= self._next_beat:
             self._next_beat = time.monotonic() + HEARTBEAT_SECONDS
-            await self._database.do(self.beat)
+            if self._changes.possible() or not self._alone or self.wanted != self._duties:
+                await self._database.do(self.beat)
 
     async def beat_now(self) -> None:
         try:
@@ -89,7 +92,7 @@ class Presence:
             row = {"id": self.id, "heartbeat": self.heartbeat, "machine": _machine(), "standing": self.standing}
             tx.execute(workers.insert(), row)
         self._share_duties(tx)
-        self._known, self._last_beat = True, time.monotonic()
+        self._known, self._alone, self._last_beat = True, alive == [ours], time.monotonic()
 
     def leave(self, tx: Tx) -> None:
         for worker in tx.execute(select(workers).filter_by(id=self.id)).all():

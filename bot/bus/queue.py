@@ -1,6 +1,7 @@
 """How a worker learns which jobs it may start: from the table itself on SQLite, from `engine.py` on Postgres."""
 
 import heapq
+import math
 import time
 from collections.abc import Collection, Generator
 from contextlib import ExitStack
@@ -8,6 +9,7 @@ from typing import NamedTuple, Protocol
 
 from sqlalchemy import bindparam, select, true, tuple_
 
+from bot.store import engines
 from bot.store.schema import Tx
 from bot.store.tables import jobs
 
@@ -27,12 +29,20 @@ class Offer(NamedTuple):
     ticket: int | None
 
 
+class Lull(NamedTuple):
+    """No job is offered before this time, unless the database is written to."""
+
+    until: float
+    version: engines.Version
+
+
 Offers = Generator[Offer, None, None]
 
 _FREE = select(*(jobs.c[name] for name in Offer._fields)).where(jobs.c.worker.is_(None), jobs.c.head == true())
 _DUE = _FREE.add_columns(jobs.c.due).where(jobs.c.due <= bindparam("now"))
 # A job that had a time goes before those that had none, or a steady backlog would keep it waiting for ever.
 _DUE_ON_ROUTE = _DUE.where(jobs.c.route == bindparam("route")).order_by(jobs.c.due.desc(), jobs.c.id)
+_NEXT_DUE = _FREE.with_only_columns(jobs.c.due).where(jobs.c.route == bindparam("route")).order_by(jobs.c.due).limit(1)
 
 
 class Queue(Protocol):
@@ -44,6 +54,9 @@ class Queue(Protocol):
 
     def answered(self, offers: Collection[Offer]) -> None:
         """These have been claimed, or found void."""
+
+    def lull(self, tx: Tx) -> Lull | None:
+        """None if it can't tell."""
 
     def close(self) -> None:
         """Leave the rest to other workers."""
@@ -66,6 +79,10 @@ class Embedded:
 
     def answered(self, offers: Collection[Offer]) -> None:
         pass
+
+    def lull(self, tx: Tx) -> Lull | None:
+        times = [due for route in self._routes for due in tx.scalars(_NEXT_DUE, {"route": route})]
+        return Lull(min(times, default=math.inf), engines.version(tx))
 
     def close(self) -> None:
         pass

@@ -2,23 +2,26 @@
 
 import asyncio
 import contextlib
+import contextvars
 import logging
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
+from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
 from bot.bus import jobs, queue
-from bot.bus.jobs import Job, LostClaim
+from bot.bus.jobs import Claim, Job, LostClaim
 from bot.bus.presence import Presence
-from bot.bus.queue import Lane, Offer, Queue
+from bot.bus.queue import Lane, Lull, Offer, Queue
 from bot.domain.problem import Problem
 from bot.domain.waiting import wait_until_set
 from bot.domain.work import Work
 from bot.i18n.texts import ENGLISH
 from bot.store import locks
-from bot.store.database import Database, StoreTrouble
+from bot.store.changes import TRUSTED_SECONDS
+from bot.store.database import Database, StoreTrouble, announce_work, if_rolled_back, once_committed
 from bot.store.schema import Tx
 from bot.telemetry import logs, metrics, tracing
 
@@ -42,6 +45,7 @@ class Exchange(NamedTuple):
     claimed: list[Job]
     stopped: set[int]
     pause: float  # until the next one, unless something wakes the worker
+    lull: Lull | None = None
 
 
 class FairShares:
@@ -77,9 +81,12 @@ class Worker:
         self._handlers = {kind.KIND: (kind, handler) for kind, handler in handlers.items()}
         self._running: dict[Lane, tuple[Job, asyncio.Task[None]]] = {}
         self._ended: list[Ending] = []
-        self._finished: set[int] = set()  # those that their handlers have removed
+        self._held: dict[Lane, Job] = {}  # from the claim until it is handed in; only transactions touch this
+        self._left: dict[Claim, Job | None] = {}  # see `jobs.left_by_handlers`
+        self._lull: Lull | None = None
         self._last_lanes: set[Lane] | None = None  # while draining, the only ones still served
-        self._idle = self._in_doubt = False
+        self._idle = self._leaving = False
+        self._in_doubt = True  # until the database is known to agree with `_held`
         self._turned_at = time.monotonic()
         self._wake = asyncio.Event()
         database.on_new_work = self._wake.set
@@ -96,6 +103,8 @@ class Worker:
     async def run(self) -> None:
         """Work until cancelled. Whatever is then unfinished is left for another worker, or the next start."""
         serving = asyncio.create_task(self._queue.run())
+        soon = partial(asyncio.get_running_loop().call_soon_threadsafe, context=contextvars.copy_context())
+        self._database.take_posted = partial(self._take_posted, soon)
         try:
             while True:
                 self._wake.clear()
@@ -105,7 +114,7 @@ class Worker:
                 pause = await self._look_for_work()
                 self._report_trouble()
                 self._turned_at, self._idle = time.monotonic(), not self._running and pause == queue.POLL_SECONDS
-                await wait_until_set(self._wake, pause)
+                await self._rest(pause)
                 await asyncio.sleep(0)  # a handler that woke us is about to end: one transaction serves both
         finally:
             await self.leave(serving)
@@ -125,6 +134,7 @@ class Worker:
             await asyncio.sleep(0.02)
 
     async def leave(self, *others: asyncio.Task[None]) -> None:
+        self._leaving = True
         tasks = [*others, *(task for _, task in self._running.values())]
         for task in tasks:
             task.cancel()
@@ -139,23 +149,32 @@ class Worker:
     def _has_room(self) -> bool:
         return len(self._running) < MOST_AT_ONCE
 
+    async def _rest(self, pause: float) -> None:
+        await wait_until_set(self._wake, pause)
+        while (lull := self._lull) and not self._wake.is_set():
+            with contextlib.suppress(StoreTrouble):  # the next look meets it too
+                await self.presence.beat_if_due()
+            is_over = time.time() >= lull.until or time.monotonic() - self._turned_at > TRUSTED_SECONDS
+            if is_over or self._database.version() != lull.version:
+                return
+            await wait_until_set(self._wake, pause)
+
     async def _look_for_work(self) -> float:
         """Returns how long to wait before looking again."""
+        self._lull = None
         try:
             await self.presence.beat_if_due()
             self._give_up_if_evicted()
-            running = {lane: job for lane, (job, _) in self._running.items()}
-            done = await self._database.do(self._exchange, self._ended[:BATCH], running, self._last_lanes)
+            done = await self._database.do(self._exchange, self._ended[:BATCH], self._last_lanes)
         except StoreTrouble:
-            self._in_doubt = True
             self.presence.hurry()
             await asyncio.sleep(RETRY_SECONDS)
             return queue.POLL_SECONDS
-        self._in_doubt = False
+        self._lull = done.lull
         self._queue.answered(done.answered)
         for ending in done.settled:
             self._ended.remove(ending)
-            self._finished.discard(ending[0].id)
+            self._left.pop(ending[0].claim, None)
         for job, task in self._running.values():
             if job.id in done.stopped and not job.stopped and not task.cancelling():
                 task.cancel()
@@ -171,31 +190,54 @@ class Worker:
                 if not task.cancelling():
                     task.cancel()
 
-    def _exchange(self, tx: Tx, ended: list[Ending], running: dict[Lane, Job], only: set[Lane] | None) -> Exchange:
+    def _exchange(self, tx: Tx, ended: list[Ending], only: set[Lane] | None) -> Exchange:
         """Hand in what has ended and take new jobs, except in conversations that are locked just now."""
-        free = locks.free_conversations(tx, {job.address.key for job, _ in ended if job.id not in self._finished})
-        settled = [(job, error) for job, error in ended if job.id in self._finished or job.address.key in free]
-        kept = self._settle(tx, [(job, error) for job, error in settled if job.id not in self._finished])
-        if self._in_doubt:
-            # A commit that failed on our side may have gone through, leaving claims that nobody works on.
-            unsettled = (job for job, error in list(self._ended) if (job, error) not in settled)
-            jobs.release_others(tx, self.presence.id, {job.id for job in (*running.values(), *unsettled)})
-        resumed = jobs.resume(tx, self.presence.id, kept)
-        chosen = self._choose(tx, running | {(job.address.key, job.lane): job for job in resumed}, only)
+        if_rolled_back(tx, partial(self._doubt, dict(self._held)))
+        finished = {job.id for job, _ in ended if self._left.get(job.claim, job) is None}
+        free = locks.free_conversations(tx, {job.address.key for job, _ in ended if job.id not in finished})
+        settled = [(job, error) for job, error in ended if job.id in finished or job.address.key in free]
+        kept = self._settle(tx, [(job, error) for job, error in settled if job.id not in finished])
+        for job, _ in settled:
+            del self._held[_lane(job)]
+        if kept or self._in_doubt:
+            # Nobody works on a next stage whose handler then failed, or on what a commit in doubt has claimed.
+            jobs.release_others(tx, self.presence.id, [job.id for job in self._held.values()])
+            self._in_doubt = False
+        stopped = jobs.stopped_ids(tx, self.presence.id) if self._held else set()
+        chosen = self._choose(tx, only)
         free = locks.free_conversations(tx, {offer.conversation for offer in chosen})
         answered = [offer for offer in chosen if offer.conversation in free]
-        claimed = resumed + jobs.claim(tx, self.presence.id, answered)
-        stopped = jobs.stopped_ids(tx, self.presence.id) if running else set()
+        claimed = self._claim(tx, answered)
         if BATCH in (len(settled), len(answered)):
             return Exchange(settled, answered, claimed, stopped, 0)
         put_off = len(settled) < len(ended) or len(answered) < len(chosen)
-        return Exchange(settled, answered, claimed, stopped, BUSY_SECONDS if put_off else queue.POLL_SECONDS)
+        lull = None if self._held or chosen or put_off else self._queue.lull(tx)
+        return Exchange(settled, answered, claimed, stopped, BUSY_SECONDS if put_off else queue.POLL_SECONDS, lull)
 
-    def _choose(self, tx: Tx, running: dict[Lane, Job], only: set[Lane] | None) -> list[Offer]:
-        shares = FairShares(running.values())
+    def _take_posted(self, soon: Callable[..., object], tx: Tx) -> None:
+        """Only while there is room for everyone. Otherwise the next exchange decides."""
+        if self._in_doubt or self._leaving or self._last_lanes is not None or len(self._held) >= CROWD:
+            return announce_work(tx)
+        if_rolled_back(tx, partial(self._doubt, dict(self._held)))
+        claimed = self._claim(tx, self._choose(tx, None))
+        for job in claimed:
+            once_committed(tx, partial(soon, self._start, job))
+        return announce_work(tx) if len(claimed) == BATCH else None
+
+    def _claim(self, tx: Tx, offers: list[Offer]) -> list[Job]:
+        claimed = jobs.claim(tx, self.presence.id, offers)
+        self._held |= {_lane(job): job for job in claimed}
+        return claimed
+
+    def _doubt(self, held_before: dict[Lane, Job]) -> None:
+        """A commit that failed on our side may have gone through."""
+        self._held, self._in_doubt = held_before, True
+
+    def _choose(self, tx: Tx, only: set[Lane] | None) -> list[Offer]:
+        held, shares = self._held, FairShares(self._held.values())
         with contextlib.closing(self._queue.offers(tx) if only is None else queue.offers_in(tx, only)) as offers:
-            welcome = (each for each in offers if (each.conversation, each.lane) not in running and shares.grant(each))
-            return list(islice(welcome, min(BATCH, max(MOST_AT_ONCE - len(running), 0))))
+            welcome = (each for each in offers if (each.conversation, each.lane) not in held and shares.grant(each))
+            return list(islice(welcome, min(BATCH, max(MOST_AT_ONCE - len(held), 0))))
 
     def _settle(self, tx: Tx, ended: list[Ending]) -> set[int]:
         """Returns the ids of those that it did not remove."""
@@ -224,15 +266,21 @@ class Worker:
         self.presence.leave(tx)
 
     def _start(self, job: Job) -> None:
-        lane, began = (job.address.key, job.lane), time.monotonic()
+        if self._leaving:  # signing off frees it
+            return
+        lane, began = _lane(job), time.monotonic()
 
         def ended(task: asyncio.Task[None]) -> None:
             error = asyncio.CancelledError() if task.cancelled() else task.exception()
             metrics.count("jobs", kind=job.kind, outcome=_outcome(error))
             metrics.observe("job_seconds", time.monotonic() - began, kind=job.kind)
             del self._running[lane]
-            self._ended.append((job, error))
-            self._wake.set()
+            if not error and (next_stage := self._left.get(job.claim)):
+                del self._left[job.claim]
+                self._start(next_stage)
+            else:
+                self._ended.append((job, error))
+                self._wake.set()
 
         task = asyncio.create_task(self._handle(job))
         task.add_done_callback(ended)
@@ -241,12 +289,12 @@ class Worker:
 
     def _keep_serving(self, job: Job) -> None:
         if self._last_lanes is not None:
-            self._last_lanes |= {(job.address.key, job.lane), (job.address.key, jobs.OUTBOX)}
+            self._last_lanes |= {_lane(job), (job.address.key, jobs.OUTBOX)}
 
     async def _handle(self, job: Job) -> None:
         about: dict[str, str | int] = {"job": job.id, "conversation": job.address.key, "attempt": job.attempts}
         jobs.acting_for.set(job.person)
-        jobs.finished.set(self._finished)
+        jobs.left_by_handlers.set(self._left)
         locks.conversation_in_hand.set(job.address.key)
         logs.about.set(about)
         try:
@@ -268,6 +316,10 @@ class Worker:
             log.error("%s", ENGLISH.tell_plain(self.trouble))
         elif before and not self.trouble:
             log.info("The database works again")
+
+
+def _lane(job: Job) -> Lane:
+    return job.address.key, job.lane
 
 
 def _outcome(error: BaseException | None) -> str:

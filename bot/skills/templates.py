@@ -1,5 +1,6 @@
 """Rendering prompts, in Jinja2's sandbox. A file in the workspace's `templates/` replaces the built-in one."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +19,12 @@ class Templates:
         )
 
     def render(self, name: str, /, **values: Any) -> str:
+        return self.render_each(name, [values])[0]
+
+    def render_each(self, name: str, variants: Iterable[dict[str, Any]]) -> list[str]:
         try:
-            return self._environment.get_template(name).render(values).strip()
+            template = self._environment.get_template(name)
+            return [template.render(values).strip() for values in variants]
         except Problem:
             raise
         except Exception as error:  # a template can raise anything that Python can

@@ -7,10 +7,11 @@ import asyncio
 import contextlib
 import contextvars
 import os
+import sqlite3
+import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -18,6 +19,7 @@ from sqlalchemy.exc import DBAPIError
 
 from bot.store import engines, locks
 from bot.store.engines import StoreTrouble as StoreTrouble
+from bot.store.group_commit import Line, Transaction
 from bot.store.quick_read import FILE_NAME as FILE_NAME
 from bot.store.schema import Tx
 from bot.store.upgrade import bring_up_to_date, is_blank
@@ -37,6 +39,7 @@ class Database:
         self.state_dir = state_dir
         self.shared = bool(url)  # whether other machines may use it too
         self.on_new_work: Callable[[], None] = lambda: None
+        self.take_posted: Callable[[Tx], None] = announce_work  # ends a transaction that has called `offer_posted`
         self.trouble: StoreTrouble | None = None
         try:
             state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -47,6 +50,7 @@ class Database:
         self._troubled_until = 0.0
         self._patient = False
         self._threads = ThreadPoolExecutor(POSTGRES_CONNECTIONS if url else 1, "database")
+        self._line, self._in_use = Line(self._transact_alone), threading.Lock()  # on SQLite
         try:
             if not restoring:
                 self._refuse_if_lost()
@@ -60,18 +64,36 @@ class Database:
 
         On Postgres `work` may be rolled back and called again, so what it does outside the database must bear that.
         """
-        result, new_work = await self._in_thread(partial(self._transact, work, args, kwargs))
+
+        def announcing(tx: Tx) -> tuple[T, bool]:
+            result = work(tx, *args, **kwargs)
+            if tx.info.pop("posted", False):
+                self.take_posted(tx)
+            return result, tx.info.pop("new_work", False)
+
+        result, new_work = await self._wait_for(self._submit(announcing, writes=True))
         if new_work:  # a cancelled caller's is found by the worker's next poll
             self.on_new_work()
         return result
 
     async def read(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """For `work` that writes nothing. It waits for no lock, and each query sees what is committed by then."""
-        return (await self._in_thread(partial(self._transact, work, args, kwargs, writes=False)))[0]
+        return await self._wait_for(self._submit(lambda tx: work(tx, *args, **kwargs), writes=False))
 
     def blocking(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """`do` for code that has no event loop."""
-        return self._threads.submit(self._transact, work, args, kwargs).result()[0]
+        return contextvars.Context().run(self._submit, lambda tx: work(tx, *args, **kwargs), writes=True).result()
+
+    def version(self) -> engines.Version | None:
+        """None on Postgres, and whenever SQLite can't tell at once."""
+        if self.shared or self.trouble or not self._in_use.acquire(blocking=False):
+            return None
+        try:
+            return engines.version(self._idle[-1])
+        except (IndexError, sqlite3.Error):
+            return None
+        finally:
+            self._in_use.release()
 
     @contextlib.contextmanager
     def frozen_view(self) -> Iterator[Tx]:
@@ -112,8 +134,13 @@ class Database:
             place = engines.place(self._engine)
             raise StoreTrouble("store.lost", place=place, path=str(self.state_dir), found=", ".join(found))
 
-    async def _in_thread(self, call: Callable[[], T]) -> T:
-        future = self._threads.submit(contextvars.copy_context().run, call)
+    def _submit(self, work: Callable[[Tx], T], *, writes: bool) -> Future[T]:
+        if self.shared:
+            return self._threads.submit(contextvars.copy_context().run, self._transact, work, writes)
+        self._threads.submit(self._line.join(transaction := Transaction(work, writes)))
+        return transaction.outcome
+
+    async def _wait_for(self, future: Future[T]) -> T:
         try:
             return await asyncio.wrap_future(future)
         except asyncio.CancelledError:
@@ -122,14 +149,17 @@ class Database:
                     await asyncio.wrap_future(future)
             raise
 
-    def _transact(self, work: Callable[..., T], args: Any, kwargs: Any, *, writes: bool = True) -> tuple[T, bool]:
+    def _transact_alone(self, work: Callable[[Tx], T], writes: bool) -> T:
+        with self._in_use:
+            return self._transact(work, writes)
+
+    def _transact(self, work: Callable[[Tx], T], writes: bool) -> T:
         wanted = locks.at_first() if self.shared else set()
         may_repeat = not writes  # a read has no BEGIN at which to find that its connection is gone
         while True:
             try:
                 with self._connection(wanted, writes) as tx:
-                    result = work(tx, *args, **kwargs)
-                    new_work = tx.info.pop("new_work", False)
+                    result = work(tx)
                     tx.commit()
             except locks.OutOfOrder:
                 continue
@@ -146,7 +176,7 @@ class Database:
                 raise trouble from error
             if self.trouble and time.monotonic() >= self._troubled_until:
                 self.trouble = None
-            return result, new_work
+            return result
 
     @contextlib.contextmanager
     def _connection(self, wanted: set[locks.Lock], writes: bool) -> Iterator[Tx]:
@@ -231,3 +261,8 @@ def if_rolled_back(tx: Tx, undo: Callable[[], object]) -> None:
 def announce_work(tx: Tx) -> None:
     """Wake this process's worker once the transaction has committed."""
     tx.info["new_work"] = True
+
+
+def offer_posted(tx: Tx) -> None:
+    """Let this process's worker claim new jobs in the transaction that posts them, which saves a commit."""
+    tx.info["posted"] = True

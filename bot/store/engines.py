@@ -5,6 +5,7 @@ import importlib.util
 import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from sqlalchemy import URL, Engine, create_engine, func, make_url, select
 from sqlalchemy.exc import ArgumentError, DataError, DBAPIError, IntegrityError, ProgrammingError
@@ -32,6 +33,19 @@ _TROUBLES = {
 
 class StoreTrouble(Problem):
     """The database can't be used now. The work is still owed."""
+
+
+class Version(NamedTuple):
+    """Each part changes whenever SQLite is written to: by another connection, or by this one."""
+
+    outside: tuple[object, int]  # connections count in their own ways
+    own: int
+
+
+def version(tx: Tx) -> Version:
+    driver = tx.connection.driver_connection
+    assert isinstance(driver, sqlite3.Connection)
+    return Version((driver, driver.execute("PRAGMA data_version").fetchone()[0]), driver.total_changes)
 
 
 def sqlite(file: Path) -> Engine:

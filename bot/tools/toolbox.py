@@ -6,13 +6,32 @@ A module of this package adds the tools that it declares, and those that its `as
 
 import importlib
 import pkgutil
+import time
 from collections.abc import Collection, Sequence
 from functools import cache
 from pathlib import Path
 from types import ModuleType
 
+from bot.config.schema import Config
 from bot.tools.context import Context, Services
 from bot.tools.tool import Tool
+
+USABLE_SECONDS = 10
+
+
+class _Usable:
+    """Looking for a tool's programs costs more than all the rest of a prompt, so the answers are kept for a while."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._known: dict[object, tuple[bool, float]] = {}
+
+    def __call__(self, tool: Tool) -> bool:
+        usable, until = self._known.get(tool.usable, (False, 0))
+        if time.monotonic() >= until:
+            usable = bool(tool.usable(self._config))
+            self._known[tool.usable] = usable, time.monotonic() + USABLE_SECONDS
+        return usable
 
 
 @cache
@@ -63,5 +82,5 @@ async def families(context: Context) -> dict[str, str]:
 
 
 async def _of_mode(context: Context) -> list[Tool]:
-    tools = (await every_tool(context.services)).values()
-    return [tool for tool in tools if tool.serves(context.turn) and tool.usable(context.services.config)]
+    tools, is_usable = (await every_tool(context.services)).values(), context.services.on_demand(_Usable)
+    return [tool for tool in tools if tool.serves(context.turn) and is_usable(tool)]

@@ -111,7 +111,7 @@ async def test_a_job_that_becomes_its_next_stage_keeps_its_place(crew, ending):
     first = crew.hire(work=work)
     await crew.do(post, 1, 3)
     await crew.settle()
-    assert calls == [(1, 1), (2, 1), (3, 1)] and not crew.failures
+    assert calls == [(1, 1), (2, 1 if ending == "returns" else 2), (3, 1)] and not crew.failures
 
 
 async def test_an_offer_is_claimed_once(crew):

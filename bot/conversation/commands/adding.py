@@ -24,6 +24,7 @@ from bot.domain.problem import Problem
 from bot.hosts.inventory import own_key
 from bot.i18n.texts import ENGLISH, Texts
 from bot.store import audit, config_file, locks, settings
+from bot.store.changes import OutsideChanges
 from bot.store.database import StoreTrouble
 from bot.store.schema import Tx
 
@@ -152,8 +153,11 @@ async def join(chat: ChatServices) -> set[str]:
 
 async def follow(chat: ChatServices, seen: set[str]) -> None:
     """Until cancelled, take up what is added through other workers."""
+    changes = OutsideChanges(chat.services.database)
     while True:
         await asyncio.sleep(POLL_SECONDS)
+        if not changes.possible():
+            continue
         with suppress(StoreTrouble):
             added = await chat.services.database.read(settings.get, _ADDED, {})
             await _add_here(chat, [wish for at, wish in added.items() if at not in seen])
