@@ -115,8 +115,12 @@ def doctor() -> None:
 def run() -> None:
     """Serve the configured chat platforms."""
     import gc
+    import importlib
+    import threading
 
     gc.disable()  # start-up makes almost no garbage, and collecting would take a tenth of its time
+    # Half of this import is reading certificates, which can go on beside the others.
+    threading.Thread(target=importlib.import_module, args=["aiohttp"]).start()
     config = current_config()
     from bot.cli.run import run
 
