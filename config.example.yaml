@@ -139,7 +139,7 @@ workspace: ./workspace              # plans go to <workspace>/plans; local comma
 #read_only:
 #  rules: [./rules]                 # more allow-list files or folders. Default: none
 #  http_hosts: [localhost, 127.0.0.1, "::1"]   # where `curl` may GET while planning
-#  hide: [~/.aws]                   # more local paths that no tool may read. Default: none
+#  hide: [~/.aws]                   # more paths that no tool may read, here or on a host; ~ is the bot's home. Default: none
 
 #retention:
 #  history_days: 365                # conversations

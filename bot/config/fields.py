@@ -10,7 +10,7 @@ from bot.config.names import host_name, variable_name, variable_value
 
 
 def _beside_config(path: Path, info: ValidationInfo) -> Path:
-    return ((info.context or {}).get("folder", Path.cwd()) / path.expanduser()).resolve()  # type: ignore[no-any-return]
+    return ((info.context or {}).get("folder", Path.cwd()) / path.expanduser()).absolute()  # type: ignore[no-any-return]
 
 
 def _word(value: Any) -> Any:
@@ -39,7 +39,8 @@ def shaped(pattern: str, fault: str) -> AfterValidator:
 NO_HANDLES = "Handles can change; write to the bot to learn your id"
 Word = BeforeValidator(_word)
 OneOrMore = BeforeValidator(_as_list)
-FilePath = Annotated[Path, AfterValidator(_beside_config)]
+PathOnAnyHost = Annotated[Path, AfterValidator(_beside_config)]  # this machine's links say nothing about another's
+FilePath = Annotated[PathOnAnyHost, AfterValidator(lambda path: path.resolve())]
 Listen = Annotated[str, shaped(r".+:\d{1,5}", "{!r} is not an address and port such as 127.0.0.1:3000")]
 Url = Annotated[str, shaped(r"https?://\S+", "it must be a URL that starts with http:// or https://")]
 Token = Annotated[str, AfterValidator(str.strip), Field(repr=False)]

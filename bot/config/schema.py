@@ -17,6 +17,7 @@ from bot.config.fields import (
     FilePath,
     HostName,
     Listen,
+    PathOnAnyHost,
     Permission,
     Positive,
     Section,
@@ -99,7 +100,7 @@ class Limits(Section):
 class ReadOnly(Section):
     rules: tuple[FilePath, ...] = ()  # more allow-list files or folders
     http_hosts: Words = ("localhost", "127.0.0.1", "::1")  # where `curl` may GET
-    hide: tuple[FilePath, ...] = ()  # more local paths that no tool may read
+    hide: tuple[PathOnAnyHost, ...] = ()  # more paths that no tool may read, here or on a host
 
 
 class Retention(Section):

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from bot.domain.problem import Problem
 from bot.hosts.commands import Capture, Command, Outcome, check_command
 from bot.hosts.files.disk import CHUNK, DAMAGED, Access, Content, Disk, FileInfo
+from bot.hosts.files.hidden import HiddenPaths
 
 LOCAL = ""  # this machine's name
 
@@ -56,6 +57,7 @@ class Host(ABC):
     """Every expected failure is a Problem. An operation acts on the path that was checked, not the one given."""
 
     name: str
+    hidden = HiddenPaths()  # an SSH host's; on this machine, `_protected` covers them
     _disk: Disk
     _home = ""
 
@@ -89,7 +91,7 @@ class Host(ABC):
             absolute = await self._well_formed(path)
             seen = await self._disk.glance(absolute)
             real = absolute if seen else await self._locate(absolute, follow)
-            if await self._protected([real], seen):
+            if await self._out_of_reach([real], seen):
                 raise Problem("hosts.protected", path=self.shown(path))
             if seen:
                 return Place(path, real, seen if seen.path == real else None, has_folder=True)
@@ -103,8 +105,13 @@ class Host(ABC):
             if (folder := _existing(await self.find(path))).kind != "folder":
                 raise NotADirectoryError
             found = await self._disk.entries(folder.path)
-            hidden = await self._protected([entry.path for entry in found])
+            hidden = await self._out_of_reach([entry.path for entry in found])
             return sorted((entry for entry in found if entry.path not in hidden), key=lambda entry: entry.path)
+
+    async def hidden_paths(self) -> list[str]:
+        """What `hidden` names, and where that leads here."""
+        with self._explained("/"):
+            return await self.hidden.on(self._disk)
 
     def regular(self, place: Place) -> FileInfo:
         """Refuses all but a regular file."""
@@ -176,6 +183,9 @@ class Host(ABC):
 
         `seen` describes the first of them, or its folder.
         """
+
+    async def _out_of_reach(self, paths: list[str], seen: FileInfo | None = None) -> set[str]:
+        return await self.hidden.among(self._disk, paths) | await self._protected(paths, seen)
 
     async def _absolute(self, path: str) -> str:
         """A relative path starts at the account's home."""

@@ -147,10 +147,10 @@ async def _changing(given: GitChange, context: Context) -> Effect:
             preview = [given.message.strip(), "", *given.paths]
         else:
             altered = touched = preview = (await _course(given, repository))[1]
-    hidden = context.services.inventory.protected
+    hidden = [*map(str, context.services.inventory.protected), *await repository.host.hidden_paths()]
     for path in touched:
         if any(map(PurePath(path).is_relative_to, hidden)):
-            await repository.host.stat(path)  # refuses the bot's own files, on its own machine
+            await repository.host.stat(path)  # refuses what is hidden on that host
     key = {"commit": "code.commit", "checkout": "code.checkout", "new_branch": "code.new_branch"}[given.action]
     summary = Phrase(key, ref=given.ref, path=places[0])
     # Following links costs a round trip for each on a host, and matters only here.

@@ -10,6 +10,7 @@ from bot.config.names import spellings
 from bot.config.schema import Config, HostConfig
 from bot.domain.host_names import host_ranges
 from bot.domain.problem import Problem
+from bot.hosts.files.hidden import HiddenPaths
 from bot.hosts.files.protection import Survey
 from bot.hosts.host import LOCAL, Host
 from bot.hosts.local import LocalHost
@@ -27,6 +28,7 @@ class Inventory:
         self._hosts: dict[str, SshHost] = {}
         self._spellings = spellings([*config.hosts, *config.groups])
         self._local = LocalHost(config, self._survey)
+        self._hide = list(dict.fromkeys(str(each) for path in config.read_only.hide for each in (path, path.resolve())))
         # Both are for a bot that has a database.
         self.machine = Machine()
         self.share_keys: Callable[[], None] = lambda: None
@@ -101,7 +103,7 @@ class Inventory:
     @asynccontextmanager
     async def visit(self, name: str) -> AsyncIterator[Host]:
         """The host, just reached on a connection that lasts only for the block."""
-        host = SshHost(name, self._config, self._survey, self.share_keys) if name else self._local
+        host = self._hiding(SshHost(name, self._config, self._survey, self.share_keys)) if name else self._local
         try:
             await host.resolve("/")
             yield host
@@ -138,7 +140,12 @@ class Inventory:
             name = alike[0]
         if name not in self._hosts:
             self._hosts[name] = SshHost(name, self._config, self._survey, self.share_keys)
-        return self._hosts[name]
+        return self._hiding(self._hosts[name])
+
+    def _hiding(self, host: SshHost) -> SshHost:
+        """Anew each time that a host is handed out, since a link there may have changed."""
+        host.hidden = HiddenPaths(self._hide)
+        return host
 
 
 def _private_keys(folder: Path) -> list[Path]:

@@ -67,11 +67,13 @@ class ReadOnlyShell:
         if abilities.level is Level.FILES_ONLY:
             raise Problem("sandbox.files_only", host=host.name)
         hidden = [str(path) for path in await asyncio.to_thread(lambda: self._inventory.protected)]
+        if abilities.level is Level.ENFORCED:  # its launcher follows links; bubblewrap can't mount over one
+            hidden = list(dict.fromkeys([*hidden, *host.hidden.named]))
         marker = _ReadyMarker(sink)
         writer = ScriptWriter(abilities, self._rules, hidden, marker.text, partial(self._may_sudo, host), strictly)
         script = await writer.write(command)
         if script.exposed:
-            await refuse_hidden_paths(host, command, script.exposed, hidden)
+            await refuse_hidden_paths(host, command, script.exposed, [*hidden, *await host.hidden_paths()])
         text = IN_ORDER + script.text if in_order else script.text
         outcome = await run_script(host, text, seconds=seconds, keep=keep, sink=marker.feed, env=env)
         return marker.checked(outcome)
