@@ -112,7 +112,7 @@ workspace: ./workspace              # plans go to <workspace>/plans; local comma
 
 # What Agent mode may do without a plan: always, ask or never. No value lets Plan or Ask mode change anything.
 #permissions:
-#  terminal: ask                    # a command, check or !command that is not known to be read-only
+#  terminal: ask                    # a local command that is not known to be read-only, and a change to a local file outside the workspace
 #  write: always                    # creating or editing a file in the workspace, and Git changes
 #  delete: ask                      # deleting or moving a path
 #  network: always                  # web search and fetch, screenshots, MCP
@@ -130,7 +130,7 @@ workspace: ./workspace              # plans go to <workspace>/plans; local comma
 #  parallel_hosts: 50               # hosts of a group that are worked on at once
 #  output_characters: 12000         # of one tool result that the model sees
 #  message_characters: 100000       # one incoming message
-#  messages_per_minute: 300         # from one person on Telegram or Slack
+#  messages_per_minute: 300         # from one person on Telegram, Slack or Matrix
 #  file_megabytes: 20               # a file that is edited or sent to the bot, and a command's kept output
 #  snapshot_megabytes: 50           # one file that is copied for undo
 #  task_tokens: 3000000             # one task, with its subagents
@@ -195,7 +195,7 @@ workspace: ./workspace              # plans go to <workspace>/plans; local comma
 #  clear_minutes: 10                # how long after a run to wait for "resolved"
 
 #telemetry:
-#  listen: 127.0.0.1:9100           # serves /health and /metrics. Default: off
+#  listen: 127.0.0.1:9464           # serves /health and /metrics. Default: off
 #  log_level: info                  # debug, info, warning or error
 #  log_format: text                 # or json
 #  otlp_url: http://127.0.0.1:4318  # where traces go, with the `tracing` extra

@@ -56,3 +56,17 @@ def test_the_example_lacks_no_key():
 def test_the_manual_gives_every_limit_with_its_default():
     manual = (ROOT / "docs/configuration.md").read_text()
     assert [name for name, value in Limits() if f"| `{name}` | {value:,} |" not in manual] == []
+
+
+def test_the_example_says_of_the_terminal_permission_what_the_manual_says():
+    comment = re.search(r"terminal: ask +# (.+)", SWITCHED_ON)[1]
+    assert f"| `terminal` | `ask` | {comment.capitalize()} |" in (ROOT / "docs/configuration.md").read_text()
+
+
+def test_the_example_limits_messages_on_every_platform():
+    comment = re.search(r"messages_per_minute: .+", SWITCHED_ON)[0]
+    assert [name for name in ("Telegram", "Slack", "Matrix") if name not in comment] == []
+
+
+def test_the_example_leaves_node_exporter_its_port():
+    assert yaml.safe_load(SWITCHED_ON)["telemetry"]["listen"] == "127.0.0.1:9464"
