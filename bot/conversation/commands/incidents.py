@@ -8,7 +8,7 @@ from bot.alerts.postmortem import postmortem
 from bot.bus import outbox, questions
 from bot.bus.questions import Question
 from bot.conversation.request import Request, in_transaction
-from bot.domain.chat import File
+from bot.domain.chat import TERMINAL, File
 from bot.domain.markdown import paragraphs
 from bot.domain.problem import Problem
 from bot.store import incidents
@@ -57,6 +57,8 @@ def _listing(request: Request) -> tuple[str, File | None]:
     texts, here, zone = request.texts, request.address, request.config.zone
     with request.database.frozen_view() as tx:
         listed = [each for each in incidents.recent(tx, MOST_IN_A_FILE) if _may_see(request, each)]
+        if not listed and here.platform == TERMINAL:  # it takes no alerts
+            return texts("alerts.none_yet"), None
         if not listed:
             setting = ":".join(filter(None, [here.platform, here.chat, here.thread * here.thread.isdigit()]))
             return texts("alerts.none", chat=setting), None

@@ -7,14 +7,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from prompt_toolkit.document import Document
 
+from bot.app import App
 from bot.channels.terminal.channel import TerminalChannel
 from bot.channels.terminal.editor import Commands
 from bot.channels.terminal.painting import Painter
 from bot.channels.terminal.piped import PlainScreen
 from bot.channels.terminal.seat import save_file, take_seat
 from bot.channels.terminal.text import unescaped
+from bot.config.load import load_config
 from bot.domain.chat import Address, Button, File, Kind, Outbound
 from bot.domain.markdown import code, escape, fence
+from tests.fakes.waiting import until
 
 HERE = Address("terminal", "me-1")
 CARD = Outbound(HERE, "Card", (Button("Run now", "q:0"), Button("Save", "q:1")), slot="q")
@@ -121,3 +124,19 @@ def test_a_saved_file_stays_in_its_folder_and_replaces_no_other(tmp_path):
 def test_commands_and_slugs_are_completed(typed, offered):
     completer = Commands(lambda: {"show": "", "plan": ""}, lambda name: ["move", "undo"] if name == "show" else [])
     assert [each.text for each in completer.get_completions(Document(typed), None)] == offered
+
+
+async def test_a_terminal_is_not_suggested_as_the_chat_for_alerts(bot):
+    with take_seat(bot.home / "state") as seat:
+        terminal = Rig(seat)
+        app = App(load_config(bot.configure(language="en")), [terminal.channel])
+        async with app.running():
+            await terminal.channel.listen(app.reception)
+            await terminal.channel.say("/incidents")
+            await until(lambda: "incident" in terminal.output.getvalue())
+    assert terminal.output.getvalue().strip() == "There has been no incident yet."
+
+
+async def test_a_platforms_chat_is_suggested_for_alerts(bot):
+    await bot.start()
+    assert "with the chat telegram:1 under" in (await bot.say("/incidents")).text
