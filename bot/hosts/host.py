@@ -174,6 +174,12 @@ class Host(ABC):
     async def close(self) -> None:  # noqa: B027
         """Drop the connection, if any. The next call opens a new one."""
 
+    def hold(self, purpose: str) -> None:  # noqa: B027
+        """Keep the connection, however long it is idle."""
+
+    def release(self, purpose: str) -> None:  # noqa: B027
+        """End that `hold`, if there is one."""
+
     @abstractmethod
     async def _run(self, command: Command) -> Outcome: ...
 

@@ -17,6 +17,7 @@ from bot.hosts.ssh.pool import Pool
 from bot.hosts.ssh.shell import Shell
 
 if TYPE_CHECKING:
+    from bot.hosts.ssh.login import Login
     from bot.hosts.ssh.sftp import Sftp
 
 T = TypeVar("T")
@@ -32,7 +33,7 @@ class RemoteDisk:
         self._pool, self._host = pool, host
         self._account_first = ShellDisk(shell.run, (False, True) if host.sudo else (False,), partial(feed, pool, shell))
         self._root_first = ShellDisk(shell.run, (True, False) if host.sudo else (False,))
-        self._sftp: Sftp | None = None
+        self._kept: tuple[Sftp, Login] | None = None
         self._has_sftp = True
         self._lock, self._turn = threading.Lock(), asyncio.Lock()
         self._uploads = asyncio.Semaphore(_MOST_UPLOADS)
@@ -118,7 +119,7 @@ class RemoteDisk:
                 yield chunk
 
         def work() -> None:
-            sftp = self._open()
+            sftp, _ = self._open()
             try:
                 self._use(sftp, lambda sftp: sftp.upload(path, content, pull(), like, keep, cancelled))
             finally:
@@ -132,9 +133,9 @@ class RemoteDisk:
 
     def _serve(self, work: Callable[["Sftp"], T]) -> T:
         with self._lock:  # a cancelled caller's thread may still be at work
-            if not self._sftp or self._sftp.channel.closed:
-                self._sftp = self._open()
-            return self._use(self._sftp, work)
+            if not self._kept or self._kept[0].channel.closed or not self._kept[1].alive:
+                self._kept = self._open()
+            return self._use(self._kept[0], work)
 
     def _use(self, sftp: "Sftp", work: Callable[["Sftp"], T]) -> T:
         try:
@@ -149,7 +150,7 @@ class RemoteDisk:
                 sftp.channel.close()
             raise ConnectionLost(self._pool.name) from error
 
-    def _open(self) -> "Sftp":
+    def _open(self) -> tuple["Sftp", "Login"]:
         from bot.hosts.ssh.sftp import Sftp
 
         try:
@@ -158,7 +159,7 @@ class RemoteDisk:
             raise _NoSftp("hosts.no_sftp", host=self._pool.name) from None
         channel.settimeout(2 * self._pool.seconds)
         try:
-            return Sftp(channel)
+            return Sftp(channel), login
         except Exception:  # a missing server program, or start-up files that print
             with suppress(Exception):
                 channel.close()

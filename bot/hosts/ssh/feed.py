@@ -26,6 +26,7 @@ async def feed(pool: Pool, shell: Shell, command: Command, chunks: AsyncIterator
     except ConnectionRefusedError:
         raise NoShell("hosts.no_shell", host=pool.name, reason="session refused") from None
     try:
+        pool.hold(channel)  # also while the source is slow
         channel.settimeout(_STALL_SECONDS)
         line = f"cd; echo {_MARK}; eval {quote(command.text)}\n"
         await pool.call(_send, channel, line.encode(errors="surrogateescape"))
@@ -37,6 +38,7 @@ async def feed(pool: Pool, shell: Shell, command: Command, chunks: AsyncIterator
         raise ConnectionLost(pool.name) from error
     finally:
         pool.start(channel.close)
+        pool.release(channel)
 
 
 def _send(channel: "Channel", data: bytes) -> bool:

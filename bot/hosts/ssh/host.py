@@ -36,7 +36,13 @@ class SshHost(Host):
 
     async def close(self) -> None:
         self._shell.end_idle()
-        await self._pool.call(self._pool.close)
+        await self._pool.close()
+
+    def hold(self, purpose: str) -> None:
+        self._pool.hold(purpose)
+
+    def release(self, purpose: str) -> None:
+        self._pool.release(purpose)
 
     async def _run(self, command: Command) -> Outcome:
         return await self._shell.run(command)

@@ -40,7 +40,7 @@ class KeptSession(Session):
         # In braces, a script that a lost connection cuts short is a syntax error.
         line = f"{{ {self._script}; }} </dev/null 9<&-; _status=$?; {self._marks('$_status')}\n"
         earlier, self._earlier = self._earlier, None
-        if earlier and self._take_over(earlier):
+        if earlier and earlier._login.alive and self._take_over(earlier):
             return line
         self._connect()
         return f"{data_script('hosts/ssh/kept_shell.sh')}{self._marks('$$')}\n{line}"

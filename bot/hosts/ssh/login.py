@@ -83,6 +83,10 @@ class Login:
             with suppress(*FAILURES):
                 close()
 
+    def close_soon(self) -> None:
+        """Does not block: it is no longer `alive`, and `_watch` does the rest."""
+        self._closed.set()
+
     def _reach(self, hop: Hop, env: dict[str, str]) -> None:
         """`ssh` offers the agent's keys before those in files, so what it reaches may take us a second connection."""
         offered: set[bytes] = set()

@@ -45,7 +45,8 @@ class Shell:
         except TimeoutError:
             raise Problem("hosts.busy", host=self._pool.name, limit=MOST_COMMANDS) from None
         try:
-            return await self._execute(self._session(command, await self._probe()), command)
+            with self._pool.in_use():
+                return await self._execute(self._session(command, await self._probe()), command)
         finally:
             self._slots.release()
 

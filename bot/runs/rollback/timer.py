@@ -128,6 +128,7 @@ async def start(
         f"hand_over {shlex.quote(unit)} {shlex.quote(commands)} {'sudo -n' if sudo else 'false'} ||\n"
         f"{{ {refusal if reboot_seconds else detached}; }}; wait_until_armed"
     )
+    host.hold(timer)  # a logout can end a detached timer, and after the step this may be the only way in
     if not (outcome := await host.run(_script(timer, work), seconds=WATCH_SECONDS, env=env)).ok:
         raise trouble(outcome)
 
@@ -137,6 +138,7 @@ async def disarm(host: Host, timer: str) -> Verdict:
     outcome = await host.run(_script(timer, "disarm"), seconds=2 * WATCH_SECONDS)
     if not (found := _ANSWER.search(outcome.stdout)):
         raise trouble(outcome)
+    host.release(timer)
     return Verdict(found[1] == b"fired", found[2] == b"0", found[3].decode(errors="replace"))
 
 
