@@ -56,7 +56,8 @@ def undo_tasks(history: Sequence[Run], run: Run) -> list[Task]:
     done = {each.task.source for each in entries if each.task.kind is Kind.COMMAND and each.progress is Progress.DONE}
     tasks = _reversals(reversed(_tried(run)))
     left = [task for task in tasks if task.source not in done or _goes_both_ways(task)]
-    return with_waits(undo_order(left if len(left) == len(tasks) else list(map(_asking_before_a_reload, left))), run)
+    backwards = left if len(left) == len(tasks) else list(map(_asking_before_a_reload, left))
+    return with_waits(undo_order(backwards, run.spec.tasks), run)
 
 
 def redo_tasks(run: Run) -> list[Task]:

@@ -47,6 +47,22 @@ async def test_undo_goes_back_wave_by_wave_and_waits_before_a_host_returns(rig, 
     assert counts(remote, "live") == [0] * 5 and "web1–web5: **undone**" in run.receipt
 
 
+async def test_a_later_stages_restart_finds_the_old_file_and_happens_out_of_the_pool(rig, remote):
+    hosts, log = "web1,web2", f">> {remote}/log"
+    out, back = f"echo out {log}", f"echo in {log}"
+    await rig.run(
+        replace(WRITE, host=hosts, waves="all"),
+        sh("true", "lb1"),
+        sh(out, hosts, via="lb1", undo=back),
+        sh(f"(cat {{{{host:dir}}}}/conf || echo old) {log}", hosts, reload=True),
+        sh(back, hosts, via="lb1", undo=out),
+    )
+    receipt = (await rig.undo()).receipt
+    assert (
+        lines(remote / "log") == ["out", "new", "in"] * 2 + ["out", "old", "in"] * 2 and "another reload" not in receipt
+    )
+
+
 async def test_a_file_step_with_an_unless_is_undone(rig, remote):
     await rig.run(replace(WRITE, unless="test -e {{host:dir}}/conf"))
     assert counts(remote, "conf") == [1] * 5

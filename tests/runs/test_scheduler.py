@@ -213,6 +213,62 @@ def test_a_pure_reload_waits_for_the_files_just_before_it_and_no_longer(steps, o
     assert [task.number for task in undo_of(*steps)] == order
 
 
+OUT = sh("./out {{host:name}}", "web", via="lb", undo="./in {{host:name}}")
+IN = sh(OUT.undo, "web", via="lb", undo=OUT.command)
+WRITE, RESTART, WAIT, ELSEWHERE = KINDS[2:]
+
+
+def fleet_undo(*steps, reached=None):
+    run = unstarted(compiled(*steps, **FLEET))
+    run = run.having(*(replace(entry, progress=Progress.DONE, tries=1) for entry in run.entries[:reached]))
+    return history.undo_tasks([], run)
+
+
+@pytest.mark.parametrize(
+    ("steps", "order"),
+    [
+        ([WRITE, ELSEWHERE, OUT, RESTART, WAIT, IN], [1, 6, 4, 5, 3]),
+        ([WRITE, OUT, RESTART, RESTART, IN], [1, 5, 3, 4, 2]),
+        ([WRITE, ELSEWHERE, replace(OUT, via=""), RESTART, replace(IN, via="")], [1, 5, 4, 3]),
+        ([OUT, WRITE, RESTART, IN], [4, 2, 3, 1]),
+        ([OUT, RESTART, IN], [3, 2, 1]),
+        ([WRITE, OUT, RESTART, replace(IN, undo="./other")], [4, 3, 2, 1]),
+        ([WRITE, OUT, KINDS[0], RESTART, IN], [5, 4, 3, 2, 1]),
+    ],
+)
+def test_a_restart_waits_for_its_file_together_with_the_steps_that_take_its_host_out_and_back(steps, order):
+    tasks = fleet_undo(*steps)
+    assert all([task.number for task in tasks if task.subject == name] == order for name in NAMES)
+    assert bool(early_reloads(tasks)) == (steps[0] is WRITE and order[-1] == 1)
+
+
+def test_a_host_whose_restart_failed_gets_its_file_and_is_back_before_the_next_leaves():
+    tasks = fleet_undo(WRITE, ELSEWHERE, OUT, RESTART, IN, reached=11)
+    assert [task.number for task in tasks[:6]] == [2, 1, 1, 1, 1, 1]
+    assert [(task.subject, task.number) for task in tasks[6:]] == [
+        ("h1", 4),
+        ("h1", 3),
+        ("h0", 5),
+        ("h0", 4),
+        ("h0", 3),
+    ]
+
+
+def test_a_proxys_reload_waits_for_what_a_rollout_wrote_there_or_is_pointed_out():
+    write, reload = replace(WRITE, via="lb"), replace(RESTART, host="lb")
+    assert [task.number for task in fleet_undo(write, reload)] == [1] * 5 + [2]
+    assert not early_reloads(fleet_undo(write, reload))
+    assert {
+        task.number for task in early_reloads(fleet_undo(replace(WRITE, host="lb"), replace(RESTART, via="lb")))
+    } == {2}
+
+
+def test_another_services_reload_does_not_hide_an_early_one():
+    other = sh("systemctl reload other", "a", reload=True)
+    assert [task.number for task in early_reloads(undo_of(FILE, other, sh("./a", "a", undo="./b"), RELOAD))] == [4]
+    assert not early_reloads(undo_of(FILE, other, FILE, RELOAD))
+
+
 def test_a_reload_that_could_not_wait_for_its_file_is_pointed_out():
     assert not early_reloads(undo_of(FILE, RELOAD))
     assert [task.number for task in early_reloads(undo_of(FILE, sh("./a", "a", undo="./b"), RELOAD))] == [3]
