@@ -79,8 +79,8 @@ def state(incident: Incident) -> str:
 
 
 def times(tx: Tx, incident: Incident, texts: Texts, zone: tzinfo) -> Markdown:
-    hours, minutes = divmod(max(1, round((incident.ended_at - incident.began_at) / 60)), 60)
-    length, name = f"{hours} h {minutes} min" if hours else f"{minutes} min", people.name_of(tx, incident.closed_by)
+    minutes = max(1, round((incident.ended_at - incident.began_at) / 60))
+    length, name = texts.length(60 * minutes), people.name_of(tx, incident.closed_by)
     began = datetime.fromtimestamp(incident.began_at, zone)
     return texts(f"alerts.time_{state(incident)}", began=began, length=length, name=name)
 

@@ -45,13 +45,11 @@ def next_three(cron: str, first: datetime) -> list[datetime]:
 
 def in_words(watch: Watch, first: datetime, texts: Texts) -> str:
     """A schedule is shown by its next times, which read well in any language."""
-    from babel import localedata
     from babel.dates import format_skeleton
 
     times = next_three(watch.cron, first) if watch.cron else [first]
-    locale = texts.language if localedata.exists(texts.language) else "en"
     skeleton = "yMMMEd" if times[-1].timestamp() - time.time() > _YEAR_MATTERS_SECONDS else "MMMEd"
-    days = groupby(times, lambda each: format_skeleton(skeleton, each.date(), locale=locale))
+    days = groupby(times, lambda each: format_skeleton(skeleton, each.date(), locale=texts.locale))
     named = "; ".join(f"{day} {', '.join(f'{each:%H:%M}' for each in of_day)}" for day, of_day in days)
     when = f"{named} ({getattr(first.tzinfo, 'key', None) or first.tzname()})"
     return texts.plain("watches.and_so_on", times=when) if watch.cron else when

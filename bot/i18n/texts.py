@@ -40,12 +40,29 @@ class Texts:
 
     def when(self, moment: datetime) -> str:
         """An exact date and time, with its zone."""
-        from babel import localedata
         from babel.dates import format_date
 
-        locale = self.language if localedata.exists(self.language) else FALLBACK
         zone = getattr(moment.tzinfo, "key", None) or moment.tzname()
-        return f"{format_date(moment.date(), 'medium', locale)} {moment:%H:%M} ({zone})"
+        return f"{format_date(moment.date(), 'medium', self.locale)} {moment:%H:%M} ({zone})"
+
+    def length(self, seconds: int) -> str:
+        """As in "1 hr 5 min". It has no last full stop, since the sentence may end there."""
+        from babel.units import format_unit
+
+        counts = {"hour": seconds // 3600, "minute": seconds // 60 % 60, "second": seconds % 60}
+        parts = (
+            format_unit(count, f"duration-{unit}", "short", locale=self.locale)
+            for unit, count in counts.items()
+            if count
+        )
+        return " ".join(parts).removesuffix(".")
+
+    @property
+    def locale(self) -> str:
+        """For Babel, which may not know the language."""
+        from babel import localedata
+
+        return self.language if localedata.exists(self.language) else FALLBACK
 
     @property
     def slash(self) -> str:

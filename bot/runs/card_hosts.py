@@ -6,6 +6,7 @@ from itertools import groupby
 from bot.domain.host_names import host_ranges
 from bot.domain.markdown import Markdown, code
 from bot.i18n.texts import Texts
+from bot.plans.format.fences import seconds_of
 from bot.plans.format.plan import ASK_AFTER_FIRST
 from bot.plans.stages import Stage
 from bot.runs.report import ranges
@@ -23,10 +24,10 @@ def stage_lines(stage: Stage, texts: Texts) -> list[str]:
         texts("rollouts.card_hosts", count=len(stage.hosts), hosts=host_ranges(stage.hosts, HOSTS_ROOM)),
         texts("rollouts.card_waves", sizes=sizes) if stage.waves[1:] else texts("rollouts.card_at_once"),
     ]
-    if stage.pause and stage.waves[1:]:
-        asks = stage.pause == ASK_AFTER_FIRST
-        time = f"{stage.pause}s" if stage.pause.isdigit() else stage.pause
-        lines.append(texts("rollouts.card_asks") if asks else texts("rollouts.card_pause", time=time))
+    if stage.pause == ASK_AFTER_FIRST and stage.waves[1:]:
+        lines.append(texts("rollouts.card_asks"))
+    elif stage.pause and stage.waves[1:]:
+        lines.append(texts("rollouts.card_pause", time=texts.length(seconds_of(stage.pause, 0))))
     return lines
 
 

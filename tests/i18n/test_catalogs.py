@@ -1,5 +1,6 @@
 import ast
 import re
+from datetime import UTC
 from pathlib import Path
 
 import pytest
@@ -9,8 +10,13 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 import bot
+from bot.alerts import messages
+from bot.domain.chat import Address
 from bot.i18n.catalog import all_entries, shipped
 from bot.i18n.texts import Texts, fixed_parts
+from bot.plans.stages import Stage
+from bot.runs.card_hosts import stage_lines
+from bot.store.incidents import Incident
 
 ENGLISH = all_entries("en")
 SOURCE = {file: file.read_text() for file in Path(bot.__file__).parent.rglob("*.py")}
@@ -83,3 +89,18 @@ def test_values_stay_text(value):
         tokens = MarkdownIt().enable(["strikethrough", "table"]).parseInline(Texts()(key, **{name: value}))[0].children
         assert "".join(token.content for token in tokens).endswith(value)
         assert {token.type for token in tokens} <= {"text", "code_inline"}
+
+
+@pytest.mark.parametrize(
+    ("language", "lasted", "pause"),
+    [
+        ("en", "26 hr 5 min", "1 min 30 sec"),
+        ("ru", "26 ч 5 мин", "1 мин 30 с"),
+        ("uk", "26 год 5 хв", "1 хв 30 с"),
+        ("de", "26 Std. 5 Min", "1 Min. 30 Sek"),
+    ],
+)
+def test_lengths_of_time_are_in_the_readers_language(language, lasted, pause):
+    incident = Incident(1, Address.parse("telegram:1"), 0, 0, "prod", ended_at=26 * 3600 + 310)
+    assert messages.times(None, incident, Texts(language), UTC).endswith(f" {lasted}.")
+    assert f" {pause}" in stage_lines(Stage("web", (1,), (("a",), ("b",)), "90"), Texts(language))[-1]
