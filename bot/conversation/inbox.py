@@ -50,7 +50,7 @@ class Inbox:
         self._database, self._config = chat.services.database, chat.services.config
         self._heard: dict[str, float] = {}
         self._saved: dict[str, float] = {}
-        self._seen: dict[str, tuple[str, str]] = {}
+        self._seen: dict[str, Contact] = {}
         # Across chats too, since a stop covers the go-aheads that came before it. SQLite keeps the order by itself.
         self._in_order = asyncio.Lock() if self._database.shared else contextlib.nullcontext()
         self._minute = 0
@@ -91,7 +91,7 @@ class Inbox:
         by_key: dict[str, Inbound] = {}
         for inbound in messages:
             by_key.setdefault(f"{inbound.address.platform}:{inbound.id}", inbound)
-        new, contacts = jobs.first_sights(tx, by_key), dict[str, Contact]()
+        new, contacts = jobs.first_sights(tx, by_key), list[tuple[str, Contact]]()
         turns = jobs.heads(tx, {inbound.address.key for inbound in messages}, jobs.INBOX, Turn)
         for inbound in (inbound for key, inbound in by_key.items() if key in new):
             once_committed(tx, partial(metrics.count, "messages_received", platform=inbound.address.platform))
@@ -99,7 +99,7 @@ class Inbox:
         if contacts:
             people.note(tx, contacts)
 
-    def _store(self, tx: Tx, inbound: Inbound, turn: Job | None, contacts: dict[str, Contact]) -> None:
+    def _store(self, tx: Tx, inbound: Inbound, turn: Job | None, contacts: list[tuple[str, Contact]]) -> None:
         """`turn` is the one at work in its conversation. What is new about the sender goes into `contacts`."""
         address, limits, word = inbound.address, self._config.limits, inbound.text.lower().strip(" .!?")
         if word == "help" or (
@@ -130,12 +130,11 @@ class Inbox:
             received = Received(**vars(inbound), steers=person.id if steers else "")
             jobs.post(tx, address, lane, received, person=inbound.sender.account)
 
-    def _note_person(self, tx: Tx, person: str, inbound: Inbound, contacts: dict[str, Contact]) -> None:
+    def _note_person(self, tx: Tx, person: str, inbound: Inbound, contacts: list[tuple[str, Contact]]) -> None:
         address = inbound.address
-        seen = inbound.sender.name, address.key if inbound.private and address.platform != TERMINAL else ""
+        seen = Contact(inbound.sender.name, address.key if inbound.private and address.platform != TERMINAL else "")
         if self._seen.get(person) != seen:
-            before = contacts.get(person, Contact())
-            contacts[person] = Contact(seen[0] or before.name, seen[1] or before.place)
+            contacts.append((person, seen))
             self._seen[person] = seen
             if_rolled_back(tx, partial(self._seen.pop, person, None))
 

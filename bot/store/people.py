@@ -1,6 +1,6 @@
 """What the bot has seen of each person: their name, and where to find them."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bot.store import settings
@@ -17,13 +17,13 @@ def get(tx: Tx, person: str) -> Contact:
     return load(Contact, settings.peek(tx, f"person:{person}", {}))
 
 
-def note(tx: Tx, seen: Mapping[str, Contact]) -> None:
-    """By person. What is blank stays as it was."""
-    stored, changed = settings.get_all(tx, [f"person:{person}" for person in seen]), {}
-    for person, contact in seen.items():
+def note(tx: Tx, seen: Sequence[tuple[str, Contact]]) -> None:
+    """Each with its person, oldest first. What is blank stays as it was."""
+    stored, changed = settings.get_all(tx, [f"person:{person}" for person, _ in seen]), {}
+    for person, contact in seen:
         known = load(Contact, stored.get(key := f"person:{person}", {}))
         if (now := Contact(" ".join(contact.name.split())[:60] or known.name, contact.place or known.place)) != known:
-            changed[key] = dump(now)
+            stored[key] = changed[key] = dump(now)
     settings.put_all(tx, changed)
 
 
