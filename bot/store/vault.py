@@ -11,6 +11,7 @@ import secrets
 import time
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from sqlalchemy import Column, Double, Integer, LargeBinary, Table, Text, select
@@ -47,6 +48,7 @@ _NONCE_BYTES = 12
 def enrol(tx: Tx, config: Config) -> dict[str, bytes]:
     """Store the keys that this worker can open under all of its secrets. If it can open none, it makes one."""
     locks.name(tx, keys.name)
+    _own_secret.cache_clear()  # the keys must go under what the file says now
     opened = _open_keys(tx, config) or {secrets.token_hex(8): secrets.token_bytes(32)}
     for opener, secret in _openers(config).items():
         tx.execute(keys.delete().where(keys.c.opener == opener, keys.c.key.in_(opened)))
@@ -122,8 +124,13 @@ def remove(tx: Tx, name: str, before: float = math.inf) -> None:
     tx.execute(vault.delete().where(vault.c.name == name, vault.c.stored_at < before))
 
 
+@cache
+def _own_secret(state_dir: Path) -> str:
+    return read_or_create(state_dir / "vault.key", secrets.token_hex(32))
+
+
 def _openers(config: Config) -> dict[str, bytes]:
-    own = read_or_create(config.state_dir / "vault.key", secrets.token_hex(32))
+    own = _own_secret(config.state_dir)
     found = {name: "\n".join(sorted(filter(None, part.tokens()))) for name, part in config.platforms.items()}
     found[f"state_dir {hashlib.sha256(own.encode()).hexdigest()[:16]}"] = own
     return {name: hashlib.sha256(f"vault\n{secret}".encode()).digest() for name, secret in found.items() if secret}
