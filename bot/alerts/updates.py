@@ -160,19 +160,22 @@ def _firing(tx: Tx, incident: Incident, among: tuple[int, ...]) -> list[StoredAl
 def _tell_news(tx: Tx, config: Config, incident: Incident, texts: Texts) -> Incident:
     """An edit rings no phone, so these get a line of their own."""
     now, place = time.time(), incident.place
-    about = {"number": incident.id, "title": messages.title_of(tx, incident, texts)}
+
+    def line(key: str) -> str:
+        return texts(key, number=incident.id, title=messages.title_of(tx, incident, texts))
+
     if not incident.firing:
         for question in questions.unanswered(tx, kind=QUESTION, topic=str(incident.id)):
             questions.close(tx, question)
     incident = _tell_outcome(tx, incident, texts, config.alerts.clear_minutes) if incident.ran else incident
     if incident.firing and not incident.told_firing:
-        offer(tx, place, incident, texts("alerts.again", **about))
+        offer(tx, place, incident, line("alerts.again"))
         return incidents.change(tx, incident, told_firing=True, quiet_until=now + FLAPPING_SECONDS)
     if incident.told_firing and not incident.firing:
         if now < incident.quiet_until:
             _look_again(tx, incident, incident.quiet_until)
             return incident
-        outbox.status(tx, place, texts("alerts.resolved", **about))
+        outbox.status(tx, place, line("alerts.resolved"))
         return incidents.change(tx, incident, told_firing=False)
     return incident
 

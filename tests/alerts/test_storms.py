@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pytest
 
+from bot.alerts import updates
 from bot.domain.chat import Address
 from bot.domain.transcript import Usage
 from bot.store import incidents, retention
@@ -202,3 +203,12 @@ async def test_only_ended_incidents_go_with_old_history(bot, monitoring):
     await retention.apply(bot.app.services.database, time.time() + 400 * 86400, 365)
     assert await sizes(bot) == [1] and await bot.do(incidents.events_of, 2)
     assert not (await bot.do(incidents.events_of, 1) or await bot.do(incidents.alerts_of, 1))
+
+
+async def test_an_edit_reads_the_incidents_alerts_once(bot, monitoring, monkeypatch):
+    await monitoring.start(**FLEET)
+    await monitoring.send(alert("A", "web1"))
+    reads, alerts_of = [], incidents.alerts_of
+    monkeypatch.setattr(incidents, "alerts_of", lambda *asked: reads.append(asked) or alerts_of(*asked))
+    await bot.do(lambda tx: updates.show(tx, bot.app.services.config, incidents.require(tx, 1)))
+    assert len(reads) == 1
