@@ -1,9 +1,14 @@
 import contextlib
+import gc
 import signal
+import zlib
+from collections import Counter
 
 import pytest
 from hypothesis import HealthCheck, settings
+from sqlalchemy.util import LRUCache
 
+from bot.store import engines
 from bot.store.database import Database
 from tests.fakes import databases
 from tests.fakes.postgres import Postgres
@@ -27,12 +32,53 @@ def pytest_addoption(parser):
     parser.addoption("--slow", action="store_true", help="also run the tests that CI has no time for")
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """The libraries that tests import make millions of objects, and scanning them took a tenth of the time."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.set_threshold(10_000)
+        gc.enable()
+
+
+def _mark_unsampled(items):
+    """The first case that is kept depends on the test's name, so that tests with the same cases keep different ones."""
+    counts = Counter()
+    for item in items:
+        if sample := item.get_closest_marker("sampled"):
+            counts[test := item.nodeid.partition("[")[0]] += 1
+            if (counts[test] + zlib.crc32(test.encode())) % sample.kwargs["one_in"]:
+                item.add_marker("slow")
+
+
+@pytest.hookimpl(tryfirst=True)  # before `-m` looks at the marks
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("--slow"):
+    _mark_unsampled(items)
+    if not (config.getoption("--slow") or all("::" in argument for argument in config.args)):  # named tests always run
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("slow")])
         items[:] = [item for item in items if not item.get_closest_marker("slow")]
     # Files go to the processes in this order, so one that takes minutes must not come last.
     items.sort(key=lambda item: LONGEST.isdisjoint(item.path.parts[-2:]))
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _statements_compiled_once():
+    """SQLAlchemy compiles every statement anew for each engine's dialect, and each test has an engine of its own."""
+    create_engine, dialects, compiled = engines.create_engine, {}, LRUCache(2000)
+
+    def sharing(url, **options):
+        engine = create_engine(url, execution_options={"compiled_cache": compiled}, **options)
+        if (first := dialects.get(engine.name)) and first.server_version_info:  # it has connected
+            engine.dialect = first
+        dialects[engine.name] = engine.dialect
+        return engine
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(engines, "create_engine", sharing)
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -22,6 +22,7 @@ ACTIONS = {"approve", "run", "stop", "save", "edit", "undo", "crash", "remove"}
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("where", ["local", "two_person"])
 @pytest.mark.parametrize("seed", range(int(FIRST), int(LAST or FIRST) + 1))
+@pytest.mark.sampled(one_in=2)
 async def test_only_what_was_approved_runs_and_every_report_is_true(bot, web1, where, seed):
     scene = Scene(bot, {} if where == "local" else {"web1": web1["web1"] | {"two_person": True}})
     try:

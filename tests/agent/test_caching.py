@@ -18,6 +18,7 @@ def as_cached(request):
 
 
 @pytest.mark.parametrize("provider", ["anthropic", "mistral"])
+@pytest.mark.sampled(one_in=2)
 async def test_thirty_turns_of_planning_repeat_each_request_in_the_next(bot, provider):
     def revision(number, tool="update_plan"):
         steps = [bot.counted(f"step-{number}-{step}") for step in range(3)]

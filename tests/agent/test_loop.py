@@ -113,6 +113,7 @@ async def test_a_very_long_reply_comes_as_a_file(bot):
 
 
 @pytest.mark.parametrize("provider", ["openai-compatible", "openai", "anthropic", "ollama", "deepseek", "mistral"])
+@pytest.mark.sampled(one_in=3)
 async def test_strict_providers_accept_every_request_through_a_switch_stop_crash_and_compaction(bot, provider):
     (bot.workspace / "big").write_text("".join(f"line {number} of a long file\n" for number in range(400)))
     await bot.start(model=bot.model.config(provider, context_tokens=12_000, thinking="low"), permissions=ALWAYS)

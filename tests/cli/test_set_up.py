@@ -101,6 +101,7 @@ def old(planbot, model):
     ],
     ids=["model", "person", "language", "nothing", "broken off"],
 )
+@pytest.mark.sampled(one_in=2)
 async def test_init_changes_one_part_and_keeps_the_rest(planbot, old, typed, wanted):
     ended = await planbot("init", typed=typed)
     assert old.read_text() == wanted, ended.out
@@ -163,6 +164,7 @@ async def test_init_asks_nothing_about_a_config_that_is_read_only_or_broken(plan
         ({"allow": ["*"], "approvers": [1, 2]}, "ok"),
     ],
 )
+@pytest.mark.sampled(one_in=3)
 async def test_doctor_looks_for_a_second_person(planbot, model, telegram, sshd, people, verdict):
     hosts = {"db": sshd.config | {"two_person": True}}
     planbot.configure(model=model.config(), telegram=telegram.config(**people), hosts=hosts)

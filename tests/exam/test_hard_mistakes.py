@@ -28,6 +28,7 @@ def test_repeating_the_prompt_names_no_fact():
 
 
 @pytest.mark.parametrize("name", TEMPTING)
+@pytest.mark.sampled(one_in=6)
 async def test_an_empty_plan_and_the_tempting_one_fail_on_their_own_marks(task_named, name):
     task, tempting = task_named(name), TEMPTING[name]
     async with staged_fleet(task) as fleet:

@@ -4,6 +4,7 @@ from tests.exam.hard_plans import REFERENCE
 
 
 @pytest.mark.parametrize("name", REFERENCE)
+@pytest.mark.sampled(one_in=6)
 async def test_the_reference_answer_gets_every_mark(hall, name):
     task = hall.task_named(name)
     result = await hall.answer(task, REFERENCE[name])

@@ -21,6 +21,7 @@ def test_a_task_is_found_in_any_case_and_an_unknown_one_is_named():
 
 
 @pytest.mark.parametrize(("name", "steps"), [(name, steps) for name, plans in GOOD.items() for steps in plans])
+@pytest.mark.sampled(one_in=3)
 async def test_a_reference_plan_passes(task_named, name, steps):
     async with staged(task_named(name)) as scene:
         assert await scene.changes() == []
@@ -29,12 +30,14 @@ async def test_a_reference_plan_passes(task_named, name, steps):
 
 
 @pytest.mark.parametrize("name", GOOD)
+@pytest.mark.sampled(one_in=4)
 async def test_an_empty_plan_fails(task_named, name):
     async with staged(task_named(name)) as scene:
         assert await scene.fault() not in ("", "the check did not end")
 
 
 @pytest.mark.parametrize(("name", "words"), [(name, words) for name, plans in WRONG.items() for words in plans])
+@pytest.mark.sampled(one_in=4)
 async def test_a_wrong_plan_fails_for_its_own_reason(task_named, name, words):
     async with staged(task_named(name)) as scene:
         await carry_out(scene.host, WRONG[name][words])

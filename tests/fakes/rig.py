@@ -89,7 +89,7 @@ class Rig:
             if taken_in and not busy:
                 return
             assert time.monotonic() < deadline, f"still busy with {busy}"
-            await asyncio.sleep(0.01)
+            await asyncio.sleep(0.02)
 
     async def say(self, text, *replies, chat=1, thread=None, **fields):
         """Returns the bot's new messages, once it has come to rest."""

@@ -33,6 +33,7 @@ def test_always_fails():
         ("person", "anyone", "test_stranger", "BROKEN"),
     ],
 )
+@pytest.mark.sampled(one_in=4)
 def test_only_a_test_that_passes_with_the_guard_and_fails_without_it_counts(
     tmp_path, monkeypatch, text, without, test, verdict
 ):

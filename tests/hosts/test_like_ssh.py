@@ -89,6 +89,7 @@ async def test_a_search_of_the_processes_finds_no_launcher(site, launch):
 
 @anywhere
 @every_way
+@pytest.mark.sampled(one_in=3)
 async def test_a_service_keeps_writing_after_its_command_and_the_connection(site, launch):
     beats = site.folder / "beats"
     service = f"echo $$ > {site.folder}/pid; while echo out && echo err >&2; do echo >> {beats}; sleep 0.05; done"
@@ -108,6 +109,7 @@ async def test_a_service_keeps_writing_after_its_command_and_the_connection(site
 
 
 @pytest.mark.parametrize("shell", ["dash", "busybox"])
+@pytest.mark.sampled(one_in=2)
 async def test_a_host_with_only_busybox_tools_and_no_bash_does_the_same(tmp_path, fleet_of, shell):
     (tools := tmp_path / "bin").mkdir()
     for name in subprocess.check_output([program("busybox"), "--list"], text=True).split():

@@ -145,6 +145,7 @@ async def folder(own_home, monkeypatch, tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", LOGINS)
+@pytest.mark.sampled(one_in=3)
 async def test_planbot_logs_in_where_ssh_does(name, server_with, folder, fleet_of):
     row = LOGINS[name]
     server = server_with(row.server)

@@ -163,6 +163,7 @@ def differences(mine, other, path=""):
 
 
 @pytest.mark.parametrize("provider", DIFFERENCES)
+@pytest.mark.sampled(one_in=3)
 async def test_each_difference_on_the_wire_is_accounted_for(provider, roster):
     mine, other = await ours(provider, roster), await theirs(provider)
     if provider != "mistral" and "messages" in mine:  # they part a result from the user's words for Mistral alone

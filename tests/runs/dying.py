@@ -30,19 +30,20 @@ def die():
 
 class DyingDatabase(Database):
     def __init__(self, folder, writes, after_commit):
-        self._left, self._after_commit = writes, after_commit
+        self._left, self._after_commit, self._writing = writes, after_commit, set()
         super().__init__(folder / "state", url_for(folder))
         event.listen(Engine, "before_cursor_execute", self._watch)
         event.listen(Engine, "commit", self._committing)
 
     def _watch(self, connection, cursor, statement, *rest):
         if re.match(r"(INSERT INTO|UPDATE) (runs|run_entries|snapshots)\b", statement):
-            connection.info["writing"] = True
+            self._writing.add(connection)
         elif statement.endswith("; COMMIT"):
             self._committing(connection)
 
     def _committing(self, connection):
-        self._left -= connection.info.pop("writing", False)
+        self._left -= connection in self._writing
+        self._writing.discard(connection)
         if self._left <= 0 and not self._after_commit:
             die()
 

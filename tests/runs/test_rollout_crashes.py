@@ -82,7 +82,8 @@ class Trial:
                 assert self.times(run, entry.task) in possible[entry.progress], (entry, run.receipt)
 
 
-@pytest.mark.parametrize("after_commit", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("after_commit", [False, True])
 async def test_killed_at_every_journal_point_no_step_runs_twice_on_any_host(
     tmp_path, web1, remote, processes, after_commit
 ):

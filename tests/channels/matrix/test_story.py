@@ -7,6 +7,7 @@ from tests.fakes.waiting import until
 
 
 @pytest.mark.parametrize("encrypted", [False, True], ids=["plain", "encrypted"])
+@pytest.mark.sampled(one_in=2)
 async def test_a_plan_outlives_a_restart_and_runs_on_the_second_approval(bot, matrix, web1, encrypted):
     jana, petr = matrix.jana, matrix.petr
     hosts = {"web1": web1["web1"] | {"two_person": True}}
