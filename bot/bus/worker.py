@@ -1,12 +1,11 @@
-"""Takes jobs from the queue, in fair shares so that one person's flood can't hold up others, and calls handlers."""
+"""Takes jobs from the queue, calls their handlers, and hands in what has ended."""
 
 import asyncio
 import contextlib
 import contextvars
 import logging
 import time
-from collections import Counter
-from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
@@ -15,6 +14,7 @@ from bot.bus import jobs, queue
 from bot.bus.jobs import Claim, Job, LostClaim
 from bot.bus.presence import Presence
 from bot.bus.queue import Lane, Lull, Offer, Queue
+from bot.bus.shares import CROWD, FairShares
 from bot.domain.problem import Problem
 from bot.domain.waiting import wait_until_set
 from bot.domain.work import Work
@@ -27,8 +27,6 @@ from bot.telemetry import logs, metrics, tracing
 
 log = logging.getLogger(__name__)
 
-CROWD = 100  # below this many jobs at once, there is room for everyone
-EACH = 8  # above it, what one person may have going in each kind of lane
 Handlers = Mapping[type[Work], Callable[[Job, Any], Awaitable[None]]]
 Ending = tuple[Job, BaseException | None]
 
@@ -46,23 +44,6 @@ class Exchange(NamedTuple):
     stopped: set[int]
     pause: float  # until the next one, unless something wakes the worker
     lull: Lull | None = None
-
-
-class FairShares:
-    def __init__(self, running: Iterable[Job]) -> None:
-        self._taken = Counter(map(_share, running))
-        self._total = self._taken.total()
-
-    def grant(self, work: Offer) -> bool:
-        if work.person and not work.stopped and self._total >= CROWD and self._taken[_share(work)] >= EACH:
-            return False
-        self._taken[_share(work)] += 1
-        self._total += 1
-        return True
-
-
-def _share(work: Job | Offer) -> tuple[str, str]:
-    return work.person, work.lane.partition(":")[0]
 
 
 class Worker:

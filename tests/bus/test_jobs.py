@@ -195,7 +195,7 @@ async def test_a_failure_is_reported_once_and_a_failing_report_stops_nothing(cre
 
 async def test_a_flood_across_chats_leaves_room_for_others_and_for_stop(crew, monkeypatch):
     monkeypatch.setattr(worker_module, "MOST_AT_ONCE", 20)
-    monkeypatch.setattr("bot.bus.worker.CROWD", 10)
+    monkeypatch.setattr("bot.bus.shares.CROWD", 10)
     started = []
 
     async def work(job, numbered):

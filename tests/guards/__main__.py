@@ -100,7 +100,7 @@ def pytest(tree: Path, *tests: str) -> tuple[str, str]:
     report, home, log = (tree.parent / name for name in ("report.xml", "home", "log"))
     report.unlink(missing_ok=True)
     home.mkdir(exist_ok=True)
-    options = ["-q", "--slow", "--exitfirst", "--tb=short", f"--junitxml={report}", f"--basetemp={tree.parent / 'tmp'}"]
+    options = ["-q", "--exitfirst", "--tb=short", f"--junitxml={report}", f"--basetemp={tree.parent / 'tmp'}"]
     env = os.environ | {"PYTHONPATH": str(tree), "HOME": str(home)}
     env |= {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(tree.parent / "compiled")}  # halves the time
     with log.open("w") as output:

@@ -21,12 +21,16 @@ _PIECE = 1 << 17  # `sendall` copies what is left after each packet
 async def feed(pool: Pool, shell: Shell, command: Command, chunks: AsyncIterator[bytes]) -> Outcome:
     """Nothing ends the script but the end of its input and output, so it must go by those."""
     await shell.run(Command("true", pool.seconds, Capture(1000, None), own=True))  # refuses a host with no shell
+    with pool.in_use():  # also while the source is slow
+        try:
+            channel, _ = await pool.call(pool.channel, lambda channel: channel.exec_command(_READER))
+        except ConnectionRefusedError:
+            raise NoShell("hosts.no_shell", host=pool.name, reason="session refused") from None
+        return await _run_on(channel, pool, command, chunks)
+
+
+async def _run_on(channel: "Channel", pool: Pool, command: Command, chunks: AsyncIterator[bytes]) -> Outcome:
     try:
-        channel, _ = await pool.call(pool.channel, lambda channel: channel.exec_command(_READER))
-    except ConnectionRefusedError:
-        raise NoShell("hosts.no_shell", host=pool.name, reason="session refused") from None
-    try:
-        pool.hold(channel)  # also while the source is slow
         channel.settimeout(_STALL_SECONDS)
         line = f"cd; echo {_MARK}; eval {quote(command.text)}\n"
         await pool.call(_send, channel, line.encode(errors="surrogateescape"))
@@ -38,7 +42,6 @@ async def feed(pool: Pool, shell: Shell, command: Command, chunks: AsyncIterator
         raise ConnectionLost(pool.name) from error
     finally:
         pool.start(channel.close)
-        pool.release(channel)
 
 
 def _send(channel: "Channel", data: bytes) -> bool:
