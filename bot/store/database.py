@@ -50,7 +50,7 @@ class Database:
         self._troubled_until = 0.0
         self._patient = False
         self._threads = ThreadPoolExecutor(POSTGRES_CONNECTIONS if url else 1, "database")
-        self._line, self._in_use = Line(self._transact_alone), threading.Lock()  # on SQLite
+        self._line, self._in_use = Line(self._threads, self._transact_alone), threading.Lock()  # on SQLite
         try:
             if not restoring:
                 self._refuse_if_lost()
@@ -62,7 +62,7 @@ class Database:
     async def do(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Run `work` in one transaction. Once begun it commits or fails whole, even if the caller is cancelled.
 
-        On Postgres `work` may be rolled back and called again, so what it does outside the database must bear that.
+        `work` may be rolled back and called again, so what it does outside the database must bear that.
         """
 
         def announcing(tx: Tx) -> tuple[T, bool]:
@@ -137,8 +137,7 @@ class Database:
     def _submit(self, work: Callable[[Tx], T], *, writes: bool) -> Future[T]:
         if self.shared:
             return self._threads.submit(contextvars.copy_context().run, self._transact, work, writes)
-        self._threads.submit(self._line.join(transaction := Transaction(work, writes)))
-        return transaction.outcome
+        return self._line.join(Transaction(work, writes))
 
     async def _wait_for(self, future: Future[T]) -> T:
         try:

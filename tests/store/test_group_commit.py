@@ -64,6 +64,12 @@ async def test_nobody_hears_of_a_success_that_a_full_disk_took_back_and_reads_go
     assert await database.do(count) == 1
 
 
+async def test_a_damaged_row_fails_only_the_one_that_reads_it(database, together):
+    damaged = database.do(lambda tx: tx.exec_driver_sql("SELECT CAST(x'ff' AS TEXT)").all())
+    (first, trouble, last), _ = await together(database.do(count), damaged, database.do(count))
+    assert (first, trouble.phrase.key, last) == (1, "store.damaged", 2) and database.trouble
+
+
 async def test_one_that_is_cancelled_while_it_waits_never_runs(database, together):
     outcomes, _ = await together(*(database.do(count) for _ in range(3)), meanwhile=lambda tasks: tasks[1].cancel())
     assert outcomes[::2] == [1, 2]
