@@ -31,7 +31,7 @@ def holder(tx: Tx, run: Run) -> Run | None:
 
 def is_attended(tx: Tx, run: Run) -> bool:
     """Whether a worker is on it. A dead worker's claims are cleared within seconds."""
-    locks.conversation(tx, run.address.key)  # one that was taken for dead may still be storing an intent
+    locks.conversation(tx, run.address.key)  # its worker locks the job's row before the plan: this avoids a deadlock
     its_job = select(jobs.c.worker).filter_by(
         conversation=run.address.key, lane=transitions.lane(run), kind=Advance.KIND
     )

@@ -201,9 +201,7 @@ class RunService:
 
     def _unschedule(self, tx: Tx, slug: str) -> bool:
         store_locks.plan(tx, slug)
-        bookings = [job for job in jobs.waiting(tx, lane=f"later:{slug}") if not job.stopped]
-        store_locks.conversation(tx, *(job.address.key for job in bookings))
-        booked = [job.id for job in bookings]
+        booked = [job.id for job in jobs.waiting(tx, lane=f"later:{slug}") if not job.stopped]
         jobs.stop(tx, booked)  # one that has just fallen due is already a worker's
         jobs.withdraw(tx, booked)
         return bool(booked)

@@ -14,7 +14,7 @@ from bot.plans import ledger
 from bot.runs import journal, preflight, transitions
 from bot.runs.run import Progress
 from bot.runs.work import Advance, ScheduledRun
-from bot.store import archive, snapshots, tables
+from bot.store import archive, locks, snapshots, tables
 from bot.store.tables import RunState
 from tests.runs.rig import AUTHOR, CHAT, sh
 
@@ -183,6 +183,15 @@ async def test_a_host_stays_taken_while_a_worker_that_was_taken_for_dead_stores_
         return await rig.do(take_hosts(other))
 
     _, took = await overlap(lambda tx: jobs.hold(tx, job), take_over(), then=lambda tx: journal.record(tx, one, intent))
+    assert took is False
+
+
+async def test_asking_for_a_host_does_not_deadlock_with_its_holder(rig, overlap, monkeypatch):
+    """Postgres would end one of the two and it would run again, but only after both had stood still."""
+    (one, job), (other, _) = await started(rig), await started(rig, "other", ELSEWHERE)
+    one = await rig.do(journal.update, one, holding=True)
+    monkeypatch.setattr(locks, "is_deadlock", lambda error: False)
+    _, took = await overlap(lambda tx: jobs.hold(tx, job), take_hosts(other), then=lambda tx: journal.update(tx, one))
     assert took is False
 
 
