@@ -115,9 +115,16 @@ async def test_messages_are_stored_in_the_order_in_which_they_came(app, database
 
 
 async def test_an_intake_that_is_run_again_counts_each_message_once(app, database, overlap):
-    batch = [message(1), message(2, "/stop plan")]  # the person's lock, and then a plan's
-    await overlap(lambda tx: locks.plan(tx, "plan"), app.reception.receive(batch))
-    assert await received(database) == ["1", "2"]
+    attempts = []
+
+    def store_then_lock_out_of_order(tx):
+        attempts.append(tx)
+        app.reception._store_all(tx, [message(1), message(2)])
+        locks.name(tx, "any")
+        locks.plan(tx, "plan")
+
+    await overlap(lambda tx: locks.plan(tx, "plan"), store_then_lock_out_of_order)
+    assert len(attempts) == 2 and await received(database) == ["1", "2"]
     assert app.reception._this_minute["telegram:1"] <= 2
     assert await database.do(settings.get, "person:telegram:1") is not None
 

@@ -46,6 +46,11 @@ def take_hosts(run):
     return lambda tx: preflight._take([], tx, run).holding
 
 
+def hand_over(run, job, tx):
+    jobs.finish(tx, job)
+    journal.update(tx, run, state=RunState.DELEGATED, lease_until=time.time() + 3600)
+
+
 async def test_two_texts_get_two_revision_numbers_and_one_text_gets_one(database, overlap):
     def revise(text):
         return lambda tx: ledger.record(tx, "plan", text, "Title").revision
@@ -165,12 +170,20 @@ async def test_two_runs_never_hold_one_host(rig, overlap):
 async def test_a_host_stays_taken_while_its_run_hands_over_to_the_model(rig, overlap):
     (one, job), (other, _) = await started(rig), await started(rig, "other", ELSEWHERE)
     one = await rig.do(journal.update, one, holding=True)
+    assert (await overlap(partial(hand_over, one, job), take_hosts(other)))[1] is False
 
-    def delegate(tx):
-        jobs.finish(tx, job)
-        journal.update(tx, one, state=RunState.DELEGATED, lease_until=time.time() + 3600)
 
-    assert (await overlap(delegate, take_hosts(other)))[1] is False
+async def test_a_host_stays_taken_if_its_run_hands_over_just_after_it_was_listed(rig, database, monkeypatch):
+    (one, job), (other, _) = await started(rig), await started(rig, "other", ELSEWHERE)
+    one, holders = await rig.do(journal.update, one, holding=True), journal.holders
+
+    def list_then_hand_over(tx):
+        listed = holders(tx)
+        database.blocking(partial(hand_over, one, job))
+        return listed
+
+    monkeypatch.setattr(journal, "holders", list_then_hand_over)
+    assert await rig.do(take_hosts(other)) is False
 
 
 async def test_a_host_stays_taken_while_a_worker_that_was_taken_for_dead_stores_an_intent(rig, overlap):
