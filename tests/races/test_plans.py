@@ -14,7 +14,7 @@ from bot.plans import ledger
 from bot.runs import journal, preflight, transitions
 from bot.runs.run import Progress
 from bot.runs.work import Advance, ScheduledRun
-from bot.store import archive, snapshots, tables
+from bot.store import archive, locks, snapshots, tables
 from bot.store.tables import RunState
 from tests.runs.rig import AUTHOR, CHAT, sh
 
@@ -44,6 +44,11 @@ def spend_approval(rig, spec, tx):
 
 def take_hosts(run):
     return lambda tx: preflight._take([], tx, run).holding
+
+
+def hand_over(run, job, tx):
+    jobs.finish(tx, job)
+    journal.update(tx, run, state=RunState.DELEGATED, lease_until=time.time() + 3600)
 
 
 async def test_two_texts_get_two_revision_numbers_and_one_text_gets_one(database, overlap):
@@ -165,12 +170,20 @@ async def test_two_runs_never_hold_one_host(rig, overlap):
 async def test_a_host_stays_taken_while_its_run_hands_over_to_the_model(rig, overlap):
     (one, job), (other, _) = await started(rig), await started(rig, "other", ELSEWHERE)
     one = await rig.do(journal.update, one, holding=True)
+    assert (await overlap(partial(hand_over, one, job), take_hosts(other)))[1] is False
 
-    def delegate(tx):
-        jobs.finish(tx, job)
-        journal.update(tx, one, state=RunState.DELEGATED, lease_until=time.time() + 3600)
 
-    assert (await overlap(delegate, take_hosts(other)))[1] is False
+async def test_a_host_stays_taken_if_its_run_hands_over_just_after_it_was_listed(rig, database, monkeypatch):
+    (one, job), (other, _) = await started(rig), await started(rig, "other", ELSEWHERE)
+    one, holders = await rig.do(journal.update, one, holding=True), journal.holders
+
+    def list_then_hand_over(tx):
+        listed = holders(tx)
+        database.blocking(partial(hand_over, one, job))
+        return listed
+
+    monkeypatch.setattr(journal, "holders", list_then_hand_over)
+    assert await rig.do(take_hosts(other)) is False
 
 
 async def test_a_host_stays_taken_while_a_worker_that_was_taken_for_dead_stores_an_intent(rig, overlap):
@@ -183,6 +196,15 @@ async def test_a_host_stays_taken_while_a_worker_that_was_taken_for_dead_stores_
         return await rig.do(take_hosts(other))
 
     _, took = await overlap(lambda tx: jobs.hold(tx, job), take_over(), then=lambda tx: journal.record(tx, one, intent))
+    assert took is False
+
+
+async def test_asking_for_a_host_does_not_deadlock_with_its_holder(rig, overlap, monkeypatch):
+    """Postgres would end one of the two and it would run again, but only after both had stood still."""
+    (one, job), (other, _) = await started(rig), await started(rig, "other", ELSEWHERE)
+    one = await rig.do(journal.update, one, holding=True)
+    monkeypatch.setattr(locks, "is_deadlock", lambda error: False)
+    _, took = await overlap(lambda tx: jobs.hold(tx, job), take_hosts(other), then=lambda tx: journal.update(tx, one))
     assert took is False
 
 
