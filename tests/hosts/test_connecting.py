@@ -4,6 +4,7 @@ import socket
 import subprocess
 from pathlib import Path
 
+import paramiko
 import pytest
 
 from bot.hosts.host import UnknownHostKey
@@ -127,6 +128,16 @@ async def test_each_way_of_failing_to_log_in_has_its_own_answer(tmp_path, fleet_
             with refused(key):
                 await works(fleet_of({"web1": entry}, limits={"connect_seconds": 1 if key == "no_answer" else 30}))
         assert "Failed password" not in wary.log_file.read_text()
+
+
+async def test_a_connection_that_drops_while_logging_in_is_not_blamed_on_the_key(tmp_path, fleet_of, monkeypatch):
+    offer = paramiko.Transport.auth_publickey
+    with Sshd(tmp_path / "ssh") as server:
+        monkeypatch.setattr(
+            paramiko.Transport, "auth_publickey", lambda *key: (server.drop_connections(), offer(*key))[1]
+        )
+        with refused("unreachable"):
+            await works(fleet_of({"web1": server.config}))
 
 
 async def test_keys_with_a_passphrase_work_from_the_config_or_the_agent(tmp_path, fleet_of, monkeypatch):

@@ -58,6 +58,8 @@ def authenticate(
             wanted = error.allowed_types
     if transport.is_authenticated():
         return
+    if len(offered) == 1 and not transport.is_active():  # after more keys, it is the server that gives up
+        raise EOFError("the connection closed while logging in")
     if agent.refused:
         raise Problem("hosts.agent_refused", host=host)
     if unusable:
