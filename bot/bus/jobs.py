@@ -74,8 +74,7 @@ _CLAIM = (
 _IS_HELD = (jobs.c.id == bindparam("job"), jobs.c.claims == bindparam("claim"), jobs.c.worker.is_not(None))
 _INSERT = jobs.insert()
 _IS_IN_PLACE = (*_IS_HELD, jobs.c.conversation == bindparam("place"))
-_UPDATE = jobs.update().where(*_IS_IN_PLACE)
-_KEEP = _UPDATE.returning(jobs)
+_UPDATE = jobs.update().where(*_IS_IN_PLACE).returning(jobs)
 _FINISH = jobs.delete().where(*_IS_IN_PLACE)
 _HOLD = select(jobs.c.stopped).where(*_IS_IN_PLACE).with_for_update()  # a takeover takes no other lock
 _RELEASE = jobs.update().where(*_IS_HELD)
@@ -138,12 +137,10 @@ def become(tx: Tx, job: Job, work: Work, *, due: float = 0) -> None:
     """Turn into the next stage of the work, keeping the place in the lane. The handler should then return."""
     stage = {"kind": work.KIND, "payload": dump(work), "due": due}
     if due or (left := left_by_handlers.get()) is None:
-        return _change(tx, job, **stage, attempts=0, worker=None)
-    # What is due at once stays with its worker, which saves a trip through the queue.
-    locks.conversation(tx, job.address.key)
-    if not (row := tx.execute(_KEEP, {**_in_place(job), **stage, "attempts": 1, "claims": job.claims + 1}).first()):
-        raise LostClaim
-    return once_committed(tx, lambda: left.update({job.claim: _job(row)}))
+        _change(tx, job, **stage, attempts=0, worker=None)
+    else:  # it stays with its worker, which saves a trip through the queue
+        row = _change(tx, job, **stage, attempts=1, claims=job.claims + 1)
+        once_committed(tx, lambda: left.update({job.claim: _job(row)}))
 
 
 def note(tx: Tx, job: Job, work: Work) -> None:
@@ -226,10 +223,11 @@ def _lock_conversations(tx: Tx, ids: Collection[int]) -> None:
     locks.conversation(tx, *tx.scalars(select(jobs.c.conversation).where(jobs.c.id.in_(ids))))
 
 
-def _change(tx: Tx, job: Job, **values: Any) -> None:
+def _change(tx: Tx, job: Job, **values: Any) -> Row[Any]:
     locks.conversation(tx, job.address.key)
-    if not tx.execute(_UPDATE, {**_in_place(job), **values}).rowcount:
+    if not (row := tx.execute(_UPDATE, {**_in_place(job), **values}).first()):
         raise LostClaim
+    return row
 
 
 def _held(job: Job) -> dict[str, int]:

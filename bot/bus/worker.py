@@ -173,7 +173,7 @@ class Worker:
 
     def _exchange(self, tx: Tx, ended: list[Ending], only: set[Lane] | None) -> Exchange:
         """Hand in what has ended and take new jobs, except in conversations that are locked just now."""
-        if_rolled_back(tx, partial(self._doubt, dict(self._held)))
+        self._restore_held_if_rolled_back(tx)
         finished = {job.id for job, _ in ended if self._left.get(job.claim, job) is None}
         free = locks.free_conversations(tx, {job.address.key for job, _ in ended if job.id not in finished})
         settled = [(job, error) for job, error in ended if job.id in finished or job.address.key in free]
@@ -199,7 +199,7 @@ class Worker:
         """Only while there is room for everyone. Otherwise the next exchange decides."""
         if self._in_doubt or self._leaving or self._last_lanes is not None or len(self._held) >= CROWD:
             return announce_work(tx)
-        if_rolled_back(tx, partial(self._doubt, dict(self._held)))
+        self._restore_held_if_rolled_back(tx)
         claimed = self._claim(tx, self._choose(tx, None))
         for job in claimed:
             once_committed(tx, partial(soon, self._start, job))
@@ -210,9 +210,13 @@ class Worker:
         self._held |= {_lane(job): job for job in claimed}
         return claimed
 
-    def _doubt(self, held_before: dict[Lane, Job]) -> None:
-        """A commit that failed on our side may have gone through."""
-        self._held, self._in_doubt = held_before, True
+    def _restore_held_if_rolled_back(self, tx: Tx) -> None:
+        before = dict(self._held)
+
+        def restore() -> None:
+            self._held, self._in_doubt = before, True  # a commit that failed on our side may have gone through
+
+        if_rolled_back(tx, restore)
 
     def _choose(self, tx: Tx, only: set[Lane] | None) -> list[Offer]:
         held, shares = self._held, FairShares(self._held.values())

@@ -50,7 +50,7 @@ class Database:
         self._troubled_until = 0.0
         self._patient = False
         self._threads = ThreadPoolExecutor(POSTGRES_CONNECTIONS if url else 1, "database")
-        self._line, self._in_use = Line(self._threads, self._transact_alone), threading.Lock()  # on SQLite
+        self._line, self._in_use = Line(self._threads, self._transact_exclusively), threading.Lock()  # on SQLite
         try:
             if not restoring:
                 self._refuse_if_lost()
@@ -82,7 +82,8 @@ class Database:
 
     def blocking(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """`do` for code that has no event loop."""
-        return contextvars.Context().run(self._submit, lambda tx: work(tx, *args, **kwargs), writes=True).result()
+        outside_any_job = contextvars.Context()  # or it would wait for the lock of the caller's conversation
+        return outside_any_job.run(self._submit, lambda tx: work(tx, *args, **kwargs), writes=True).result()
 
     def version(self) -> engines.Version | None:
         """None on Postgres, and whenever SQLite can't tell at once."""
@@ -148,7 +149,7 @@ class Database:
                     await asyncio.wrap_future(future)
             raise
 
-    def _transact_alone(self, work: Callable[[Tx], T], writes: bool) -> T:
+    def _transact_exclusively(self, work: Callable[[Tx], T], writes: bool) -> T:
         with self._in_use:
             return self._transact(work, writes)
 

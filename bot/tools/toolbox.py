@@ -20,7 +20,7 @@ USABLE_SECONDS = 10
 
 
 class _Usable:
-    """Looking for a tool's programs costs more than all the rest of a prompt, so the answers are kept for a while."""
+    """Looking for a tool's programs takes dozens of system calls, so the answers are kept for a while."""
 
     def __init__(self, config: Config) -> None:
         self._config = config
